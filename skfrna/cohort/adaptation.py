@@ -1,0 +1,61 @@
+"""Carry a fitted model over to a new run or platform."""
+
+from copy import deepcopy
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skfrna.cohort.annotations import sample_ids
+
+MIN_COHORT_SIZE = 10
+
+
+def adapt(model: Any, cohort: Any) -> Any:
+    """Return a copy of a fitted model for the run or platform that `cohort` comes from.
+
+    `GeneAligner` learns each gene's shift and scale (log expression only), `ComBat` and `PreffectImputer`
+    the new batches, and nothing else moves. No outcomes are used. The copy scores single patients.
+
+    The cohort is taken to have the training cohort's mix of cases. If it has not, the ranking of its
+    patients survives and their absolute risk does not.
+
+    Parameters
+    ----------
+    model : fitted Pipeline, search such as GridSearchCV, or single step
+        It is left unchanged. Of a search, the best estimator is adapted and returned.
+    cohort : DataFrame of shape (n_samples, n_genes)
+        At least 10 samples, annotated as the model requires.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skfrna import GeneAligner
+    >>> arrays = pd.DataFrame({"ESR1": [-1.0, 1.0] * 5})
+    >>> sequenced = pd.DataFrame({"ESR1": [6.0, 12.0] * 5})
+    >>> adapt(GeneAligner().fit(arrays), sequenced).transform(sequenced[:1])
+       ESR1
+    0  -1.0
+    """
+    check_is_fitted(model)
+    if (size := len(sample_ids(cohort))) < MIN_COHORT_SIZE:
+        raise ValueError(f"adapt needs a cohort of at least {MIN_COHORT_SIZE} samples to learn from; got {size}.")
+    adapted = deepcopy(getattr(model, "best_estimator_", model))
+    steps = pipeline_steps(adapted)
+    learners = [position for position, step in enumerate(steps) if hasattr(step, "_adapt")]
+    if not learners:
+        raise ValueError("The model has no step that can adapt: fit it with GeneAligner, ComBat or PreffectImputer.")
+    for position, step in enumerate(steps[: learners[-1] + 1]):
+        if position in learners:
+            step._adapt(cohort)
+        if position < learners[-1]:
+            cohort = step.transform(cohort)
+    return adapted
+
+
+def pipeline_steps(model: Any) -> list[Any]:
+    """The estimators that `model` applies, in order, through nested Pipelines and fitted searches."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return [model]
+    return [inner for _, step in model.steps if step not in (None, "passthrough") for inner in pipeline_steps(step)]

@@ -1,0 +1,134 @@
+"""Match a new cohort to the training one, by gene name and by scale."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.moments import gene_moments
+from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
+from skfrna.cohort.validation import (
+    LARGEST_LOG_VALUE,
+    MIN_GENES_TO_JUDGE_SCALE,
+    CohortEstimator,
+    check_cohort,
+    check_values,
+    is_log_scale,
+    with_text_gene_names,
+)
+
+MIN_OVERLAP = 0.05
+
+
+class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
+    """Give every cohort the training cohort's genes, in its order and on its scale.
+
+    Genes are matched by name: extra ones are dropped and absent ones become NaN, which the later steps
+    handle. A cohort with under 5% of the genes is refused. So is one on a plainly different scale, until
+    :func:`skfrna.adapt` has learned each gene's shift and scale; depth is no difference of scale.
+
+    Attributes
+    ----------
+    log_scale_ : bool
+        Whether the training cohort was log expression rather than counts.
+    mean_, std_ : ndarray of shape (n_genes,)
+        Each gene's mean and standard deviation in the training cohort.
+    source_mean_, source_std_ : ndarray of shape (n_genes,)
+        The same on the platform that the aligner expects: the training one's until it is adapted.
+        NaN for a gene that this platform does not measure.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> aligner = GeneAligner().fit(pd.DataFrame({"ESR1": [1, 2], "MKI67": [3, 4]}))
+    >>> aligner.transform(pd.DataFrame({"ACTB": [9], "ESR1": [5]}))
+       ESR1  MKI67
+    0   5.0    NaN
+    """
+
+    _takes_missing = True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the genes of `X` and their scale."""
+        values = check_cohort(self, X, reset=True)
+        _, self.mean_, variance = gene_moments(values)
+        self.std_ = np.sqrt(variance)
+        self.source_mean_, self.source_std_ = self.mean_, self.std_
+        self.log_scale_ = is_log_scale(values)
+        self.adapted_ = False
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """`X` with the training cohort's genes."""
+        values = self._match_genes(X)
+        if self.log_scale_:
+            self._check_log_scale(X, values)
+        elif is_log_scale(values) and values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
+            raise ValueError(
+                "The model was trained on counts, and X is on a log scale. Pass counts: skfrna.adapt "
+                "carries a model to another platform only if it was trained on log expression."
+            )
+        if self.adapted_:
+            stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
+            values = (values - self.source_mean_) * stretch + self.mean_
+        elif not values.flags.owndata or values is X:
+            values = values.copy(order="K")
+        return wrap_like(X, values, getattr(self, "feature_names_in_", None))
+
+    def _adapt(self, X: Any) -> None:
+        values = self._match_genes(X)
+        if not self.log_scale_:
+            return
+        if _on_linear_scale(values) and not _on_linear_scale(self.mean_[None]):
+            raise ValueError(
+                "The model was trained on log expression, and this cohort holds counts or intensities. "
+                "Take logs before adapt, for example with CountNormalizer."
+            )
+        n, mean, variance = gene_moments(values)
+        # A gene that never varies on this platform, or is hardly ever measured, tells nothing.
+        measured = (n >= 3) & ((variance > 0) | (self.std_ == 0))
+        self.source_mean_ = np.where(measured, mean, np.nan)
+        self.source_std_ = np.where(measured, np.sqrt(variance), np.nan)
+        self.adapted_ = True
+
+    def _match_genes(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = with_text_gene_names(X)
+        if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+            return check_cohort(self, X, reset=False)
+        genes = pd.Index(gene_names(self))
+        if not X.columns.equals(genes):
+            wanted = X.columns.isin(genes)
+            if wanted.sum() < MIN_OVERLAP * len(genes):
+                raise ValueError(
+                    f"X has only {wanted.sum()} of the {len(genes)} genes seen in fit. The model has "
+                    f"{first_few(genes)}; X has {first_few(X.columns)}. Rows must be samples, and "
+                    "skfrna.GeneMapper converts between kinds of gene identifier."
+                )
+            X = X.loc[:, wanted]
+            refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
+            X = X.reindex(columns=genes)
+        return check_values(X, "GeneAligner", allow_nan=True)
+
+    def _check_log_scale(self, X: Any, values: np.ndarray) -> None:
+        judged = self.source_std_ > 0
+        scores = (values[:, judged] - self.source_mean_[judged]) / self.source_std_[judged]
+        enough = (~np.isnan(scores)).sum(axis=1) >= MIN_GENES_TO_JUDGE_SCALE
+        if not enough.any():
+            return
+        # In the training cohort a sample's typical gene lies 0.7 standard deviations from its mean.
+        distance = np.nanmedian(np.abs(scores[enough]), axis=1)
+        if np.median(distance) > 3:
+            raise ValueError(
+                f"X is on another scale than the model expects: in samples "
+                f"{first_few(sample_ids(X)[enough][distance > 3])} the typical gene lies "
+                f"{np.median(distance):.3g} standard deviations from its mean. For another platform, call "
+                "skfrna.adapt(model, cohort) on log expression first."
+            )
+
+
+def _on_linear_scale(values: np.ndarray) -> bool:
+    return bool(np.fmax.reduce(values, axis=None) > 4 * LARGEST_LOG_VALUE)

@@ -1,0 +1,85 @@
+"""Annotations ride in the row index: level 0 is the sample id, further levels are annotations."""
+
+from typing import Any
+
+import pandas as pd
+
+from skfrna.cohort.names import first_few, refuse_duplicates
+
+
+def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """Join annotations to the row index of `X`, by sample id.
+
+    Parameters
+    ----------
+    X : DataFrame of shape (n_samples, n_genes)
+        Indexed by sample id. Annotations that it already has are kept, unless `table` has the same name.
+    table : DataFrame or named Series
+        One row per sample, in any order, indexed by sample id. Further samples are ignored.
+
+    Returns
+    -------
+    DataFrame
+        The values of `X` under an index of the sample id and each column of `table`.
+
+    Examples
+    --------
+    >>> counts = pd.DataFrame({"ESR1": [5, 9]}, index=["a", "b"])
+    >>> annotate(counts, pd.DataFrame({"batch": ["new", "old"]}, index=["b", "a"]))
+                  ESR1
+    sample batch
+    a      old       5
+    b      new       9
+    """
+    if not isinstance(X, pd.DataFrame):
+        raise ValueError(f"annotate joins by sample id, so X must be a DataFrame, not {type(X).__name__}.")
+    table, ids = pd.DataFrame(table), sample_ids(X)
+    refuse_duplicates(ids, "sample ids in X")
+    refuse_duplicates(table.columns, "annotation names")
+    # As text, so that 7 from a spreadsheet meets "7" from a header.
+    wanted, listed = ids.astype(str), sample_ids(table).astype(str)
+    if len(absent := wanted.difference(listed, sort=False)):
+        raise ValueError(
+            f"{len(absent)} of {len(ids)} samples are not in the index of the annotations: {first_few(absent)}. "
+            f"That index holds {first_few(listed)}."
+        )
+    rows = table.set_axis(listed)[listed.isin(wanted)]
+    refuse_duplicates(rows.index, "sample ids in the annotations")
+    levels = {**annotation_table(X), **rows.loc[wanted]}
+    id_name = ids.name or "sample"
+    levels.pop(id_name, None)
+    annotated = X.copy(deep=False)
+    annotated.index = pd.MultiIndex.from_arrays([ids, *levels.values()], names=[id_name, *levels])
+    return annotated
+
+
+def sample_ids(X: Any) -> pd.Index:
+    """The sample ids of a cohort; row numbers for an array."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.index.get_level_values(0)
+    return pd.RangeIndex(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def annotation_table(X: Any) -> pd.DataFrame:
+    """Every annotation of `X`, as a table indexed by sample id."""
+    if isinstance(X, pd.DataFrame | pd.Series) and X.index.nlevels > 1:
+        return X.index.droplevel(0).to_frame(index=False).set_axis(sample_ids(X))
+    return pd.DataFrame(index=sample_ids(X))
+
+
+def annotation(X: Any, name: str, *, allow_missing: bool = False) -> pd.Series:
+    """One annotation of `X`, indexed by sample id.
+
+    Raises a `ValueError` if `X` lacks it or, unless `allow_missing`, if a sample has no value.
+    """
+    names = list(X.index.names[1:]) if isinstance(X, pd.DataFrame | pd.Series) else []
+    if name not in names:
+        raise ValueError(
+            f"X has no annotation {name!r} (it has {first_few(names, 10) or 'none'}). "
+            "Add it with skfrna.annotate(X, table). In a Pipeline, scikit-learn's own transformers keep "
+            'annotations only under set_output(transform="pandas").'
+        )
+    values = pd.Series(X.index.get_level_values(name), sample_ids(X), name=name)
+    if not allow_missing and values.isna().any():
+        raise ValueError(f"The annotation {name!r} is missing for samples {first_few(values.index[values.isna()])}.")
+    return values

@@ -1,0 +1,23 @@
+"""Sequencing depth, where some counts may be missing."""
+
+import numpy as np
+
+
+def gene_shares(counts: np.ndarray) -> np.ndarray:
+    """Each gene's share of the cohort's reads, from the counts that are not NaN."""
+    means = np.nansum(counts, axis=0, dtype=float) / np.maximum((~np.isnan(counts)).sum(axis=0), 1)
+    return means / max(means.sum(), np.finfo(float).tiny)
+
+
+def library_sizes(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each sample's total count, scaled up for its missing genes by their `shares` in the training cohort.
+
+    >>> library_sizes(np.array([[30.0, 10.0], [30.0, np.nan]]), np.array([0.75, 0.25]))
+    array([40., 40.])
+    """
+    totals = counts.sum(axis=1, dtype=float)
+    if (gapped := np.isnan(totals)).any():
+        rows = counts[gapped]
+        seen = np.where(np.isnan(rows), 0, shares).sum(axis=1)
+        totals[gapped] = np.nansum(rows, axis=1, dtype=float) / np.where(seen > 0, seen, 1)
+    return totals

@@ -1,0 +1,115 @@
+"""Annotations as model terms: batch codes, design matrices and the check for confounding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.names import first_few
+
+# Per annotation, its levels as text if categorical, or its (mean, standard deviation) if numeric.
+Coding = dict[str, np.ndarray]
+
+HANDLE_UNKNOWN = ("error", "average")
+
+
+def as_names(names: str | Sequence[str] | None) -> list[str]:
+    """A parameter that lists annotations, as a list; one name may stand alone."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def level_name(value: Any) -> str:
+    """A category as text. Batch 1 is batch 1.0: one gap in a column turns its integers into floats."""
+    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+
+
+def categories(X: Any, name: str) -> np.ndarray:
+    """Each sample's level of the annotation `name`, as text."""
+    return np.array([level_name(value) for value in annotation(X, name)], dtype=str)
+
+
+def batch_codes(X: Any, name: str, known: np.ndarray, handle_unknown: str) -> np.ndarray:
+    """Each sample's position among the `known` batches; -1 for a new batch under ``"average"``."""
+    labels = categories(X, name)
+    codes = pd.Index(known).get_indexer(labels)
+    if handle_unknown == "error" and (codes < 0).any():
+        raise ValueError(
+            f"The annotation {name!r} has batches unseen in fit: {first_few(np.unique(labels[codes < 0]))}; "
+            f"the known ones are {first_few(known, 10)}. Learn them with skfrna.adapt(model, cohort), "
+            'or set handle_unknown="average" to take them as the average batch.'
+        )
+    return codes
+
+
+def reference_code(reference: Any, known: np.ndarray) -> int:
+    """The position of the batch `reference` among the `known` ones."""
+    if level_name(reference) not in known:
+        raise ValueError(f"reference={reference!r} is none of the batches {first_few(known, 10)}.")
+    return list(known).index(level_name(reference))
+
+
+def learn_coding(X: Any, names: str | Sequence[str] | None) -> Coding:
+    """Learn how to turn the annotations `names` into numbers. Text, booleans and categoricals are levels."""
+    coding = {}
+    for name in as_names(names):
+        values = annotation(X, name)
+        if values.dtype.kind in "fiu":
+            numbers = _numbers(X, name)
+            coding[name] = np.array([numbers.mean(), (numbers.std(ddof=1) if np.ptp(numbers) else 1.0)])
+        else:
+            coding[name] = np.unique(categories(X, name))
+    return coding
+
+
+def design_matrix(X: Any, coding: Coding) -> np.ndarray:
+    """Samples × terms: numeric annotations standardised, categorical ones as indicators bar the first level."""
+    blocks = [np.empty((len(sample_ids(X)), 0))]
+    for name, learned in coding.items():
+        if learned.dtype.kind == "f":
+            blocks.append((_numbers(X, name)[:, None] - learned[0]) / learned[1])
+            continue
+        labels = categories(X, name)
+        if len(unseen := np.setdiff1d(labels, learned)):
+            raise ValueError(
+                f"The annotation {name!r} has levels unseen in fit: {first_few(unseen)}; "
+                f"the known ones are {first_few(learned, 10)}."
+            )
+        blocks.append(labels[:, None] == learned[1:])
+    return np.hstack(blocks, dtype=float)
+
+
+def term_names(coding: Coding) -> list[str]:
+    """The columns of `design_matrix`: ``age``, ``grade[III]``."""
+    return [
+        term
+        for name, learned in coding.items()
+        for term in ([name] if learned.dtype.kind == "f" else [f"{name}[{level}]" for level in learned[1:]])
+    ]
+
+
+def check_not_confounded(X: Any, batch: str, preserved: Coding) -> None:
+    """Raise a `ValueError` if the batches determine an annotation whose effect should be kept."""
+    labels = categories(X, batch)
+    levels = np.unique(labels)
+    indicators = (labels[:, None] == levels).astype(float)
+    terms = np.ones((len(labels), 1))
+    for name, learned in preserved.items():
+        terms = np.hstack([terms, design_matrix(X, {name: learned})])
+        # Apart from the intercept, the two sets of columns must share no direction.
+        if np.linalg.matrix_rank(np.hstack([indicators, terms])) < len(levels) + np.linalg.matrix_rank(terms) - 1:
+            unexplained = indicators - terms @ np.linalg.lstsq(terms, indicators)[0]
+            matched = levels[np.abs(unexplained).max(axis=0) < 1e-8]
+            raise ValueError(
+                f"The annotation {name!r} is confounded with {batch!r} (batches "
+                f"{first_few(matched if len(matched) else levels)}): removing one would remove the other. "
+                "Leave it out of preserve, or add samples that cross the two."
+            )
+
+
+def _numbers(X: Any, name: str) -> np.ndarray:
+    numbers = pd.to_numeric(annotation(X, name).astype(object), errors="coerce").astype(float)
+    if (wrong := ~np.isfinite(numbers)).any():
+        raise ValueError(f"The annotation {name!r} is no finite number for samples {first_few(numbers.index[wrong])}.")
+    return numbers.to_numpy()

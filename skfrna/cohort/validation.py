@@ -1,0 +1,161 @@
+"""The checks that every estimator makes of its input and parameters."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.runtime import require_memory
+
+# Fewer genes say too little about their scale.
+MIN_GENES_TO_JUDGE_SCALE = 50
+# log2 of more reads than any gene has.
+LARGEST_LOG_VALUE = 32
+
+
+class CohortEstimator(BaseEstimator):
+    """Base of every estimator: its class attributes set both its tags and what `check_cohort` accepts."""
+
+    _takes_counts = False
+    _takes_missing = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = self._takes_counts
+        tags.input_tags.allow_nan = self._takes_missing
+        return tags
+
+
+def check_cohort(
+    estimator: BaseEstimator, X: Any, *, reset: bool, min_samples: int = 1, dtype: Any = np.float64
+) -> np.ndarray:
+    """Validate `X` for `estimator` and return its values as a dense array.
+
+    `reset` is true in ``fit``, which records the genes, and false afterwards, when the estimator must be
+    fitted and the genes the same. The array may be the caller's own memory, in either order: never write to it.
+    """
+    if not reset:
+        check_is_fitted(estimator)
+    accepts, name = get_tags(estimator).input_tags, type(estimator).__name__
+    X = with_text_gene_names(X)
+    if isinstance(X, pd.DataFrame):
+        refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
+        # Before the values, so that absent genes are reported as such.
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    values = check_values(
+        X,
+        name,
+        counts=accepts.positive_only,
+        allow_nan=accepts.allow_nan,
+        min_samples=min_samples,
+        dtype=dtype,
+    )
+    if not isinstance(X, pd.DataFrame):
+        validate_data(estimator, X if hasattr(X, "columns") else values, reset=reset, skip_check_array=True)
+    return values
+
+
+def check_values(
+    X: Any,
+    user: str,
+    *,
+    counts: bool = False,
+    allow_nan: bool = False,
+    min_samples: int = 1,
+    dtype: Any = np.float64,
+) -> np.ndarray:
+    """Validate a samples × genes matrix on behalf of `user`, a function's or estimator's name."""
+    values = _as_array(X, user, dtype)
+    if len(values) < min_samples:
+        raise ValueError(f"{user} needs at least {min_samples} samples; X has {len(values)} sample(s).")
+    lowest, highest = values.min(), values.max()
+    if np.isnan(lowest):
+        if not allow_nan:
+            raise ValueError(
+                f"{user} does not accept NaN, found {_locate(X, np.isnan(values))}. "
+                "Fill the gaps first, for example with PreffectImputer, or drop those genes."
+            )
+        lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if np.isinf(lowest) or np.isinf(highest):
+        raise ValueError(f"{user} does not accept infinity, found {_locate(X, np.isinf(values))}.")
+    if counts and lowest < 0:
+        raise ValueError(
+            f"Negative values in data passed to {user}, which takes counts, not log-scale values: "
+            f"found {_locate(X, values < 0)}."
+        )
+    if counts and highest <= LARGEST_LOG_VALUE and is_log_scale(values):
+        raise ValueError(
+            f"{user} takes counts, but X is plainly on a log scale: its values are fractional and none is "
+            f"above {highest:.3g}. Pass raw counts, or leave the count steps out."
+        )
+    return values
+
+
+def is_log_scale(values: np.ndarray) -> bool:
+    """Whether a matrix is plainly not counts: negative, or small, fractional and without the tail of counts."""
+    if np.fmin.reduce(values, axis=None) < 0:
+        return True
+    highest = np.fmax.reduce(values, axis=None)
+    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or not 0 < highest <= LARGEST_LOG_VALUE:
+        return False
+    positive = values[values > 0]
+    # Denoised counts of a very shallow sample are small and fractional too, but keep their tail.
+    return bool(np.mean(positive % 1 != 0) > 0.5 and positive.mean() > max(0.5, highest / 16))
+
+
+def with_text_gene_names(X: Any) -> Any:
+    """`X` with numeric gene ids (Entrez, probes) as text: scikit-learn ignores other column names."""
+    if not isinstance(X, pd.DataFrame) or X.columns.inferred_type == "string":
+        return X
+    if X.columns.equals(pd.RangeIndex(X.shape[1])):
+        return X
+    named = X.copy(deep=False)
+    named.columns = X.columns.map(str)
+    return named
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Raise a `ValueError` unless the parameter `name` is one of `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_number(name: str, value: Any, low: float, high: float = np.inf, *, whole: bool = False) -> None:
+    """Raise a `ValueError` unless the parameter `name` is a number from `low` to `high`."""
+    if not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:
+        span = f"of {low:g} or more" if high == np.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a {'whole ' if whole else ''}number {span}; got {value!r}.")
+
+
+def _as_array(X: Any, user: str, dtype: Any) -> np.ndarray:
+    if isinstance(X, pd.DataFrame):
+        refuse_duplicates(sample_ids(X), "sample ids")
+        # check_array would inspect each of 60,000 columns in Python.
+        frame, X = X, X.to_numpy()
+        if X.dtype.kind not in "fiubc":
+            try:
+                X = np.where(pd.isna(X), np.nan, X).astype(float)
+            except (TypeError, ValueError) as error:
+                text = frame.select_dtypes(exclude=["number", "bool"]).columns
+                raise ValueError(
+                    f"{user} takes numbers only, but the columns {first_few(text)} hold something else. "
+                    "Annotations belong in the row index: see skfrna.annotate."
+                ) from error
+    elif sparse.issparse(X):
+        require_memory(8.0 * np.prod(X.shape, dtype=float), "X as a dense matrix", "Keep fewer genes.")
+        X = X.toarray()
+    return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=user)
+
+
+def _locate(X: Any, wrong: np.ndarray) -> str:
+    genes = X.columns if isinstance(X, pd.DataFrame) else np.arange(wrong.shape[1])
+    return f"in genes {first_few(genes[wrong.any(axis=0)])} of samples {first_few(sample_ids(X)[wrong.any(axis=1)])}"

@@ -1,0 +1,78 @@
+"""A simulated FFPE study with everything that the main job looks for."""
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch, check_random_state
+
+from skfrna.cohort.validation import check_number
+
+
+def make_ffpe_cohort(
+    n_samples: int = 180,
+    n_genes: int = 1000,
+    *,
+    n_subtypes: int = 3,
+    n_modules: int = 4,
+    n_batches: int = 3,
+    dropout: float = 0.03,
+    random_state: int | np.random.RandomState | None = None,
+) -> Bunch:
+    """Simulate counts with subtypes, gene modules, a batch effect, dropout and relapse.
+
+    Each module is 6% of the genes, following one activity per sample; the first drives relapse and grade.
+    Each subtype raises a further 6% of the genes, which thereby form a module too.
+
+    Parameters
+    ----------
+    n_samples, n_genes, n_subtypes, n_modules, n_batches : int
+        The size of the study. Subtypes and modules together number 16 at most.
+    dropout : float
+        The share of counts that are lost, and NaN.
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    Bunch
+        ``counts`` (samples × genes); ``clinical`` (per sample: ``batch``, ``grade``, ``age``, ``relapsed``,
+        ``time`` in years to relapse or the end of follow-up, and the true ``subtype``); and the truth:
+        ``modules`` (per gene; 0 = none, 1 drives relapse), ``activity`` (samples × modules) and ``rates``
+        (expected counts without the batch effect).
+
+    Examples
+    --------
+    >>> make_ffpe_cohort(60, 200, random_state=0).counts.shape
+    (60, 200)
+    """
+    check_number("n_subtypes + n_modules", n_subtypes + n_modules, 2, 16, whole=True)
+    rng = check_random_state(random_state)
+    samples = pd.Index([f"S{i:04d}" for i in range(n_samples)], name="sample")
+    genes = pd.Index([f"G{i:05d}" for i in range(n_genes)])
+    subtype, batch = rng.permutation(n_samples) % n_subtypes, rng.permutation(n_samples) % n_batches
+    activity = np.hstack([rng.normal(size=(n_samples, n_modules)), 3.0 * np.eye(n_subtypes)[subtype]])
+
+    block = rng.permutation(n_genes) // max(round(0.06 * n_genes), 1)
+    module = np.where(block < activity.shape[1], block + 1, 0)
+    signal = np.where(module > 0, activity[:, module - 1] * rng.uniform(0.35, 0.7, n_genes), 0)
+    abundance = np.exp(rng.normal(0, 1.2, n_genes) + signal + rng.normal(0, 0.2, signal.shape))
+    depth = 150 * n_genes * rng.lognormal(0, 0.5, (n_samples, 1))
+    damaged = abundance * rng.lognormal(0, 0.4, (n_batches, n_genes))[batch]
+    counts = rng.poisson(depth * damaged / damaged.sum(axis=1, keepdims=True)).astype(float)
+    counts[rng.uniform(size=counts.shape) < dropout] = np.nan
+
+    relapse_time = rng.exponential(12 * np.exp(-1.5 * activity[:, 0]))
+    follow_up = rng.uniform(4, 10, n_samples)
+    clinical = {
+        "batch": [f"run{b + 1}" for b in batch],
+        "grade": np.digitize(activity[:, 0] + rng.normal(0, 1.5, n_samples), [-0.8, 0.8]) + 1,
+        "age": rng.normal(60, 10, n_samples).round(),
+        "relapsed": (relapse_time <= follow_up).astype(int),
+        "time": np.minimum(relapse_time, follow_up),
+        "subtype": [chr(ord("A") + s) for s in subtype],
+    }
+    return Bunch(
+        counts=pd.DataFrame(counts, samples, genes),
+        clinical=pd.DataFrame(clinical, samples),
+        modules=pd.Series(module, genes, name="module"),
+        activity=pd.DataFrame(activity, samples, range(1, activity.shape[1] + 1)),
+        rates=pd.DataFrame(depth * abundance / abundance.sum(axis=1, keepdims=True), samples, genes),
+    )

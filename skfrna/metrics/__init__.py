@@ -1,0 +1,1 @@
+"""Statistics that judge predictions and denoised counts."""

@@ -1,0 +1,74 @@
+"""Counts to log expression."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.names import wrap_like
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
+from skfrna.preprocessing.size_factors import median_ratio_factors, tmm_factors
+
+_FACTORS = {"tmm": tmm_factors, "median_ratio": median_ratio_factors}
+
+
+class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
+    """Turn counts into log2 counts per million, against a reference learned in ``fit``.
+
+    Missing counts stay missing and do not lower a sample's depth.
+
+    Parameters
+    ----------
+    method : {"tmm", "median_ratio", "total"}, default="tmm"
+        How a sample's total count is corrected for its composition: by the trimmed mean of M-values or the
+        median of ratios against the reference, or not at all.
+    prior_count : float, default=2.0
+        Added before the log, at the training cohort's median depth and in proportion at any other, so that
+        a zero is the same value in every sample.
+
+    Attributes
+    ----------
+    reference_ : ndarray of shape (n_genes,)
+        The counts of an average training sample at the median depth.
+
+    Examples
+    --------
+    >>> CountNormalizer().fit_transform([[10, 990], [100, 9900]]).round(1)
+    array([[13.3, 19.9],
+           [13.3, 19.9]])
+    """
+
+    _takes_counts = True
+    _takes_missing = True
+
+    def __init__(self, method: str = "tmm", prior_count: float = 2.0) -> None:
+        self.method = method
+        self.prior_count = prior_count
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the reference."""
+        check_choice("method", self.method, [*_FACTORS, "total"])
+        check_number("prior_count", self.prior_count, 1e-6)
+        counts = check_cohort(self, X, reset=True)
+        depth = library_sizes(counts, gene_shares(counts))
+        if not depth.any():
+            raise ValueError("Every count in X is zero or missing.")
+        self.reference_ = gene_shares(counts / np.where(depth > 0, depth, np.nan)[:, None]) * np.median(
+            depth[depth > 0]
+        )
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """log2 counts per million."""
+        counts = check_cohort(self, X, reset=False)
+        logs = counts * (1e6 / self._effective_depth(counts))[:, None]
+        logs += self.prior_count * 1e6 / self.reference_.sum()
+        return wrap_like(X, np.log2(logs, out=logs))
+
+    def _effective_depth(self, counts: np.ndarray) -> np.ndarray:
+        depth = library_sizes(counts, self.reference_ / self.reference_.sum())
+        if self.method in _FACTORS:
+            depth *= _FACTORS[self.method](np.ascontiguousarray(counts), depth, self.reference_)
+        return np.where(depth > 0, depth, 1)
