@@ -1,0 +1,5 @@
+"""Co-expression modules and their meta-genes."""
+
+from skfrna.coexpression.transformer import WGCNATransformer
+
+__all__ = ["WGCNATransformer"]

@@ -1,0 +1,104 @@
+"""A module's first principal component, and the merging of modules whose components agree."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
+
+from skfrna.coexpression.tiles import gene_spans
+from skfrna.coexpression.tree_cut import number_by_size
+
+_N_NEIGHBOURS = 10
+# From this size on, iterating for one eigenvector beats reducing the whole matrix.
+_ITERATE_FROM = 150
+
+
+class Eigengene(NamedTuple):
+    """Each standardised gene, ``(x - mean) / std``, is about its loading times the scores, which have variance 1."""
+
+    scores: np.ndarray
+    loadings: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
+
+
+EigengeneOf = Callable[[np.ndarray], Eigengene]
+
+
+def eigengene(values: np.ndarray) -> Eigengene:
+    """The first principal component of samples × varying genes, rising with their mean standardised expression."""
+    if np.isnan(values).any():
+        values = impute_from_neighbours(values)
+    mean = values.mean(axis=0)
+    standard = values - mean
+    std = np.sqrt(np.einsum("ij,ij->j", standard, standard) / (len(values) - 1))
+    standard /= std
+    if len(values) <= values.shape[1]:
+        scores = leading_eigenvector(standard @ standard.T)
+    else:
+        scores = standard @ leading_eigenvector(standard.T @ standard)
+    scores = scores / scores.std(ddof=1)
+    loadings = scores @ standard / (len(values) - 1)
+    # Two opposed genes cancel exactly; the sign must not then be left to rounding or to their order.
+    lean = loadings.sum() if abs(loadings.sum()) > 1e-9 else scores[np.argmax(np.abs(scores) > 1e-6)]
+    return Eigengene(np.sign(lean) * scores, np.sign(lean) * loadings, mean, std)
+
+
+def remembered_eigengenes(values: np.ndarray) -> EigengeneOf:
+    """A function from gene positions to their eigengene, which works each one out once."""
+    of_bytes = cache(lambda key: eigengene(values[:, np.frombuffer(key, np.intp)]))
+    return lambda genes: of_bytes(genes.astype(np.intp).tobytes())
+
+
+def leading_eigenvector(gram: np.ndarray) -> np.ndarray:
+    """The unit eigenvector of a symmetric matrix's largest eigenvalue."""
+    n = len(gram)
+    if n < _ITERATE_FROM:
+        return eigh(gram, subset_by_index=(n - 1, n - 1), check_finite=False)[1][:, 0]
+    return eigsh(gram, 1, which="LA", v0=np.random.default_rng(0).normal(size=n))[1][:, 0]
+
+
+def impute_from_neighbours(values: np.ndarray) -> np.ndarray:
+    """Fill each gap with the mean of the gene's ten nearest genes in that sample (Troyanskaya et al. 2001)."""
+    present = ~np.isnan(values.T)
+    level = np.nanmean(values)
+    genes, weights = np.where(present, values.T - level, 0), present.astype(float)
+    squares = genes**2
+    filled = np.where(present, genes, (genes.sum(axis=1) / weights.sum(axis=1))[:, None])
+    n_neighbours = min(_N_NEIGHBOURS, len(genes) - 1)
+    incomplete = np.flatnonzero(~present.all(axis=1))
+    for span in gene_spans(len(incomplete)) if n_neighbours else []:
+        rows = incomplete[span]
+        distance = squares[rows] @ weights.T + weights[rows] @ squares.T - 2 * genes[rows] @ genes.T
+        n_shared = weights[rows] @ weights.T
+        distance = np.divide(distance, n_shared, out=np.full_like(distance, np.inf), where=n_shared > 0)
+        distance[np.arange(len(rows)), rows] = np.inf
+        nearest = np.argpartition(distance, n_neighbours - 1, axis=1)[:, :n_neighbours]
+        row, sample = np.nonzero(~present[rows])
+        donors = nearest[row], sample[:, None]
+        n_donors = weights[donors].sum(axis=1)
+        known = n_donors > 0
+        filled[rows[row[known]], sample[known]] = genes[donors].sum(axis=1)[known] / n_donors[known]
+    return filled.T + level
+
+
+def module_members(labels: np.ndarray) -> list[np.ndarray]:
+    """The gene positions of modules 1, 2 and so on."""
+    return [np.flatnonzero(labels == module) for module in range(1, labels.max() + 1)]
+
+
+def merge_modules(labels: np.ndarray, eigengene_of: EigengeneOf, threshold: float) -> np.ndarray:
+    """Merge modules whose eigengenes cluster within 1 − correlation = `threshold`, until none do."""
+    while labels.max() > 1:
+        scores = np.array([eigengene_of(genes).scores for genes in module_members(labels)])
+        groups = fcluster(linkage(scores, "average", "correlation"), threshold, "distance")
+        if groups.max() == labels.max():
+            break
+        # Each group takes its first module's number, so that modules of equal size keep their order.
+        _, first = np.unique(groups, return_index=True)
+        labels = number_by_size(np.concatenate([[0], first[groups - 1] + 1])[labels])
+    return labels

@@ -1,0 +1,86 @@
+"""The soft-thresholding power: how close to scale-free each candidate makes the network."""
+
+import numpy as np
+from numba import njit
+
+from skfrna.coexpression.adjacency import NEGLIGIBLE, similarity
+from skfrna.coexpression.correlation import Profiles
+from skfrna.coexpression.tiles import Workers, upper_tiles
+
+N_POWERS = 20
+FIT_COLUMNS = ("fit", "r_squared", "slope", "truncated_r_squared", "mean_k", "median_k", "max_k")
+_N_BINS = 10
+
+
+def scale_free_table(profiles: Profiles, network: str, workers: Workers, keep: np.ndarray | None = None) -> np.ndarray:
+    """Powers 1 to 20 × `FIT_COLUMNS`, from one pass over the correlations.
+
+    The upper tiles of `keep`, if it is given, receive the similarities, with a zero diagonal.
+    """
+
+    def score(rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        tile = similarity(profiles[rows], profiles[columns], network)
+        if rows == columns:
+            # Rounding differs between the two halves where values are missing.
+            tile = np.triu(tile, 1)
+        if keep is not None:
+            keep[rows, columns] = tile + tile.T if rows == columns else tile
+        return _power_sums(tile)
+
+    tiles = upper_tiles(len(profiles))
+    connectivity = np.zeros((N_POWERS, len(profiles)))
+    for (rows, columns), (row_sums, column_sums) in zip(tiles, workers.run(score, tiles, "Powers"), strict=True):
+        connectivity[:, rows] += row_sums
+        connectivity[:, columns] += column_sums
+    return np.array([scale_free_fit(k) for k in connectivity])
+
+
+def scale_free_fit(k: np.ndarray) -> list[float]:
+    """`FIT_COLUMNS` for the connectivities `k`: log frequency against log connectivity, over ten equal bins."""
+    summary = [k.mean(), np.median(k), k.max()]
+    if k.max() - k.min() <= 1e-6 * k.max():
+        return [0.0, 0.0, 0.0, 0.0, *summary]
+    edges = np.linspace(k.min(), k.max(), _N_BINS + 1)
+    bins = np.searchsorted(edges[1:-1], k)
+    counts, totals = np.bincount(bins, minlength=_N_BINS), np.bincount(bins, k, _N_BINS)
+    typical = np.where(totals > 0, totals / np.maximum(counts, 1), (edges[:-1] + edges[1:]) / 2)
+    frequency = np.log10(counts / len(k) + 1e-9)
+    frequency -= frequency.mean()
+    predictors = np.column_stack([np.log10(typical), typical / k.max()])
+    predictors -= predictors.mean(axis=0)
+    total = max(frequency @ frequency, 1e-300)
+    slope = predictors[:, 0] @ frequency / (predictors[:, 0] @ predictors[:, 0])
+    r_squared = slope * (predictors[:, 0] @ frequency) / total
+    residuals = frequency - predictors @ np.linalg.lstsq(predictors, frequency)[0]
+    truncated = 1 - residuals @ residuals / total * (_N_BINS - 1) / (_N_BINS - 3)
+    return [-np.sign(slope) * r_squared, r_squared, slope, truncated, *summary]
+
+
+def choose_power(table: np.ndarray, target: float, n_samples: int, network: str) -> int:
+    """The lowest power whose signed fit reaches `target`, or else the usual one for that many samples."""
+    reached = np.flatnonzero(table[:, 0] >= target)
+    return int(reached[0]) + 1 if len(reached) else usual_power(n_samples, network)
+
+
+def usual_power(n_samples: int, network: str) -> int:
+    """The fallback: fewer samples give larger chance correlations, which take a higher power to suppress."""
+    return (6 + (n_samples <= 40) + (n_samples <= 30) + (n_samples < 20)) * (2 if network == "signed" else 1)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+def _power_sums(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    height, width = tile.shape
+    row_sums, column_sums = np.zeros((N_POWERS, height), np.float32), np.zeros((N_POWERS, width), np.float32)
+    raised = np.empty(width, np.float32)
+    for i in range(height):
+        row = tile[i]
+        raised[:] = 1
+        for power in range(N_POWERS):
+            sums, total = column_sums[power], np.float32(0)
+            for j in range(width):
+                value = raised[j] * row[j]
+                raised[j] = value if value > NEGLIGIBLE else np.float32(0)
+                sums[j] += value
+                total += value
+            row_sums[power, i] = total
+    return row_sums, column_sums

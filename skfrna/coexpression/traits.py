@@ -1,0 +1,54 @@
+"""Correlations between meta-genes and clinical traits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betainc
+
+from skfrna.coexpression.correlation import pearson
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.cohort.validation import check_values
+
+
+def correlate_traits(meta_genes: pd.DataFrame, traits: Any) -> pd.DataFrame:
+    """One row per module and trait: Pearson's correlation, its p-value, the q-value over the table, and n."""
+    from scipy.stats import false_discovery_control  # slow to import, and transform does not need it
+
+    table = _numeric(traits)
+    values = check_values(table, "trait_correlations", allow_nan=True)
+    correlation = pearson(meta_genes.to_numpy(), values).ravel()
+    n = (meta_genes.notna().to_numpy(float).T @ ~np.isnan(values)).ravel()
+    correlation[n < 3] = np.nan
+    pvalue = betainc(np.maximum(n - 2, 1) / 2, 0.5, 1 - correlation**2)
+    qvalue, tested = pvalue.copy(), ~np.isnan(pvalue)
+    qvalue[tested] = false_discovery_control(pvalue[tested])
+    index = pd.MultiIndex.from_product([meta_genes.columns, table.columns], names=["module", "trait"])
+    return pd.DataFrame({"correlation": correlation, "pvalue": pvalue, "qvalue": qvalue, "n": n.astype(int)}, index)
+
+
+def match_samples(X: Any, traits: Any) -> pd.DataFrame:
+    """The traits of the samples of `X`: by sample id if both are labelled, otherwise by position."""
+    table, ids = pd.DataFrame(traits), sample_ids(X)
+    if not (isinstance(X, pd.DataFrame) and isinstance(traits, pd.DataFrame | pd.Series)):
+        if len(table) != len(ids):
+            raise ValueError(f"X has {len(ids)} samples and traits has {len(table)}.")
+        return table
+    known = sample_ids(table)
+    refuse_duplicates(known, "sample ids in traits")
+    if not ids.isin(known).all():
+        raise ValueError(f"traits lacks the samples {first_few(ids[~ids.isin(known)])}; it has {first_few(known)}.")
+    return table.set_axis(known).loc[ids]
+
+
+def _numeric(traits: pd.DataFrame) -> pd.DataFrame:
+    """Numbers as they are, and one 0/1 column for each level of any other trait."""
+    columns = {}
+    for name, trait in traits.infer_objects().items():
+        if pd.api.types.is_numeric_dtype(trait):
+            columns[str(name)] = trait.astype(float)
+        else:
+            for level, indicator in pd.get_dummies(trait, dtype=float).items():
+                columns[f"{name}={level}"] = indicator.where(trait.notna())
+    return pd.DataFrame(columns)

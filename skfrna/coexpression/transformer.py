@@ -1,0 +1,251 @@
+"""Genes in, one meta-gene per co-expression module out."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted, check_memory
+
+from skfrna.coexpression.adjacency import MAX_POWER, NETWORKS
+from skfrna.coexpression.correlation import CORRELATIONS, pearson
+from skfrna.coexpression.discovery import MIN_SAMPLES, Recipe, exceeds_chance, find_branches, usable_genes
+from skfrna.coexpression.eigengenes import EigengeneOf, merge_modules, module_members, remembered_eigengenes
+from skfrna.coexpression.linkage import join_trees
+from skfrna.coexpression.signatures import match_signatures
+from skfrna.coexpression.tables import ModuleTables
+from skfrna.coexpression.tiles import Workers
+from skfrna.coexpression.tree_cut import cut_tree
+from skfrna.cohort.moments import gene_moments
+from skfrna.cohort.names import gene_names, wrap_like
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
+
+
+class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
+    """Find modules of co-expressed genes, as R's WGCNA does, and sum each one up as a meta-gene.
+
+    A meta-gene is the first principal component of a module's standardised genes. It has variance 1 in the
+    training cohort and rises with the module's expression. Its loadings are fixed in `fit`; a sample that
+    lacks genes is projected on those it has. `X` is log expression and may hold NaN.
+
+    Parameters
+    ----------
+    power : "auto" or float, default="auto"
+        The power to which correlations are raised. "auto" takes the lowest of 1 to 20 that reaches
+        `scale_free_fit`. If none does it takes 6 (7 for up to 40 samples, 8 for up to 30, 9 for under 20),
+        or twice that for a signed network.
+    scale_free_fit : float, default=0.9
+        The signed R² of the scale-free model that the power should reach.
+    network : {"unsigned", "signed", "signed hybrid"}, default="unsigned"
+        Whether similarity is ``|r|``, ``(1 + r) / 2`` or ``max(r, 0)``.
+    correlation : {"pearson", "bicor"}, default="pearson"
+        "bicor", the biweight midcorrelation, resists outlying samples.
+    min_module_size : int, default=30
+        With no more genes than this in all, they form one module.
+    deep_split : {0, 1, 2, 3, 4}, default=2
+        Higher values give more and smaller modules.
+    merge_threshold : float, default=0.25
+        Modules are merged while their meta-genes lie within this 1 − correlation.
+    modules : dict, optional
+        Each module's name and genes, in place of discovery. They may overlap.
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS is set to use.
+    pam_stage : bool, default=True
+        Whether genes outside every branch join the nearest module if it is near enough.
+    min_coverage : float, default=0.1
+        The share of a module's genes that a sample must have, or its meta-gene is NaN. It must also have
+        three of them, or half of a module of under six.
+    max_memory_gb : float, default=4.0
+        The budget for the network; 4 GB holds 28,000 genes. More genes are first clustered into blocks.
+    memory : str or joblib.Memory, optional
+        Where to cache the network, so that a search over the cut and the merging builds it once per fold.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_genes,)
+        Each gene's module: 0 is none and 1 the largest. Under `modules`, the first that lists the gene.
+    unmerged_labels_ : ndarray of shape (n_genes,)
+        The same before merging.
+    usable_ : ndarray of shape (n_genes,)
+        False for genes that are constant or missing in half of the samples; they stay unassigned.
+    power_ : float or None
+        The power used. This and the next three are None where no network was built.
+    scale_free_reached_ : bool or None
+        Whether any power reached `scale_free_fit`.
+    linkage_ : ndarray of shape (n_genes - 1, 4) or None
+        The gene tree in scipy's form. Blocks and unusable genes join at height 1.
+    blocks_ : ndarray of shape (n_genes,) or None
+        Each gene's block, from 1; 0 for an unusable gene.
+    absent_genes_ : dict
+        Under `modules`, the listed genes that could not be used.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> rng = np.random.default_rng(0)
+    >>> programs = np.repeat(rng.normal(size=(50, 2)), [60, 40], axis=1)
+    >>> X = pd.DataFrame(programs + rng.normal(0, 0.5, (50, 100))).add_prefix("gene")
+    >>> wgcna = WGCNATransformer().fit(X)
+    >>> wgcna.summary_[["color", "n_genes"]]
+                color  n_genes
+    module
+    M1      turquoise       60
+    M2           blue       40
+    >>> wgcna.transform(X).std().round(2).to_dict()
+    {'M1': 1.0, 'M2': 1.0}
+    """
+
+    _takes_missing = True
+
+    def __init__(
+        self,
+        power: float | str = "auto",
+        scale_free_fit: float = 0.9,
+        network: str = "unsigned",
+        correlation: str = "pearson",
+        min_module_size: int = 30,
+        deep_split: int = 2,
+        merge_threshold: float = 0.25,
+        modules: Mapping[str, Iterable[str]] | None = None,
+        n_jobs: int | None = None,
+        *,
+        pam_stage: bool = True,
+        min_coverage: float = 0.1,
+        max_memory_gb: float = 4.0,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.power = power
+        self.scale_free_fit = scale_free_fit
+        self.network = network
+        self.correlation = correlation
+        self.min_module_size = min_module_size
+        self.deep_split = deep_split
+        self.merge_threshold = merge_threshold
+        self.modules = modules
+        self.n_jobs = n_jobs
+        self.pam_stage = pam_stage
+        self.min_coverage = min_coverage
+        self.max_memory_gb = max_memory_gb
+        self.memory = memory
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the modules and fix each meta-gene's loadings."""
+        self._check_parameters()
+        # First, so that a fit that fails does not leave the last one's modules on the new genes.
+        vars(self).pop("module_names_", None)
+        values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
+        self.usable_ = usable_genes(values)
+        if not self.usable_.any():
+            raise ValueError("Every gene of X is constant, or missing in half of the samples or more.")
+        self.power_: float | None = None
+        self.scale_free_reached_: bool | None = None
+        self.scale_free_values_: np.ndarray | None = None
+        self.linkage_: np.ndarray | None = None
+        self.blocks_: np.ndarray | None = None
+        self.absent_genes_: dict[str, list[str]] = {}
+        eigengene_of = remembered_eigengenes(values)
+
+        if self.modules is not None:
+            members, self.absent_genes_ = match_signatures(
+                self.modules, gene_names(self), self.usable_, self.min_coverage
+            )
+            self.labels_ = np.zeros(values.shape[1], np.int64)
+            for label, genes in reversed(list(enumerate(members.values(), 1))):
+                self.labels_[genes] = label
+            self.unmerged_labels_ = self.labels_
+        else:
+            if self.usable_.sum() <= self.min_module_size:
+                self.labels_ = self.unmerged_labels_ = self.usable_.astype(np.int64)
+            else:
+                self._discover(values, eigengene_of)
+            members = {f"M{label}": genes for label, genes in enumerate(module_members(self.labels_), 1)}
+        self._fix_loadings(values, members, eigengene_of)
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """Each sample's meta-genes; NaN where it has too few of a module's genes."""
+        values = check_cohort(self, X, reset=False)
+        return wrap_like(X, self._projection().meta_genes(values, self.min_coverage), self.module_names_)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The share of the standardised variance of `X` that the modules predict, each gene from the rest of its own.
+
+        On held-out samples this penalises both lumping and splitting, and needs no labels.
+        """
+        values = check_cohort(self, X, reset=False)
+        total = np.nansum(((values - self.mean_)[:, self.usable_] / self.std_[self.usable_]) ** 2)
+        return self._projection().squared_error_saved(values) / total if total else 0.0
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the meta-genes: ``M1``, ``M2``, … or those given in `modules`."""
+        check_is_fitted(self)
+        gene_names(self, input_features)
+        return np.array(self.module_names_, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "module_names_")
+
+    def _check_parameters(self) -> None:
+        if isinstance(self.power, str):
+            check_choice("power, if not a number,", self.power, ["auto"])
+        else:
+            check_number("power", self.power, 1, MAX_POWER)
+        check_number("scale_free_fit", self.scale_free_fit, 0, 1)
+        check_choice("network", self.network, NETWORKS)
+        check_choice("correlation", self.correlation, CORRELATIONS)
+        check_number("min_module_size", self.min_module_size, 2, whole=True)
+        check_number("deep_split", self.deep_split, 0, 4, whole=True)
+        check_number("merge_threshold", self.merge_threshold, 0, 1)
+        check_choice("pam_stage", self.pam_stage, [True, False, np.True_, np.False_])
+        check_number("min_coverage", self.min_coverage, 0, 1)
+        check_number("max_memory_gb", self.max_memory_gb, 1e-4)
+
+    def _discover(self, values: np.ndarray, eigengene_of: EigengeneOf) -> None:
+        genes, n_genes = np.flatnonzero(self.usable_), values.shape[1]
+        power = None if isinstance(self.power, str) else self.power
+        found = find_branches(
+            values if len(genes) == n_genes else values[:, genes],
+            Recipe(self.correlation, self.network, power, self.scale_free_fit),
+            partial(cut_tree, min_size=self.min_module_size, deep_split=self.deep_split, pam_stage=self.pam_stage),
+            self.max_memory_gb * 1e9,
+            check_memory(self.memory),
+            Workers(self.n_jobs, self.verbose),
+        )
+        self.power_, self.scale_free_values_ = found.power, np.array(found.scale_free)
+        self.scale_free_reached_ = bool((found.scale_free[:, 0] >= self.scale_free_fit).any())
+        self.linkage_ = np.array(join_trees([(genes[block], tree) for block, tree in found.trees], n_genes))
+        self.blocks_, self.unmerged_labels_ = np.zeros(n_genes, np.int64), np.zeros(n_genes, np.int64)
+        for number, (block, _) in enumerate(found.trees, 1):
+            self.blocks_[genes[block]] = number
+        self.unmerged_labels_[genes] = found.labels
+        self.labels_ = merge_modules(self.unmerged_labels_, eigengene_of, self.merge_threshold)
+        if not any(exceeds_chance(eigengene_of(module), len(genes)) for module in module_members(self.labels_)):
+            raise ValueError(
+                f"No module was found among {len(genes)} genes: no branch is large, distinct and more correlated "
+                f"than noise. Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
+                f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=."
+            )
+
+    def _fix_loadings(self, values: np.ndarray, members: dict[str, np.ndarray], eigengene_of: EigengeneOf) -> None:
+        eigengenes = [eigengene_of(genes) for genes in members.values()]
+        _, self.mean_, variance = gene_moments(values)
+        self.std_ = np.sqrt(variance)
+        self.module_sizes_ = np.array([len(genes) for genes in members.values()])
+        self.members_ = np.concatenate(list(members.values()))
+        self.member_mean_ = np.concatenate([module.mean for module in eigengenes])
+        self.member_std_ = np.concatenate([module.std for module in eigengenes])
+        self.loadings_ = np.concatenate([module.loadings for module in eigengenes])
+        self.variance_explained_ = np.array([np.mean(module.loadings**2) for module in eigengenes])
+        self.kme_values_ = pearson(values, np.column_stack([module.scores for module in eigengenes]))
+        self.kme_values_[~self.usable_] = np.nan
+        if np.isnan(values).any():
+            # The loadings come from filled-in values, while transform leaves the gaps out.
+            spread = np.sqrt(gene_moments(self._projection().meta_genes(values, self.min_coverage)).variance)
+            self.loadings_ *= np.repeat(np.where(spread > 0, spread, 1), self.module_sizes_)
+        self.module_names_ = list(members)
