@@ -1,0 +1,262 @@
+"""Which count model a cohort follows, gene by gene."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+from sklearn.utils import check_random_state
+
+from skfrna.cohort.annotations import annotation, annotation_table, sample_ids
+from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.design import as_names, categories, level_name
+from skfrna.cohort.names import first_few, gene_names, take_genes
+from skfrna.cohort.validation import check_choice, check_cohort, check_number
+from skfrna.distributions.diagnostics import gene_statistics
+from skfrna.distributions.evidence import advise_likelihood
+from skfrna.distributions.families import FAMILIES, NB, ZINB, draw_counts
+from skfrna.distributions.fits import fit_families, sample_log_likelihood
+from skfrna.distributions.groups import fit_groups, group_gain
+from skfrna.distributions.tables import SelectorTables
+from skfrna.runtime import require_memory
+
+# Blocks are converted one at a time, so none of these needs a copy of the cohort.
+_DTYPES = [np.float64, np.float32, np.int64, np.int32]
+_BYTES_PER_FITTED_GENE = 600
+
+
+class NBDistributionSelector(TransformerMixin, SelectorTables):
+    """Fit six count models to every gene by maximum likelihood, and say which holds.
+
+    Counts may be fractional. NaN and empty samples are left out of the fits. `transform` passes the counts on,
+    without the genes that had no count in `fit` or that `keep` rules out.
+
+    Parameters
+    ----------
+    distributions : sequence of str, default=("nb", "zinb", "poisson", "zip", "gaussian", "exponential")
+        The families that compete. The last two are binned to whole numbers, so all six give probabilities.
+    criterion : {"aic", "bic", "ks"}, default="aic"
+        How the best is chosen. On a tie the family with fewer parameters wins.
+    trim : float, default=0.0
+        The share of each gene's counts left out at each end, rounded down. The tests and the diagnostics
+        always use every count.
+    library_size : str or None, default="total"
+        What each sample's mean is proportional to: its total count, the annotation of this name, or nothing.
+    groupby : str, optional
+        An annotation, such as batch or subtype. Each of its levels gets fits of its own as well.
+    keep : sequence of str, optional
+        Pass on only the genes whose best family is one of these.
+    n_jobs : int, optional
+        The number of threads.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    likelihood_ : {"nb", "zinb"}
+        The likelihood to give `PreffectImputer`: ``"zinb"`` if clearly over a tenth of the genes are zero-inflated.
+    families_ : list of str
+        The families that competed.
+    support_ : ndarray of shape (n_genes,)
+        Which genes `transform` keeps.
+
+    Examples
+    --------
+    >>> counts = np.random.default_rng(0).negative_binomial(5, 0.1, size=(200, 30))
+    >>> counts[::3, 0] = 0
+    >>> selector = NBDistributionSelector().fit(counts)
+    >>> selector.best_distribution_.iloc[:3].tolist(), selector.likelihood_
+    (['zinb', 'nb', 'nb'], 'nb')
+    """
+
+    _takes_counts = True
+    _takes_missing = True
+
+    def __init__(
+        self,
+        distributions: Sequence[str] = FAMILIES,
+        criterion: str = "aic",
+        trim: float = 0.0,
+        library_size: str | None = "total",
+        groupby: str | None = None,
+        keep: Sequence[str] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.distributions = distributions
+        self.criterion = criterion
+        self.trim = trim
+        self.library_size = library_size
+        self.groupby = groupby
+        self.keep = keep
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit every family to every gene of the samples × genes counts `X`."""
+        names = self._check_parameters()
+        families = [FAMILIES.index(name) for name in names]
+        counts = check_cohort(self, X, reset=True, min_samples=2, dtype=_DTYPES)
+        labels = np.array([], dtype=str) if self.groupby is None else categories(X, self.groupby)
+        n_fits = counts.shape[1] * (1 + len(np.unique(labels)))
+        require_memory(_BYTES_PER_FITTED_GENE * n_fits, "The fits", "Keep fewer genes, or use fewer groups.")
+        shares = gene_shares(counts)
+        if not shares.any():
+            raise ValueError("No gene can be modelled: every count in X is zero or NaN.")
+        depth = self._library_sizes(X, counts, shares)
+        mean_depth = 0.0 if self.library_size is None else float(depth[depth > 0].mean())
+        exposure = depth / mean_depth if mean_depth else np.ones(len(depth))
+
+        options: dict[str, Any] = {"n_jobs": self.n_jobs, "progress": "Fitting genes" if self.verbose else None}
+        untrimmed = fit_families(counts, exposure, [ZINB, *families], ks=not self.trim, **options)
+        fits = fit_families(counts, exposure, families, trim=self.trim, **options) if self.trim else untrimmed
+        best = fits.best(self.criterion, families)
+        support = np.isin(best, families if self.keep is None else [FAMILIES.index(k) for k in as_names(self.keep)])
+        if not support.any():
+            winners = first_few((FAMILIES[family] for family in np.unique(best[best >= 0])), 6)
+            raise ValueError(f"keep={self.keep!r} leaves no gene: the best families are {winners}.")
+
+        self._groups = {} if self.groupby is None else self._fit_groups(counts, exposure, labels, families, options)
+        self._fits, self._best, self._gene_shares = fits._asdict(), best, shares
+        self._inflation_statistic = 2 * (untrimmed.log_likelihood[:, ZINB] - untrimmed.log_likelihood[:, NB])
+        self._gene_statistics = gene_statistics(counts, exposure, untrimmed.parameters, self.n_jobs)
+        self._samples, self._depth, self._mean_depth = np.array(sample_ids(X), dtype=str), depth, mean_depth
+        self._sample_groups = {
+            str(name): np.array(["" if pd.isna(value) else level_name(value) for value in values])
+            for name, values in annotation_table(X).items()
+        }
+        self.families_, self.support_ = names, support
+        self.likelihood_ = advise_likelihood(self.zero_inflation_[best >= 0])
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """The kept genes of `X`, unchanged and in their order."""
+        return take_genes(X, check_cohort(self, X, reset=False, dtype=_DTYPES), self.support_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the kept genes."""
+        return gene_names(self, input_features)[self.support_]
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each sample's log-likelihood under each gene's best family.
+
+        NaN, and genes that had no count in `fit`, add nothing. With `groupby`, a sample is scored by the fits of
+        its group; by those of the whole cohort if the group is new.
+        """
+        counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
+        exposure = self._exposure(self._library_sizes(X, counts, self._gene_shares))
+        labels = categories(X, self._groups["name"]) if self._groups else np.full(len(counts), "")
+        return sum(
+            sample_log_likelihood(counts, exposure * (labels == level), self._best_parameters(level))
+            for level in np.unique(labels)
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the samples in `X`; higher is better."""
+        return float(self.score_samples(X).mean())
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        library_size: Any = None,
+        group: Any = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> pd.DataFrame | np.ndarray:
+        """Draw counts from each gene's best family, independently of the other genes.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        library_size : float or array-like of shape (n_samples,), optional
+            By default, drawn from the training samples.
+        group : optional
+            A level of `groupby`, whose fits are then used.
+        random_state : int, RandomState or None
+
+        Returns
+        -------
+        DataFrame or ndarray of shape (n_samples, n_genes)
+            All the genes seen in `fit`; a DataFrame if they had names.
+        """
+        genes, rng = self._genes(), check_random_state(random_state)
+        check_number("n_samples", n_samples, 1, whole=True)
+        require_memory(32.0 * n_samples * len(genes), "The drawn cohort", "Draw fewer samples at a time.")
+        pool = self._depth > 0
+        if group is not None:
+            group = level_name(group)
+            if group not in (levels := list(self._groups.get("levels", []))):
+                raise ValueError(f"group={group!r} is no level of groupby (fitted: {first_few(levels) or 'none'}).")
+            pool &= self._sample_groups[self._groups["name"]] == group
+        if library_size is None:
+            depth = rng.choice(self._depth[pool], n_samples) if pool.any() else np.zeros(n_samples)
+        elif not self._mean_depth:
+            raise ValueError("The fits have no library size to set: they were made with library_size=None.")
+        else:
+            depth = np.asarray(library_size, dtype=float)
+            if depth.shape not in {(), (n_samples,)} or not (np.isfinite(depth) & (depth > 0)).all():
+                raise ValueError(f"library_size must be one positive number, or {n_samples}; got {library_size!r}.")
+        counts = draw_counts(self._best_parameters(group), self._exposure(np.broadcast_to(depth, n_samples)), rng)
+        return pd.DataFrame(counts, columns=genes.rename(None)) if hasattr(self, "feature_names_in_") else counts
+
+    def _check_parameters(self) -> list[str]:
+        """Check the parameters, and return the competing families."""
+        check_choice("criterion", self.criterion, ("aic", "bic", "ks"))
+        check_number("trim", self.trim, 0, 0.49)
+        for name in ("library_size", "groupby"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise ValueError(f"{name} must be an annotation's name (see skfrna.annotate) or None; got {value!r}.")
+        families = _check_families("distributions", self.distributions, FAMILIES)
+        if self.keep is not None:
+            _check_families("keep", self.keep, families)
+        return families
+
+    def _library_sizes(self, X: Any, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        totals = library_sizes(counts, shares)
+        if self.library_size is None or self.library_size == "total":
+            return totals
+        sizes = pd.to_numeric(annotation(X, self.library_size).astype(object), errors="coerce").astype(float)
+        if (wrong := ~np.isfinite(sizes) | (sizes < 0) | ((sizes == 0) & (totals > 0))).any():
+            raise ValueError(
+                f"The library size {self.library_size!r} is no positive number for samples "
+                f"{first_few(sizes.index[wrong])}."
+            )
+        return sizes.to_numpy()
+
+    def _exposure(self, depth: np.ndarray) -> np.ndarray:
+        return depth / self._mean_depth if self._mean_depth else np.ones(len(depth))
+
+    def _fit_groups(
+        self, counts: np.ndarray, exposure: np.ndarray, labels: np.ndarray, families: list[int], options: dict[str, Any]
+    ) -> dict[str, Any]:
+        levels = np.unique(labels)
+        if len(levels) == len(labels):
+            raise ValueError(f"groupby={self.groupby!r} gives every sample a group of its own: {first_few(levels)}.")
+        members = levels[:, None] == labels
+        fits = fit_groups(counts, exposure, members, families, trim=self.trim, **options)
+        return {
+            "name": self.groupby,
+            "levels": levels,
+            "fits": [group._asdict() for group in fits],
+            "best": np.array([group.best(self.criterion, families) for group in fits]),
+            **group_gain(counts, exposure, members, self.n_jobs)._asdict(),
+        }
+
+    def _best_parameters(self, group: str | None) -> np.ndarray:
+        """Each gene's best fit in `group`; the cohort's where the group had too few counts to judge by."""
+        parameters = self._pooled().parameters_of(self._best)
+        for name, fits, best in self._by_group() if self._groups else ():
+            if name == group:
+                own = (best >= 0) & (fits.n_counts > 1)
+                parameters[own] = fits.parameters_of(best)[own]
+        return parameters
+
+
+def _check_families(parameter: str, value: Any, choices: Sequence[str]) -> list[str]:
+    names = as_names(value) if np.iterable(value) else []
+    if not names:
+        raise ValueError(f"{parameter} must list at least one of {first_few(choices, 6)}; got {value!r}.")
+    for name in names:
+        check_choice(f"Each of {parameter}", name, choices)
+    return list(dict.fromkeys(map(str, names)))
