@@ -42,7 +42,7 @@ class Profiles:
 def correlate(a: Profiles, b: Profiles) -> np.ndarray:
     """The correlation of each gene of `a` with each of `b`; 0 where it is undefined."""
     products = a.unit @ b.unit.T
-    gaps = a.missing.any(axis=0) | b.missing.any(axis=0)
+    gaps = np.logical_or(a.missing.any(axis=0), b.missing.any(axis=0))
     if not gaps.any():
         return products
     if a.raw is not None and b.raw is not None:

@@ -14,7 +14,7 @@ from skfrna.coexpression.overlap import overlap_in_place
 from skfrna.coexpression.power import choose_power, scale_free_table
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import number_by_size
-from skfrna.cohort.moments import gene_moments
+from skfrna.cohort.moments import Moments
 from skfrna.runtime import require_memory
 
 MIN_SAMPLES = 4
@@ -25,12 +25,17 @@ _TIGHT = 0.25
 
 
 class Recipe(NamedTuple):
-    """All that decides the network; a `power` of None is chosen by `scale_free_fit`."""
+    """All that decides the network; a `power` of None is chosen by `scale_free_fit`.
+
+    R keeps constant genes as nodes without links, which moves the scale-free fit and the height of the cut.
+    They are counted here as `n_isolated`, and take no room in the matrix.
+    """
 
     correlation: str
     network: str
     power: float | None
     scale_free_fit: float
+    n_isolated: int = 0
 
 
 class Network(NamedTuple):
@@ -51,16 +56,21 @@ class Branches(NamedTuple):
     labels: np.ndarray
 
 
-def usable_genes(values: np.ndarray) -> np.ndarray:
-    """Which genes vary, and are measured in more than half of the samples and in four or more."""
-    n, mean, variance = gene_moments(values)
-    return (2 * n > len(values)) & (n >= MIN_SAMPLES) & (variance > (1e-10 * mean) ** 2)
+def measured_genes(moments: Moments, n_samples: int) -> np.ndarray:
+    """Which genes have a value in more than half of the samples, and in four or more."""
+    return (2 * moments.n > n_samples) & (moments.n >= MIN_SAMPLES)
+
+
+def varying_genes(moments: Moments) -> np.ndarray:
+    """Which genes vary by more than rounding error."""
+    return moments.variance > (1e-10 * moments.mean) ** 2
 
 
 def build_network(values: np.ndarray, recipe: Recipe, workers: Workers) -> Network:
     """The overlap and the tree of all the genes of `values`."""
     matrix = np.empty((values.shape[1],) * 2, np.float32)
-    table = scale_free_table(Profiles.of(values, recipe.correlation), recipe.network, workers, keep=matrix)
+    profiles = Profiles.of(values, recipe.correlation)
+    table = scale_free_table(profiles, recipe.network, recipe.n_isolated, workers, keep=matrix)
     power = _power(recipe, table, len(values))
     overlap_in_place(matrix, power, workers)
     return Network(power, table, matrix, average_linkage(matrix))
@@ -69,7 +79,7 @@ def build_network(values: np.ndarray, recipe: Recipe, workers: Workers) -> Netwo
 def find_branches(
     values: np.ndarray,
     recipe: Recipe,
-    cut: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    cut: Callable[..., np.ndarray],
     max_bytes: float,
     memory: Any,
     workers: Workers,
@@ -86,10 +96,12 @@ def find_branches(
     if block_size == n_genes:
         whole = build(values, recipe, workers)
         trees = [(np.arange(n_genes), whole.tree)]
-        return Branches(whole.power, whole.scale_free, trees, cut(whole.tree, whole.overlap))
+        return Branches(
+            whole.power, whole.scale_free, trees, cut(whole.tree, whole.overlap, n_isolated=recipe.n_isolated)
+        )
 
     plan = memory.cache(_plan_blocks, ignore=["workers"])
-    table, blocks = plan(values, recipe.correlation, recipe.network, block_size, workers)
+    table, blocks = plan(values, recipe, block_size, workers)
     power = _power(recipe, table, len(values))
     trees, labels = [], np.zeros(n_genes, np.int64)
     for genes in blocks:
@@ -114,10 +126,11 @@ def exceeds_chance(module: Eigengene, n_genes: int) -> bool:
 
 
 def _plan_blocks(
-    values: np.ndarray, correlation: str, network: str, block_size: int, workers: Workers
+    values: np.ndarray, recipe: Recipe, block_size: int, workers: Workers
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    profiles = Profiles.of(values, correlation)
-    return scale_free_table(profiles, network, workers), split_into_blocks(profiles, network, block_size)
+    profiles = Profiles.of(values, recipe.correlation)
+    table = scale_free_table(profiles, recipe.network, recipe.n_isolated, workers)
+    return table, split_into_blocks(profiles, recipe.network, block_size)
 
 
 def _power(recipe: Recipe, table: np.ndarray, n_samples: int) -> float:

@@ -68,7 +68,10 @@ def impute_from_neighbours(values: np.ndarray) -> np.ndarray:
     level = np.nanmean(values)
     genes, weights = np.where(present, values.T - level, 0), present.astype(float)
     squares = genes**2
-    filled = np.where(present, genes, (genes.sum(axis=1) / weights.sum(axis=1))[:, None])
+    # Where no neighbour has a value R takes the sample's mean, and gives up on a sample with under a fifth.
+    sample_means = genes.sum(axis=0) / np.maximum(weights.sum(axis=0), 1)
+    gene_means = genes.sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+    filled = np.where(present, genes, np.where(5 * present.sum(axis=0) >= len(genes), sample_means, gene_means))
     n_neighbours = min(_N_NEIGHBOURS, len(genes) - 1)
     incomplete = np.flatnonzero(~present.all(axis=1))
     for span in gene_spans(len(incomplete)) if n_neighbours else []:

@@ -34,17 +34,16 @@ def join_trees(trees: list[tuple[np.ndarray, np.ndarray]], n_genes: int) -> np.n
     """One tree from several (genes, tree) that do not overlap. They, and genes in none, meet at height 1."""
     if len(trees) == 1 and len(trees[0][0]) == n_genes:
         return trees[0][1]
-    pairs, heights, loose = [], [], np.ones(n_genes, bool)
+    pairs, loose = [], np.ones(n_genes, bool)
     for genes, tree in trees:
         leaf = genes.tolist()
         for left, right in tree[:, :2].astype(int).tolist():
             pairs.append((leaf[left], leaf[right]))
             leaf.append(leaf[left])
-        heights.extend(tree[:, 2])
         loose[genes[1:]] = False
     first, *others = np.flatnonzero(loose)
     pairs += [(first, other) for other in others]
-    return _number_clusters(np.array(pairs), np.array(heights + [1.0] * len(others)))
+    return _number_clusters(np.array(pairs), np.concatenate([*(tree[:, 2] for _, tree in trees), np.ones(len(others))]))
 
 
 def _number_clusters(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:

@@ -12,10 +12,13 @@ FIT_COLUMNS = ("fit", "r_squared", "slope", "truncated_r_squared", "mean_k", "me
 _N_BINS = 10
 
 
-def scale_free_table(profiles: Profiles, network: str, workers: Workers, keep: np.ndarray | None = None) -> np.ndarray:
+def scale_free_table(
+    profiles: Profiles, network: str, n_isolated: int, workers: Workers, keep: np.ndarray | None = None
+) -> np.ndarray:
     """Powers 1 to 20 × `FIT_COLUMNS`, from one pass over the correlations.
 
-    The upper tiles of `keep`, if it is given, receive the similarities, with a zero diagonal.
+    `n_isolated` further genes count with no connection. The upper tiles of `keep`, if it is given, receive the
+    similarities, with a zero diagonal.
     """
 
     def score(rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +31,7 @@ def scale_free_table(profiles: Profiles, network: str, workers: Workers, keep: n
         return _power_sums(tile)
 
     tiles = upper_tiles(len(profiles))
-    connectivity = np.zeros((N_POWERS, len(profiles)))
+    connectivity = np.zeros((N_POWERS, len(profiles) + n_isolated))
     for (rows, columns), (row_sums, column_sums) in zip(tiles, workers.run(score, tiles, "Powers"), strict=True):
         connectivity[:, rows] += row_sums
         connectivity[:, columns] += column_sums

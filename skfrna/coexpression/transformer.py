@@ -11,7 +11,14 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skfrna.coexpression.adjacency import MAX_POWER, NETWORKS
 from skfrna.coexpression.correlation import CORRELATIONS, pearson
-from skfrna.coexpression.discovery import MIN_SAMPLES, Recipe, exceeds_chance, find_branches, usable_genes
+from skfrna.coexpression.discovery import (
+    MIN_SAMPLES,
+    Recipe,
+    exceeds_chance,
+    find_branches,
+    measured_genes,
+    varying_genes,
+)
 from skfrna.coexpression.eigengenes import EigengeneOf, merge_modules, module_members, remembered_eigengenes
 from skfrna.coexpression.linkage import join_trees
 from skfrna.coexpression.signatures import match_signatures
@@ -138,9 +145,12 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         """Find the modules and fix each meta-gene's loadings."""
         self._check_parameters()
         # First, so that a fit that fails does not leave the last one's modules on the new genes.
-        vars(self).pop("module_names_", None)
+        self.__dict__.pop("module_names_", None)
         values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
-        self.usable_ = usable_genes(values)
+        moments = gene_moments(values)
+        self.mean_, self.std_ = moments.mean, np.sqrt(moments.variance)
+        measured = measured_genes(moments, len(values))
+        self.usable_ = measured & varying_genes(moments)
         if not self.usable_.any():
             raise ValueError("Every gene of X is constant, or missing in half of the samples or more.")
         self.power_: float | None = None
@@ -163,7 +173,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             if self.usable_.sum() <= self.min_module_size:
                 self.labels_ = self.unmerged_labels_ = self.usable_.astype(np.int64)
             else:
-                self._discover(values, eigengene_of)
+                self._discover(values, int(np.sum(measured & ~self.usable_)), eigengene_of)
             members = {f"M{label}": genes for label, genes in enumerate(module_members(self.labels_), 1)}
         self._fix_loadings(values, members, eigengene_of)
         return self
@@ -206,12 +216,12 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_number("min_coverage", self.min_coverage, 0, 1)
         check_number("max_memory_gb", self.max_memory_gb, 1e-4)
 
-    def _discover(self, values: np.ndarray, eigengene_of: EigengeneOf) -> None:
+    def _discover(self, values: np.ndarray, n_constant: int, eigengene_of: EigengeneOf) -> None:
         genes, n_genes = np.flatnonzero(self.usable_), values.shape[1]
         power = None if isinstance(self.power, str) else self.power
         found = find_branches(
             values if len(genes) == n_genes else values[:, genes],
-            Recipe(self.correlation, self.network, power, self.scale_free_fit),
+            Recipe(self.correlation, self.network, power, self.scale_free_fit, n_constant),
             partial(cut_tree, min_size=self.min_module_size, deep_split=self.deep_split, pam_stage=self.pam_stage),
             self.max_memory_gb * 1e9,
             check_memory(self.memory),
@@ -234,8 +244,6 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
 
     def _fix_loadings(self, values: np.ndarray, members: dict[str, np.ndarray], eigengene_of: EigengeneOf) -> None:
         eigengenes = [eigengene_of(genes) for genes in members.values()]
-        _, self.mean_, variance = gene_moments(values)
-        self.std_ = np.sqrt(variance)
         self.module_sizes_ = np.array([len(genes) for genes in members.values()])
         self.members_ = np.concatenate(list(members.values()))
         self.member_mean_ = np.concatenate([module.mean for module in eigengenes])

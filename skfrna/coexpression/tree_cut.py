@@ -35,13 +35,21 @@ class _Fork:
 
 
 def cut_tree(
-    tree: np.ndarray, similarity: np.ndarray, min_size: int, deep_split: int, pam_stage: bool = True
+    tree: np.ndarray,
+    similarity: np.ndarray,
+    min_size: int,
+    deep_split: int,
+    pam_stage: bool = True,
+    n_isolated: int = 0,
 ) -> np.ndarray:
-    """Each gene's module (0 = none, 1 = the largest), from the `tree` of 1 − `similarity`, whose diagonal is 0."""
+    """Each gene's module (0 = none, 1 = the largest), from the `tree` of 1 − `similarity`, whose diagonal is 0.
+
+    `n_isolated` further genes, left out of both, count as joining the tree at height 1.
+    """
     labels = np.zeros(len(similarity), np.int64)
     if len(similarity) < max(min_size, 2):
         return labels
-    limits = _limits(tree[:, 2], min_size, deep_split)
+    limits = _limits(np.concatenate([tree[:, 2], np.ones(n_isolated)]), min_size, deep_split)
     small_branch = np.zeros_like(labels)
     for number, branch in enumerate(_find_branches(tree, similarity, limits), 1):
         if branch.only_too_small:
@@ -50,10 +58,9 @@ def cut_tree(
             scatter = _core_scatter(branch, similarity, min_size)
             if scatter < limits.max_scatter and branch.attached_at - scatter > limits.min_gap:
                 labels[branch.genes] = number
-    labels = number_by_size(labels)
     if pam_stage and labels.any():
-        labels = number_by_size(_assign_the_rest(labels, small_branch, similarity, limits.cut_height))
-    return labels
+        labels = _assign_the_rest(labels, small_branch, similarity, limits.cut_height)
+    return number_by_size(labels)
 
 
 def number_by_size(labels: np.ndarray) -> np.ndarray:
@@ -126,7 +133,8 @@ def _assign_the_rest(
     labels: np.ndarray, small_branch: np.ndarray, similarity: np.ndarray, cut_height: float
 ) -> np.ndarray:
     """The PAM stage: each leftover gene, or small branch as a whole, joins the nearest module if it is near enough."""
-    members = labels[:, None] == np.arange(1, labels.max() + 1)
+    modules = np.unique(labels[labels > 0])
+    members = labels[:, None] == modules
     sizes = members.sum(axis=0)
     summed = (similarity @ members.astype(similarity.dtype)).astype(float)
     radius = 1 - np.where(members, summed, np.inf).min(axis=0) / (sizes - 1)
@@ -140,5 +148,5 @@ def _assign_the_rest(
     nearest = distance.argmin(axis=1)
     near_enough = distance.min(axis=1) < np.maximum(radius[nearest], cut_height)
     assigned = labels.copy()
-    assigned[rest] = np.where(near_enough, nearest + 1, 0)[group]
+    assigned[rest] = np.where(near_enough, modules[nearest], 0)[group]
     return assigned
