@@ -52,5 +52,5 @@ def _largest_gaps(knots: np.ndarray, sizes: np.ndarray, distance: np.ndarray) ->
             excess += (slope - uniform_slope) * ((knot >> 32) - position)
             largest = max(largest, abs(excess))
             position = knot >> 32
-            slope += np.uint32(knot & 0xFFFFFFFF).view(np.float32)
+            slope += float(np.uint32(knot & 0xFFFFFFFF).view(np.float32))
         distance[g] = largest / max(sizes[g], 1.0)

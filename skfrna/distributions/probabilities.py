@@ -30,7 +30,7 @@ def count_probabilities(
     """
     log_p = np.full(counts.shape, np.nan)
     cdf = np.full(counts.shape if cumulative else (0, 0), np.nan)
-    inputs = (np.require(array, float, "CW") for array in (counts, exposure, parameters))
+    inputs = (np.require(array, float, ["C", "W"]) for array in (counts, exposure, parameters))
     _evaluate(*inputs, log_p, cdf)
     return log_p, cdf
 

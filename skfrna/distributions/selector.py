@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
-from skfrna.cohort.annotations import annotation, annotation_table, sample_ids
+from skfrna.cohort.annotations import annotation
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.design import as_names, categories, level_name
 from skfrna.cohort.names import first_few, gene_names, take_genes
 from skfrna.cohort.validation import check_choice, check_cohort, check_number
-from skfrna.distributions.diagnostics import gene_statistics
+from skfrna.distributions.diagnostics import depth_by_group, gene_statistics
 from skfrna.distributions.evidence import advise_likelihood
 from skfrna.distributions.families import FAMILIES, NB, ZINB, draw_counts
 from skfrna.distributions.fits import fit_families, sample_log_likelihood
@@ -24,13 +24,16 @@ from skfrna.runtime import require_memory
 # Blocks are converted one at a time, so none of these needs a copy of the cohort.
 _DTYPES = [np.float64, np.float32, np.int64, np.int32]
 _BYTES_PER_FITTED_GENE = 600
+# Beyond this, rounding error swamps a log-likelihood.
+_LARGEST_COUNT = 1e12
 
 
 class NBDistributionSelector(TransformerMixin, SelectorTables):
     """Fit six count models to every gene by maximum likelihood, and say which holds.
 
     Counts may be fractional. NaN and empty samples are left out of the fits. `transform` passes the counts on,
-    without the genes that had no count in `fit` or that `keep` rules out.
+    without the genes that had no count in `fit` or that `keep` rules out. The results are tables, such as
+    `summary_`, `best_distribution_`, `aic_`, `parameters_` and `zero_inflation_`, each documented as a property.
 
     Parameters
     ----------
@@ -58,6 +61,8 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         The likelihood to give `PreffectImputer`: ``"zinb"`` if clearly over a tenth of the genes are zero-inflated.
     families_ : list of str
         The families that competed.
+    library_sizes_ : ndarray of shape (n_samples,)
+        Of the training samples; their total counts if ``library_size=None``.
     support_ : ndarray of shape (n_genes,)
         Which genes `transform` keeps.
 
@@ -98,6 +103,8 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         names = self._check_parameters()
         families = [FAMILIES.index(name) for name in names]
         counts = check_cohort(self, X, reset=True, min_samples=2, dtype=_DTYPES)
+        if (huge := np.fmax.reduce(counts, axis=0) > _LARGEST_COUNT).any():
+            raise ValueError(f"Counts above {_LARGEST_COUNT:g} cannot be fitted: {first_few(gene_names(self)[huge])}.")
         labels = np.array([], dtype=str) if self.groupby is None else categories(X, self.groupby)
         n_fits = counts.shape[1] * (1 + len(np.unique(labels)))
         require_memory(_BYTES_PER_FITTED_GENE * n_fits, "The fits", "Keep fewer genes, or use fewer groups.")
@@ -121,11 +128,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         self._fits, self._best, self._gene_shares = fits._asdict(), best, shares
         self._inflation_statistic = 2 * (untrimmed.log_likelihood[:, ZINB] - untrimmed.log_likelihood[:, NB])
         self._gene_statistics = gene_statistics(counts, exposure, untrimmed.parameters, self.n_jobs)
-        self._samples, self._depth, self._mean_depth = np.array(sample_ids(X), dtype=str), depth, mean_depth
-        self._sample_groups = {
-            str(name): np.array(["" if pd.isna(value) else level_name(value) for value in values])
-            for name, values in annotation_table(X).items()
-        }
+        self.library_sizes_, self._mean_depth = depth, mean_depth
         self.families_, self.support_ = names, support
         self.likelihood_ = advise_likelihood(self.zero_inflation_[best >= 0])
         return self
@@ -147,10 +150,10 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
         exposure = self._exposure(self._library_sizes(X, counts, self._gene_shares))
         labels = categories(X, self._groups["name"]) if self._groups else np.full(len(counts), "")
-        return sum(
-            sample_log_likelihood(counts, exposure * (labels == level), self._best_parameters(level))
-            for level in np.unique(labels)
-        )
+        scores = np.zeros(len(counts))
+        for level in np.unique(labels):
+            scores += sample_log_likelihood(counts, exposure * (labels == level), self._best_parameters(level))
+        return scores
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the samples in `X`; higher is better."""
@@ -183,14 +186,14 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         genes, rng = self._genes(), check_random_state(random_state)
         check_number("n_samples", n_samples, 1, whole=True)
         require_memory(32.0 * n_samples * len(genes), "The drawn cohort", "Draw fewer samples at a time.")
-        pool = self._depth > 0
+        pool = self.library_sizes_ > 0
         if group is not None:
             group = level_name(group)
             if group not in (levels := list(self._groups.get("levels", []))):
                 raise ValueError(f"group={group!r} is no level of groupby (fitted: {first_few(levels) or 'none'}).")
-            pool &= self._sample_groups[self._groups["name"]] == group
+            pool &= self._groups["labels"] == group
         if library_size is None:
-            depth = rng.choice(self._depth[pool], n_samples) if pool.any() else np.zeros(n_samples)
+            depth = rng.choice(self.library_sizes_[pool], n_samples) if pool.any() else np.zeros(n_samples)
         elif not self._mean_depth:
             raise ValueError("The fits have no library size to set: they were made with library_size=None.")
         else:
@@ -199,6 +202,18 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
                 raise ValueError(f"library_size must be one positive number, or {n_samples}; got {library_size!r}.")
         counts = draw_counts(self._best_parameters(group), self._exposure(np.broadcast_to(depth, n_samples)), rng)
         return pd.DataFrame(counts, columns=genes.rename(None)) if hasattr(self, "feature_names_in_") else counts
+
+    def library_size_by(self, X: Any, name: str) -> pd.DataFrame:
+        """The library sizes of `X` for each level of its annotation `name`, such as the batch.
+
+        Returns
+        -------
+        DataFrame
+            Per level: ``n_samples``, ``min``, ``median`` and ``max``. ``pvalue``, the same in every row, is the
+            Kruskal–Wallis test of a difference between the levels.
+        """
+        counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
+        return depth_by_group(self._library_sizes(X, counts, self._gene_shares), categories(X, name))
 
     def _check_parameters(self) -> list[str]:
         """Check the parameters, and return the competing families."""
@@ -238,6 +253,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         return {
             "name": self.groupby,
             "levels": levels,
+            "labels": labels,
             "fits": [group._asdict() for group in fits],
             "best": np.array([group.best(self.criterion, families) for group in fits]),
             **group_gain(counts, exposure, members, self.n_jobs)._asdict(),
@@ -254,7 +270,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
 
 
 def _check_families(parameter: str, value: Any, choices: Sequence[str]) -> list[str]:
-    names = as_names(value) if np.iterable(value) else []
+    names = as_names(value) if hasattr(value, "__iter__") else []
     if not names:
         raise ValueError(f"{parameter} must list at least one of {first_few(choices, 6)}; got {value!r}.")
     for name in names:

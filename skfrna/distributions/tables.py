@@ -15,18 +15,16 @@ from skfrna.distributions.probabilities import count_probabilities
 
 
 class SelectorTables(CohortEstimator):
-    """The read-only side of `NBDistributionSelector`, which documents it."""
+    """The read-only side of `NBDistributionSelector`."""
 
     families_: list[str]
+    library_sizes_: np.ndarray
     _fits: dict[str, np.ndarray]
     _best: np.ndarray
     _inflation_statistic: np.ndarray
     _gene_statistics: np.ndarray
     _gene_shares: np.ndarray
-    _samples: np.ndarray
-    _depth: np.ndarray
     _mean_depth: float
-    _sample_groups: dict[str, np.ndarray]
     _groups: dict[str, Any]
 
     @property
@@ -96,12 +94,6 @@ class SelectorTables(CohortEstimator):
         return pd.DataFrame({"share": share, "cumulative_share": share.cumsum()})
 
     @property
-    def library_sizes_(self) -> pd.Series:
-        """Each training sample's library size; its total count if ``library_size=None``."""
-        check_is_fitted(self)
-        return pd.Series(self._depth, pd.Index(self._samples, name="sample"), name="library_size")
-
-    @property
     def group_parameters_(self) -> pd.DataFrame:
         """`parameters_` within each group, indexed by (group, gene)."""
         return pd.concat({name: self._parameter_table(fits) for name, fits, _ in self._by_group()}, names=["group"])
@@ -125,24 +117,6 @@ class SelectorTables(CohortEstimator):
         self._by_group()
         test = evidence.group_test(self._groups["statistic"], self._groups["sizes"], self._best >= 0)
         return test.set_axis(self._genes())
-
-    def library_size_by(self, name: str) -> pd.DataFrame:
-        """The training samples' library sizes for each level of the annotation `name`, such as their batch.
-
-        Returns
-        -------
-        DataFrame
-            Per level: ``n_samples``, ``min``, ``median`` and ``max``. ``pvalue``, the same in every row, is the
-            Kruskal–Wallis test of a difference between the levels. Samples without a level are left out.
-        """
-        check_is_fitted(self)
-        if name not in self._sample_groups:
-            raise ValueError(
-                f"The training cohort had no annotation {name!r} (it had {first_few(self._sample_groups) or 'none'}). "
-                "Add it with skfrna.annotate(X, table) before fit."
-            )
-        known = self._sample_groups[name] != ""
-        return diagnostics.depth_by_group(self._depth[known], self._sample_groups[name][known])
 
     def gene_probabilities(self, gene: str | int, counts: Any, *, cumulative: bool = False) -> pd.DataFrame:
         """One gene's fitted probabilities, averaged over the training samples' depths as its raw counts are.
@@ -168,7 +142,8 @@ class SelectorTables(CohortEstimator):
         table = pd.DataFrame(0.0, pd.Index(counts, name="count"), pd.Index(self.families_, name="family"))
         if self._best[position] < 0:
             return table.add((values[:, 0] == 0) | cumulative, axis=0)
-        exposure = np.ones(1) if self._mean_depth == 0 else self._depth[self._depth > 0] / self._mean_depth
+        depth = self.library_sizes_
+        exposure = depth[depth > 0] / self._mean_depth if self._mean_depth else np.ones(1)
         grid = np.broadcast_to(values.T, (len(exposure), len(values)))
         for column, family in enumerate(self._family_codes()):
             fit = np.broadcast_to(self._fits["parameters"][position, family], (len(values), len(PARAMETERS)))
