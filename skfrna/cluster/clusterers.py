@@ -1,0 +1,120 @@
+"""Cluster one layout, on its geometry's own distance."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from sklearn.base import clone
+from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
+from sklearn.utils.extmath import randomized_svd
+
+from skfrna.cluster.density import Ordering, density_ordering, hdbscan_labels
+from skfrna.cluster.geometry import Geometry
+from skfrna.runtime import require_memory
+
+CLUSTERERS = ("hdbscan", "dbscan", "optics", "agglomerative")
+
+_MOST_LANDMARKS = 1500
+_CORE_SHARE = 0.75
+_STEEPNESS = 0.02
+
+
+def cluster_layout(
+    points: np.ndarray,
+    geometry: Geometry,
+    clusterers: Sequence[Any],
+    min_cluster_size: int | None,
+    n_clusters: int | None,
+    seed: int,
+) -> np.ndarray:
+    """Clusterers × samples: labels from 0 without gaps, and -1 for noise.
+
+    In a large cohort the built-in clusterers see a random sample of landmarks, and every other sample
+    follows its nearest landmark: time and memory stay linear, and the consensus evens out the sampling.
+    """
+    n_samples = len(points)
+    # A landmark sample must still hold a few members of the smallest cluster that was asked for.
+    n_landmarks = min(n_samples, max(_MOST_LANDMARKS, 5 * n_samples // (min_cluster_size or n_samples)))
+    landmarks, nearest = points, np.arange(n_samples)
+    if n_landmarks < n_samples:
+        landmarks = points[np.random.default_rng(seed).choice(n_samples, n_landmarks, replace=False)]
+        chunks = np.array_split(points, n_samples // 500)
+        nearest = np.concatenate([geometry.squared_chords(chunk, landmarks).argmin(axis=1) for chunk in chunks])
+    size = np.sqrt(n_landmarks) if min_cluster_size is None else min_cluster_size * n_landmarks / n_samples
+    layout = _Layout(landmarks, geometry, max(round(size), 2), n_clusters)
+    labels = [
+        getattr(layout, clusterer)()[nearest] if isinstance(clusterer, str) else _fit(clusterer, points, geometry, seed)
+        for clusterer in clusterers
+    ]
+    return np.array([np.unique(np.r_[-1, np.maximum(row, -1)], return_inverse=True)[1][1:] - 1 for row in labels])
+
+
+class _Layout:
+    """The built-in clusterers, with the work that they share done once."""
+
+    def __init__(self, points: np.ndarray, geometry: Geometry, min_size: int, n_clusters: int | None) -> None:
+        self.points, self.geometry, self.n_clusters = points, geometry, n_clusters
+        self.min_size, self.min_samples = min_size, max(min_size // 2, 2)
+
+    @cached_property
+    def chords(self) -> np.ndarray:
+        require_memory(12.0 * len(self.points) ** 2, "Clustering one layout", "Raise min_cluster_size.")
+        return self.geometry.squared_chords(self.points, self.points)
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        ordering = density_ordering(self.chords, self.min_size, mutual=False)
+        reachability, core = (self.geometry.arc(x) + 1e-9 for x in (ordering.reachability, ordering.core))
+        reachability[0] = np.inf
+        return ordering._replace(reachability=reachability, core=core)
+
+    def hdbscan(self) -> np.ndarray:
+        tree = density_ordering(self.chords, self.min_samples, mutual=True)
+        return hdbscan_labels(tree.order, tree.reachability, self.min_size)
+
+    def dbscan(self) -> np.ndarray:
+        order, _, reachability, core = self.ordering
+        eps = np.quantile(core, _CORE_SHARE)
+        return cluster_optics_dbscan(reachability=reachability, core_distances=core, ordering=order, eps=eps)
+
+    def optics(self) -> np.ndarray:
+        order, predecessor, reachability, _ = self.ordering
+        return cluster_optics_xi(
+            reachability=reachability, predecessor=predecessor, ordering=order, min_samples=self.min_size, xi=_STEEPNESS
+        )[0]
+
+    def agglomerative(self) -> np.ndarray:
+        tree = linkage(self.geometry.arc(squareform(self.chords, checks=False)), "ward")
+        if self.n_clusters is not None:
+            return fcluster(tree, self.n_clusters, "maxclust")
+        # Cut where the merge height falls by the largest factor.
+        heights = tree[::-1, 2][: max(len(self.points) // (2 * self.min_size), 3)] + 1e-9
+        return fcluster(tree, np.argmax(heights[:-1] / heights[1:]) + 2, "maxclust")
+
+
+def _fit(estimator: Any, points: np.ndarray, geometry: Geometry, seed: int) -> np.ndarray:
+    """The labels from a user's estimator, which gets coordinates in the plane and distances elsewhere."""
+    estimator = clone(estimator)
+    parameters = estimator.get_params()
+    unseeded = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
+    estimator.set_params(**dict.fromkeys(unseeded, seed))
+    if not geometry.curvature and parameters.get("metric") != "precomputed":
+        return np.asarray(estimator.fit_predict(points.astype(float)))
+    require_memory(24.0 * len(points) ** 2, "The distances for the clusterer", "Use a built-in clusterer.")
+    distances = geometry.arc(geometry.squared_chords(points, points)).astype(float)
+    if "metric" in parameters and parameters.get("linkage") != "ward":
+        return np.asarray(estimator.set_params(metric="precomputed").fit_predict(distances))
+    return np.asarray(estimator.fit_predict(_flattened(distances)))
+
+
+def _flattened(distances: np.ndarray) -> np.ndarray:
+    """Classical scaling: coordinates whose straight distances come closest to `distances`."""
+    products = -0.5 * distances**2
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    left, sizes, right = randomized_svd(products, min(10, len(products)), random_state=0)
+    positive = np.einsum("ij,ji->j", left, right) > 0
+    return left[:, positive] * np.sqrt(sizes[positive])

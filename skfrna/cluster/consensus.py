@@ -1,0 +1,107 @@
+"""From the runs' labels to one set of clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from skfrna.cluster.agreement import membership
+from skfrna.cluster.kmeans import k_means
+from skfrna.cluster.partition import islands, refined, separation
+from skfrna.cluster.structure import structure_score
+from skfrna.cluster.views import unit_rows
+
+# An eigenvalue of the normalised consensus matrix is about the share of runs that make one split.
+_SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.8, 0.5, 0.05
+_MOST_NOISE = 0.95
+_K_MEANS_ROUNDS = 4
+
+
+class Rule(NamedTuple):
+    """The parameters of `ConsensusUMAPClusterer` that govern this step."""
+
+    n_clusters: int | str | None
+    refine: bool
+    min_structure: float | None
+
+
+class Evidence(NamedTuple):
+    """What the data say apart from the runs: the pooled graph, principal components and their structure score."""
+
+    graph: sparse.csr_array
+    components: np.ndarray
+    structure: float
+
+
+def consensus_labels(run_labels: np.ndarray, rule: Rule, evidence: Evidence) -> np.ndarray:
+    """Each sample's cluster, the largest first, or -1 where the runs all but never cluster it."""
+    given = rule.n_clusters not in (None, "modal")
+    unstructured = rule.min_structure is not None and evidence.structure < rule.min_structure
+    if rule.n_clusters == 1 or (unstructured and not given):
+        return np.zeros(run_labels.shape[1], np.intp)
+    clustered = np.mean(run_labels < 0, axis=0) <= _MOST_NOISE
+    if not clustered.any():
+        return np.full(run_labels.shape[1], -1)
+    found = run_labels.max(axis=1) + 1
+    modal = int(np.bincount(found[found > 0]).argmax())
+    wanted = int(rule.n_clusters) if given else modal  # type: ignore[arg-type]
+    vectors, eigenvalues = _spectrum(run_labels, clustered, max(wanted, 2 * modal))
+    if rule.n_clusters is None:
+        labels = _best_partition(vectors, eigenvalues, clustered, rule, evidence)
+    else:
+        labels = _spectral_labels(vectors[:, :wanted], clustered)
+        if rule.refine:
+            settled = np.where(clustered, refined(evidence.graph, labels), -1)
+            labels = settled if len(np.unique(settled)) == len(np.unique(labels)) else labels
+    return largest_first(labels)
+
+
+def largest_first(labels: np.ndarray) -> np.ndarray:
+    """Number the clusters from 0 by falling size, and those of one size by their first sample."""
+    names, firsts, inverse, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    ranks = np.argsort(np.lexsort((firsts, -sizes, names < 0)))
+    return np.where(labels < 0, -1, ranks[inverse])
+
+
+def _spectrum(run_labels: np.ndarray, clustered: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first eigenpairs of the degree-normalised consensus matrix, through its sparse factor."""
+    members = membership(run_labels)[clustered]
+    factor = sparse.diags_array((members @ members.sum(axis=0)) ** -0.5) @ members
+    vectors, singular, _ = randomized_svd(factor, min(size, *factor.shape), n_iter=6, random_state=0)
+    # Beyond the matrix's rank the vectors are arbitrary.
+    return vectors[:, singular > 1e-6], singular[singular > 1e-6] ** 2
+
+
+def _spectral_labels(vectors: np.ndarray, clustered: np.ndarray) -> np.ndarray:
+    rng, points = np.random.default_rng(0), unit_rows(vectors.copy())
+    fits = [k_means(points, vectors.shape[1], rng, 20) for _ in range(_K_MEANS_ROUNDS)]
+    best = min(fits, key=lambda fit: fit.inertia.min())
+    labels = np.full(len(clustered), -1)
+    labels[clustered] = best.labels[best.inertia.argmin()]
+    return labels
+
+
+def _best_partition(
+    vectors: np.ndarray, eigenvalues: np.ndarray, clustered: np.ndarray, rule: Rule, evidence: Evidence
+) -> np.ndarray:
+    """Make the splits that most runs make; where the runs are divided, the graph, which has no seed, decides."""
+    least = min(np.sum(eigenvalues > _ANY_SPLIT), 2)
+    fewest, most = (max(int(np.sum(eigenvalues > share)), least) for share in (_SURE_SPLIT, _POSSIBLE_SPLIT))
+    candidates = [_spectral_labels(vectors[:, :k], clustered) for k in range(fewest, most + 1)]
+    if rule.refine:
+        candidates = [refined(evidence.graph, labels) for labels in candidates]
+    labels = largest_first(max(candidates, key=lambda labels: separation(evidence.graph, labels)))
+    if rule.min_structure is not None:
+        labels = _mend_islands(labels, rule.min_structure, evidence)
+    return np.where(clustered, labels, -1)
+
+
+def _mend_islands(labels: np.ndarray, min_structure: float, evidence: Evidence) -> np.ndarray:
+    """UMAP tears a well-separated group as it does a whole cohort, so each must pass the same test."""
+    island_of, labels = islands(evidence.graph, labels), labels.copy()
+    for island in np.flatnonzero(np.bincount(island_of) > 1) if island_of.any() else ():
+        inside = np.isin(labels, np.flatnonzero(island_of == island))
+        if inside.sum() < 5 or structure_score(evidence.components[inside]) < min_structure:
+            labels[inside] = labels[inside].min()
+    return labels

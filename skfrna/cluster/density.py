@@ -1,0 +1,91 @@
+"""The density ordering behind OPTICS and DBSCAN, and HDBSCAN's hierarchy, in compiled code."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+
+class Ordering(NamedTuple):
+    """Samples in the order reached; then per sample, from which other, how far away, and its core distance."""
+
+    order: np.ndarray
+    predecessor: np.ndarray
+    reachability: np.ndarray
+    core: np.ndarray
+
+
+def density_ordering(apart: np.ndarray, min_samples: int, *, mutual: bool) -> Ordering:
+    """OPTICS' ordering of a float32 matrix of dissimilarities or, if `mutual`, HDBSCAN's spanning tree.
+
+    Only their order matters. A sample is one of its own `min_samples`, as in scikit-learn.
+    """
+    core = np.partition(apart, min_samples - 1, axis=1)[:, min_samples - 1].copy()
+    order, predecessor = np.empty(len(apart), np.int32), np.full(len(apart), -1, np.int32)
+    reachability = np.full(len(apart), np.inf, np.float32)
+    floor = core.copy() if mutual else np.zeros_like(core)
+    # Floats that are not negative sort as their bits do, and a minimum over integers vectorises.
+    bits = [array.view(np.int32) for array in (apart, core, floor, reachability.copy(), reachability)]
+    _grow_tree(*bits, order, predecessor)
+    return Ordering(order, predecessor, reachability, core)
+
+
+@njit(cache=True, nogil=True)
+def _grow_tree(
+    apart: np.ndarray,
+    core: np.ndarray,
+    floor: np.ndarray,
+    waiting: np.ndarray,
+    reachability: np.ndarray,
+    order: np.ndarray,
+    predecessor: np.ndarray,
+) -> None:
+    """Prim's algorithm, with ``max(apart[i, j], core[i], floor[j])`` as the way from i to j."""
+    done, current = np.int32(2**31 - 1), 0
+    for position in range(len(order)):
+        order[position], reachability[current] = current, waiting[current]
+        waiting[current] = floor[current] = done
+        row, own_core, source, nearest = apart[current], core[current], np.int32(current), done
+        for j in range(len(row)):
+            way, before, earlier = max(row[j], own_core, floor[j]), waiting[j], predecessor[j]
+            predecessor[j] = source if way < before else earlier
+            waiting[j] = min(way, before)
+            nearest = min(nearest, min(way, before))
+        current = 0
+        while waiting[current] != nearest:
+            current += 1
+
+
+def hdbscan_labels(order: np.ndarray, distances: np.ndarray, min_cluster_size: int) -> np.ndarray:
+    """The leaves of HDBSCAN's condensed tree, from the `order` and `distances` of Prim's algorithm; -1 is noise.
+
+    A tree that never splits is one cluster.
+    """
+    labels, links = np.full(len(order), -1), distances[order]
+    # Every cluster of the hierarchy is a stretch of the order, which its longest link cuts in two.
+    stretches = [(0, len(order))]
+    while stretches:
+        start, stop = stretches.pop()
+        first, cut, last = _next_split(links, start, stop, min_cluster_size)
+        if cut:
+            stretches += [(first, cut), (cut, last)]
+        else:
+            labels[order[start:stop]] = start
+    return labels
+
+
+@njit(cache=True, nogil=True)
+def _next_split(links: np.ndarray, start: int, stop: int, min_size: int) -> tuple[int, int, int]:
+    """Shed small pieces until the stretch falls into two large ones; the cut is 0 if it never does."""
+    while stop - start >= 2 * min_size:
+        cut, longest = start + 1, links[start + 1]
+        for i in range(start + 2, stop):
+            if links[i] > longest:
+                cut, longest = i, links[i]
+        if cut - start < min_size:
+            start = cut
+        elif stop - cut < min_size:
+            stop = cut
+        else:
+            return start, cut, stop
+    return start, 0, stop
