@@ -1,0 +1,132 @@
+"""Find the table in a text file: its separator, its header and its rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from skfrna.io.numbers import is_number
+from skfrna.io.sheet import Sheet
+from skfrna.io.vocabulary import NAME_HEADINGS, heading, tidy_all
+
+_SEPARATORS = "\t;,|"
+_LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
+_COMMENTS = re.compile(rb"(?:\s*(?P<last>#[^\r\n]*))*")
+_HEAD_LINES, _MIN_HEAD_LINES, _HEAD_BYTES = 40, 8, 50_000
+_MAX_TITLE_ROWS = 12
+# The others are also the level opposite "control".
+_SURE_HEADINGS = NAME_HEADINGS - {"case", "patient", "subject"}
+
+
+class Row(NamedTuple):
+    """A row's cells, and the offsets of its first byte and the next row's."""
+
+    cells: list[str]
+    start: int
+    end: int
+
+
+def find_table(data: bytes) -> Sheet:
+    """Locate the table below any comments, titles and empty rows."""
+    comments = _COMMENTS.match(data)
+    assert comments is not None
+    lines = _first_lines(data, comments.end())
+    separator, rows, width = _split(lines)
+    # The last comment may be the header, as in "#gene".
+    if comments["last"] and comments["last"].count(separator.encode()) == width - 1:
+        cells = next(csv.reader([comments["last"][1:].decode()], delimiter=separator))
+        rows.insert(0, Row(cells, *comments.span("last")))
+    position = _header_position(rows, width)
+    top = rows[position]
+    first_rows = [row.cells for row in rows[position + 1 :] if len(row.cells) == width and _filled(row.cells)]
+    header = tidy_all(top.cells)
+    if len(header) == width - 1:
+        # Either the rows end in a separator, or, as R writes it, the column of names has no heading.
+        header.insert(0 if any(row[-1].strip() for row in first_rows) else width, "")
+    if any(header[width:]):
+        raise ValueError(f"the header has {len(header)} cells and the rows below it have {width}.")
+    return Sheet(data, separator, header[:width], top.start, first_rows, top.end)
+
+
+def _first_lines(data: bytes, start: int) -> list[re.Match[bytes]]:
+    lines, n_filled, size = [], 0, 0
+    for line in _LINE.finditer(data, start):
+        lines.append(line)
+        if length := len(line[0].strip(b' \t\r\n,;"')):
+            n_filled, size = n_filled + 1, size + length
+        if n_filled >= (_MIN_HEAD_LINES if size > _HEAD_BYTES else _HEAD_LINES):
+            break
+    if not n_filled:
+        raise ValueError("the file is empty, or holds only comments.")
+    return lines
+
+
+def _rows(lines: list[re.Match[bytes]], texts: list[str], separator: str) -> Iterator[Row]:
+    reader, start = csv.reader(texts, delimiter=separator), lines[0].start()
+    for cells in reader:
+        end = lines[reader.line_num - 1].end()
+        yield Row(cells, start, end)
+        start = end
+
+
+def _split(lines: list[re.Match[bytes]]) -> tuple[str, list[Row], int]:
+    """The separator that gives the most rows of one width, those rows, and the width."""
+    texts = [line[0].decode() for line in lines]
+    present = [mark for mark in _SEPARATORS if sum(mark in text for text in texts) > 1]
+    if not present:
+        present = [mark for mark in _SEPARATORS if any(mark in text for text in texts)] or [" "]
+    best, most, failure = None, 0, None
+    for separator in present:
+        try:
+            rows = list(_rows(lines, texts, separator))
+        except csv.Error as error:
+            # Under the wrong separator, a wide row is one cell of more than the csv module allows.
+            failure = error
+            continue
+        widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1 and any(row.cells))
+        for width, count in widths.most_common(1):
+            if count > most:
+                best, most = (separator, rows, width), count
+    if best is None:
+        cause = f" ({failure})" if failure else ""
+        raise ValueError(f"found no columns separated by commas, tabs or semicolons in {texts[0][:60]!r}{cause}.")
+    return best
+
+
+def _filled(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells)
+
+
+def _has_name_heading(cells: list[str]) -> bool:
+    return any(heading(cell) in _SURE_HEADINGS for cell in cells[:8] + cells[-2:])
+
+
+def _header_position(rows: list[Row], width: int) -> int:
+    """The first row that spans the table, unless a row soon after it is plainly the header."""
+    fills = [len(row.cells) - row.cells.count("") if _filled(row.cells) else 0 for row in rows]
+    full = max(fill for row, fill in zip(rows, fills, strict=True) if len(row.cells) == width)
+    spanning = [
+        position
+        for position, (row, fill) in enumerate(zip(rows, fills, strict=True))
+        if len(row.cells) >= width - 1 and (fill > full / 2 or (fill == full - 1 > 0 and not row.cells[0].strip()))
+    ]
+    if not spanning:
+        raise ValueError("found no header row.")
+    first = spanning[0]
+    if fills[first] >= full and _has_name_heading(rows[first].cells):
+        return first
+    for position in spanning[1:_MAX_TITLE_ROWS]:
+        cells = rows[position].cells
+        if len(cells) != width or fills[position] < full - 1:
+            continue
+        wordy = not any(is_number(cell.strip()) for cell in cells[:50])
+        set_apart = not fills[position - 1] and max(fills[:position]) < fills[position] and wordy
+        # "Sample" in a later row is a level, not a heading, if it comes again.
+        later = [row.cells for row in rows[position + 1 :] if len(row.cells) == width]
+        headed = _has_name_heading(cells) and not any(map(_has_name_heading, later))
+        if headed or (set_apart and rows[first].cells[0].strip() and not _has_name_heading(rows[first].cells)):
+            return position
+        if not wordy:
+            break
+    return first

@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Write text or bytes to a file, and return its path."""
+
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

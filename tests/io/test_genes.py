@@ -1,0 +1,72 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+from skfrna.io import read_gmt, read_gtf
+from skfrna.preprocessing.gene_mapper import GeneMapper
+
+GMT = "luminal\tna\tESR1\tPGR\tESR1\nbasal, core\t\tKRT5\tNA\n"
+SETS = {"luminal": ["ESR1", "PGR"], "basal, core": ["KRT5", "NA"]}
+GTF = (
+    "##description: made up\n"
+    'chr6\tx\tgene\t100\t900\t.\t+\t.\tgene_id "ENSG00000000001.5"; gene_type "protein_coding"; gene_name "ESR1";\n'
+    'chr6\tx\texon\t100\t200\t.\t+\t.\tgene_id "ENSG00000000001.5"; transcript_id "t";\n'
+    'chrX\tx\texon\t50\t60\t.\t-\t.\tref_gene_id "other"; gene_id "added";\n'
+    'chrX\tx\texon\t10\t20\t.\t-\t.\tgene_id "added";\n'
+    'chrY\tx\texon\t1\t999\t.\t-\t.\tgene_id "added";\n'
+)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GMT,
+        gzip.compress(GMT.encode()),
+        "\ufeff" + GMT.replace("\n", "\t\t\r\n\r\n"),
+        "My sets\n\n" + GMT.replace("\t", " \t "),
+        GMT.replace("\t", ";"),
+        GMT.replace("basal, core", '"basal, core"').replace("\t", ","),
+        GMT.replace("PGR", "PGR,1.0") + "luminal\tagain\tESR1\tPGR\nempty\tna\n",
+    ],
+)
+def test_gmt(file, content):
+    assert read_gmt(file(content)) == SETS
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (GMT + "luminal\tna\tFOXA1\n", "'luminal' is listed twice"),
+        (GMT + "typed na ESR1 PGR\n", "separated by tabs"),
+        (GMT.replace("\t", " "), "separated by tabs"),
+        (GMT + "listed\tna\tESR1, PGR, AR\n", "not one gene"),
+        (GMT.replace("PGR", "9-Sep"), "9-Sep"),
+        ("luminal\tESR1\tPGR\n", "descriptions=False"),
+    ],
+)
+def test_gmt_errors(file, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_gmt(file(content))
+
+
+def test_gmt_without_descriptions(file):
+    path = file("luminal\tESR1\tPGR\n")
+    assert read_gmt(path, descriptions=False) == {"luminal": ["ESR1", "PGR"]}
+    assert read_gmt(path, descriptions=True) == {"luminal": ["PGR"]}
+
+
+@pytest.mark.parametrize("content", [GTF, gzip.compress(GTF.replace("\n", "\r\n").encode())])
+def test_gtf(file, content):
+    table = read_gtf(file(content))
+    assert table.fillna("").to_numpy().tolist() == [
+        ["ENSG00000000001.5", "ESR1", "chr6", 100, 900, "+", "protein_coding"],
+        ["added", "", "chrX", 10, 60, "-", ""],
+    ]
+    counts = pd.DataFrame({"ENSG00000000001.4": [3], "added": [1]})
+    assert list(GeneMapper(table).fit_transform(counts)) == ["ESR1", "added"]
+
+
+def test_gff3_is_refused(file):
+    with pytest.raises(ValueError, match="line 2 is not GTF"):
+        read_gtf(file("##gff-version 3\nchr1\tx\tgene\t1\t9\t.\t+\t.\tID=gene:A\n"))

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+from skfrna.io import read_annotations, read_expression
+
+
+def tabs(text):
+    """Spaces stand for tabs in these examples, and tildes for spaces."""
+    return text.replace(" ", "\t").replace("~", " ")
+
+
+def star(forward, reverse):
+    summaries = "".join(f"N_{name} 9000 9000 9000\n" for name in ("unmapped", "multimapping", "noFeature", "ambiguous"))
+    return tabs(f"{summaries}A 1000 {forward} {reverse}\nB 0 0 0\n")
+
+
+GDC = (
+    "#~gene-model:~made~up\n"
+    "gene_id gene_name gene_type unstranded stranded_first stranded_second tpm_unstranded\n"
+    "N_unmapped   5 5 5 \nN_noFeature   5 5 5 \nA ESR1 protein_coding 12 1 11 3.5\nB PGR protein_coding 4 0 4 0.5\n"
+)
+GEO = (
+    '!Series_title "A~study"\n\n!Sample_title "one" "two"\n!Sample_geo_accession "GSM1" "GSM2"\n'
+    '!Sample_characteristics_ch1 "age:~50" "er:~Positive"\n!Sample_characteristics_ch1 "er:~positive" ""\n'
+    '!series_matrix_table_begin\n"ID_REF" "GSM1" "GSM2"\n1 1.234 -2.5\n2 null 4\n!series_matrix_table_end\n'
+)
+TOOLS = {
+    "counts.txt": (
+        "#~Program:featureCounts;~Command:" + '"a,b"~' * 30_000 + "\nGeneid Chr Start End Strand Length "
+        "/x/T1.bam /x/T2Aligned.sortedByCoord.out.bam\nA 1;1 5;9 7;12 +;+ 7 3 4\nB 2 5 7 - 3 0 1\n",
+        {"T1": {"A": 3, "B": 0}, "T2": {"A": 4, "B": 1}},
+    ),
+    "T1_counts.txt": ("A 3\nB 0\n__no_feature 99\n__ambiguous 9\n", {"T1": {"A": 3, "B": 0}}),
+    "T1.htseq.out": ("7157 3\n20 0\nno_feature 99\nalignment_not_unique 9\n", {"T1": {"7157": 3, "20": 0}}),
+    "T2.counts": ("A ESR1 3\nB PGR 0\n__no_feature  99\n", {"T2": {"A": 3, "B": 0}}),
+    "T1.rna_seq.augmented_star_gene_counts.tsv": (GDC, {"T1": {"A": 12, "B": 4}}),
+    "T1.genes.results": (
+        "gene_id transcript_id(s) length effective_length expected_count TPM FPKM\nA t1,t2,t3 9.0 8.0 2.50 7.0 6.0\n",
+        {"T1": {"A": 2.5}},
+    ),
+    "T1/quant.sf": ("Name Length EffectiveLength TPM NumReads\nA 900 800.000 5.5 12.000\n", {"T1": {"A": 12}}),
+    "tximport.csv": ('"","V1"\n"A1BG",29.638\n"A2M",0\n', {"V1": {"A1BG": 29.638, "A2M": 0}}),
+    "old.gct": ("#1.2\r\n2 1\r\nNAME Description a\r\n11 7 -1.5\r\n12 8 2\r\n", {"a": {"11": -1.5, "12": 2}}),
+    "new.gct": ("#1.3\n2 1 1 1\nid mass a\ndose na 10\nA 7 1.5\nB 8 2\n", {"a": {"A": 1.5, "B": 2}}),
+    "data_mrna.txt": ("Hugo_Symbol Entrez_Gene_Id a\nX 2099 -0.5\n 5241 2\n", {"a": {"X": -0.5, "5241": 2}}),
+    "series_matrix.txt": (GEO, {"GSM1": {"1": 1.234, "2": -9}, "GSM2": {"1": -2.5, "2": 4}}),
+}
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_tool_outputs(file, name):
+    content, right = TOOLS[name]
+    assert read_expression(file(tabs(content), name)).fillna(-9).to_dict("index") == right
+
+
+def test_each_star_file_tells_its_strand(file):
+    reads = {"u": (510, 520), "f": (990, 30), "r": (20, 1010)}
+    paths = [file(star(*pair), f"{name}_ReadsPerGene.out.tab") for name, pair in reads.items()]
+    assert read_expression(paths).to_dict() == {"A": {"u": 1000, "f": 990, "r": 1010}, "B": dict.fromkeys(reads, 0)}
+
+
+@pytest.mark.parametrize("reads", [(750, 250), (9, 1)])
+def test_a_doubtful_strand_is_asked_for(file, reads):
+    with pytest.raises(ValueError, match="strand="):
+        read_expression(file(star(*reads)))
+    assert read_expression(file(star(*reads)), strand="reverse").A.item() == reads[1]
+
+
+def test_the_strand_of_a_gdc_file_can_be_chosen(file):
+    assert read_expression(file(tabs(GDC)), strand="reverse").A.item() == 11
+
+
+def test_files_of_one_name_are_named_by_folder_or_as_the_sheet_has_them(file):
+    paths = [file(star(500, 500), f"{name}/star/ReadsPerGene.out.tab") for name in ("007", "008")]
+    assert list(read_expression(paths).index) == ["007", "008"]
+    path = file("gene,x/a.bam,y/b.bam\nA,1,2\n")
+    assert list(read_expression(path, samples=["a.bam", "b.bam"]).index) == ["a.bam", "b.bam"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("#1.2\n3 1\nNAME Description a\nA x 1\nB y 2\n", "announces 3 genes"),
+        (GEO[: GEO.index("2 null")], "cut short"),
+        (GEO[: GEO.index("1 1.234")] + "!series_matrix_table_end\n", "supplementary"),
+    ],
+)
+def test_incomplete_files_are_refused(file, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_expression(file(tabs(content)))
+
+
+def test_geo_traits_are_read_by_their_own_names(file):
+    traits = read_annotations(file(tabs(GEO)))
+    assert traits.er.to_dict() == {"GSM1": "positive", "GSM2": "positive"}
+    np.testing.assert_array_equal(traits.age, [50, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shape"),
+    [
+        ("featurecounts/*", (6, 300)),
+        ("htseq/*", (3, 300)),
+        ("htseq_legacy/*", (2, 300)),
+        ("star/*", (2, 300)),
+        ("gdc/*", (1, 96)),
+        ("rsem/*", (1, 300)),
+        ("tximport/*", (4, 300)),
+        ("gct/Leukemia*", (48, 300)),
+        ("gct/downsampled*", (1, 300)),
+        ("cbioportal/data_mrna*", (526, 6)),
+        ("geo/*", (24, 123)),
+    ],
+)
+def test_real_files(data_folder, pattern, shape):
+    assert read_expression((data_folder / "formats").glob(pattern)).shape == shape

@@ -1,0 +1,48 @@
+import csv
+import io
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skfrna.io import write_table
+
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "a\r=1", "a\n=1", "a;=1", 'a;"=1"']
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_no_text_becomes_a_formula(tmp_path, separator, dtype):
+    index = pd.MultiIndex.from_arrays([FORMULAS, FORMULAS], names=FORMULAS[:2])
+    frame = pd.DataFrame(dict.fromkeys(FORMULAS, FORMULAS), index, dtype=dtype)
+    original = frame.copy()
+    for table in (frame, frame.T, frame.iloc[:, 0], frame.droplevel(0)):
+        write_table(table, tmp_path / "x.csv")
+        rows = csv.reader(io.StringIO((tmp_path / "x.csv").read_bytes().decode(), newline=""), delimiter=separator)
+        assert [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))] == []
+    pd.testing.assert_frame_equal(frame, original)
+
+
+def test_numbers_and_plain_text_are_unchanged(tmp_path):
+    frame = pd.DataFrame({"x": [-1.5e-9, np.nan], "n": [-3, 4], "mixed": [-2, None], "gene": ["HLA-A", "é"]}, [-1, 5])
+    write_table(frame, tmp_path / "x.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "x.csv", index_col=0), frame)
+
+
+def test_a_failed_write_leaves_the_earlier_file(file, monkeypatch):
+    def fail(descriptor):
+        raise OSError("disk full")
+
+    path = file("earlier")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="disk full"):
+        write_table(pd.DataFrame({"x": [1]}), path)
+    assert [(p, p.read_text()) for p in path.parent.iterdir()] == [(path, "earlier")]
+
+
+def test_a_private_file_stays_private(file):
+    path = file("earlier")
+    path.chmod(0o600)
+    write_table(pd.DataFrame({"x": [1]}), path)
+    assert path.stat().st_mode & 0o777 == 0o600
