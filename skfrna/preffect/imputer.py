@@ -1,0 +1,425 @@
+"""The estimator."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import TransformerMixin
+from sklearn.utils import Bunch, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from skorch import NeuralNet
+from skorch.history import History
+
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, reference_code
+from skfrna.cohort.names import gene_names, wrap_like
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
+from skfrna.preffect import outputs
+from skfrna.preffect.conditions import Conditions
+from skfrna.preffect.context import check_graph
+from skfrna.preffect.devices import inference_device, training_device
+from skfrna.preffect.inference import Result, infer
+from skfrna.preffect.layout import per_tissue, split_columns
+from skfrna.preffect.learning import MIN_SAMPLES, Settings, blank_tissue, learn, learn_new_batches
+from skfrna.preffect.model import Cohort, Model
+from skfrna.preffect.training import Training, build_net, optimizer_class
+from skfrna.runtime import require_memory
+
+_BYTES_PER_COUNT = 64
+_SCORE_FOLDS = 5
+
+
+class PreffectImputer(TransformerMixin, CohortEstimator):
+    """Denoise counts, fill their gaps and remove technical effects, with a conditional VAE.
+
+    A linear Gaussian model predicts each count from the sample's other genes and the other samples. The networks
+    correct it, and learn only from counts that were hidden from it. Rank, penalty and stopping are chosen on those.
+
+    Parameters
+    ----------
+    likelihood : {"nb", "zinb"}, default="nb"
+    batch : str or dict, optional
+        The annotation that holds the batch, which is removed. A dict gives one for each tissue.
+    remove, preserve : str or list of str, optional
+        Further technical annotations to remove, and biology to model and keep. Numeric or categorical.
+    reference : optional
+        The batch to adjust to. By default, the average of the training batches.
+    handle_unknown : {"error", "average"}, default="error"
+        What to do with a batch unseen in `fit`.
+    graph : None, "knn", DataFrame or dict, default=None
+        A sample graph to attend over: the nearest training samples, or symmetric weights labelled by sample id.
+        A dict gives one for each tissue.
+    tissues : list of str, optional
+        Matched tissues, whose columns are named ``tissue:gene``. The count outputs hold the first.
+    output : {"denoised", "imputed", "expected", "frequencies", "latent"}, default="denoised"
+        The posterior mean of each rate; the counts with only their gaps filled (and so not adjusted); the model's
+        means; those as shares of 1; or `n_latent` coordinates.
+    missing_values : float, default=np.nan
+        The value that marks a gap. NaN always does.
+    device : "auto", str or torch.device, default="auto"
+        ``"auto"`` takes a CUDA device if there is one.
+    warm_start : bool, default=False
+        Whether a further `fit` fine-tunes the model on the new cohort.
+    random_state : int, RandomState or None
+    library_size : {"latent", "observed"}, default="latent"
+        Whether the model corrects each sample's total count, or its means must add up to it.
+    rank : int, optional
+    penalty : float, optional
+        The linear path's number of components and ridge penalty. By default they are chosen on held-out counts.
+    n_latent, n_hidden, n_layers : int, default=20, 32, 1
+        The size of the latent space, and the width and number of the encoder's and the decoder's hidden layers.
+    n_neighbors, n_heads : int, default=15, 4
+        The neighbours under ``graph="knn"``, and the attention heads.
+    kl_weight : float, default=0.001
+        The weight of the KL term against the log-likelihood.
+    optimizer : str or class, default="Adam"
+        An optimiser class, or the name of one in `torch.optim`.
+    lr, weight_decay : float, default=0.01, 0.0005
+    batch_size, max_epochs, patience : int, default=64, 200, 8
+        Samples per step, and when to stop: at `max_epochs`, or after `patience` epochs without a gain.
+    callbacks : list, optional
+        skorch callbacks, such as ``Checkpoint``. Shallow copies of them are run.
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    theta_, dropout_, mean_ : ndarray of shape (n_genes,)
+        Each gene's inverse dispersion, dropout rate (0 under NB), and mean in a typical sample.
+    rank_ : int
+    penalty_ : float
+    batches_ : ndarray of str
+    history_ : DataFrame
+        ``train_loss`` and ``valid_loss`` by epoch.
+    best_epoch_ : int
+        The epoch whose weights were kept; 0 if the networks did not improve on the linear path.
+    net_ : skorch.NeuralNet
+        Rebuilt on each access, with its weights and history.
+
+    Examples
+    --------
+    >>> from skfrna import annotate
+    >>> from skfrna.datasets import make_ffpe_cohort
+    >>> study = make_ffpe_cohort(60, 200, random_state=0)
+    >>> X = annotate(study.counts, study.clinical[["batch"]])
+    >>> denoised = PreffectImputer(batch="batch", random_state=0).fit_transform(X)
+    >>> denoised.shape, bool(X.isna().any(axis=None)), bool(denoised.isna().any(axis=None))
+    ((60, 200), True, False)
+    """
+
+    _takes_counts = True
+    _takes_missing = True
+
+    def __init__(
+        self,
+        likelihood: str = "nb",
+        batch: str | dict[str, str] | None = None,
+        remove: str | Sequence[str] | None = None,
+        preserve: str | Sequence[str] | None = None,
+        reference: Any = None,
+        handle_unknown: str = "error",
+        graph: Any = None,
+        tissues: Sequence[str] | None = None,
+        output: str = "denoised",
+        missing_values: float = np.nan,
+        device: Any = "auto",
+        warm_start: bool = False,
+        random_state: Any = None,
+        *,
+        library_size: str = "latent",
+        rank: int | None = None,
+        penalty: float | None = None,
+        n_latent: int = 20,
+        n_hidden: int = 32,
+        n_layers: int = 1,
+        n_neighbors: int = 15,
+        n_heads: int = 4,
+        kl_weight: float = 0.001,
+        optimizer: Any = "Adam",
+        lr: float = 0.01,
+        weight_decay: float = 0.0005,
+        batch_size: int = 64,
+        max_epochs: int = 200,
+        patience: int = 8,
+        callbacks: Sequence[Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.likelihood = likelihood
+        self.batch = batch
+        self.remove = remove
+        self.preserve = preserve
+        self.reference = reference
+        self.handle_unknown = handle_unknown
+        self.graph = graph
+        self.tissues = tissues
+        self.output = output
+        self.missing_values = missing_values
+        self.device = device
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.library_size = library_size
+        self.rank = rank
+        self.penalty = penalty
+        self.n_latent = n_latent
+        self.n_hidden = n_hidden
+        self.n_layers = n_layers
+        self.n_neighbors = n_neighbors
+        self.n_heads = n_heads
+        self.kl_weight = kl_weight
+        self.optimizer = optimizer
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.callbacks = callbacks
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the model from counts; under `warm_start`, add them to what it has learned."""
+        self._check_parameters()
+        graphs, device = per_tissue("graph", self.graph, self.tissues), training_device(self.device)
+        for graph in graphs:
+            check_graph(graph)
+        warm = self.warm_start and hasattr(self, "state_")
+        if warm:
+            self._check_structure(list(self._structure()), "Set warm_start=False to start afresh.")
+        else:
+            vars(self).pop("state_", None)
+        cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
+        require_memory(_BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        settings = Settings(self.rank, self.penalty, graphs, self._training(), device, seed)
+        with torch.enable_grad():
+            model, history, best_epoch = learn(self._model() if warm else self._blank_model(cohort), cohort, settings)
+        self.state_ = {"model": model.to_state(), "structure": self._structure(), "history": history}
+        self.best_epoch_ = best_epoch
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """The `output` for each sample."""
+        check_choice("output", self.output, outputs.OUTPUTS)
+        model = self._model()
+        parts = [outputs.output(each, model, self.output, self.library_size, self.reference) for each in self._infer(X)]
+        if self.output == "latent" or self.tissues is not None:
+            return wrap_like(X, np.vstack(parts), self.get_feature_names_out())
+        return wrap_like(X, np.vstack(parts))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the first tissue's counts, each scored while a fifth of the genes is hidden."""
+        cohort, model = self._cohort(X), self._model()
+        first, *others = (tissue.read(cohort, self.handle_unknown) for tissue in model.tissues)
+        fold = np.random.default_rng(0).permutation(first.counts.shape[1]) % _SCORE_FOLDS
+        total, n_scored = 0.0, 0
+        for hidden in (fold == each for each in np.unique(fold)):
+            masked = model.tissues[0].hide(first, hidden)
+            for result in infer(model, [masked, *others], self._graphs(), inference_device(self.device)):
+                counts = np.where(
+                    hidden & masked.present[result.block.rows, None], first.counts[result.block.rows], np.nan
+                )
+                distribution = outputs.count_distribution(result, self.library_size)
+                total += float(distribution.log_prob(distribution.mean.new_tensor(counts)).nansum())
+                n_scored += int((~np.isnan(counts)).sum())
+        if not n_scored:
+            raise ValueError("X has no sample with enough reads to score.")
+        return total / n_scored
+
+    def distribution(self, X: Any) -> Bunch:
+        """The ``mean``, ``theta`` and ``dropout`` of each count, in the sample's own batch, shaped like the counts."""
+        parts = [outputs.parameters(each, self.library_size) for each in self._infer(X)]
+        return Bunch(
+            **{name: wrap_like(X, np.vstack([part[name] for part in parts]), self._genes()) for name in parts[0]}
+        )
+
+    def sample(self, X: Any, n_draws: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draws × samples × genes from the posterior of the rates, whose mean is the denoised output."""
+        check_number("n_draws", n_draws, 1, whole=True)
+        model, rng = self._model(), check_random_state(random_state)
+        require_memory(32.0 * n_draws * len(sample_ids(X)) * len(self.theta_), "The draws", "Lower n_draws.")
+        draws = [
+            outputs.draw_rates(each, model, self.library_size, self.reference, n_draws, rng) for each in self._infer(X)
+        ]
+        return np.concatenate(draws, axis=1)
+
+    def tissue_latent(self, X: Any, tissue: str | None = None) -> pd.DataFrame | np.ndarray:
+        """The latent space of one `tissue`, by default the first. ``output="latent"`` gives the joint one."""
+        model, t = self._model(), self._tissue_number(tissue)
+        parts = [outputs.tissue_latents(each, model)[t].cpu().numpy() for each in self._infer(X)]
+        return wrap_like(X, np.vstack(parts), self._latent_names())
+
+    def attention(self, X: Any, tissue: str | None = None) -> pd.DataFrame:
+        """One row per edge: the ``sample``, its ``neighbour`` among the training samples, and the ``weight``."""
+        model, t = self._model(), self._tissue_number(tissue, with_graph=True)
+        return pd.concat([outputs.attention(each, model, t) for each in self._infer(X)], ignore_index=True)
+
+    def reconstruct_graph(self, X: Any, tissue: str | None = None) -> pd.DataFrame:
+        """Samples × training samples: the probability of an edge, as the latent space has it."""
+        model, t = self._model(), self._tissue_number(tissue, with_graph=True)
+        ids = model.tissues[t].ids
+        require_memory(16.0 * len(sample_ids(X)) * len(ids), "The reconstructed graph", "Pass fewer samples.")
+        parts = [outputs.edge_probabilities(each, model, t) for each in self._infer(X)]
+        return pd.DataFrame(np.vstack(parts), sample_ids(X), ids)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The first tissue's genes, or ``latent1``, ``latent2``, …"""
+        genes = self._genes(input_features)
+        return self._latent_names() if self.output == "latent" else genes
+
+    @property
+    def theta_(self) -> np.ndarray:
+        return np.exp(-self._linear()["log_dispersion"], dtype=float)
+
+    @property
+    def dropout_(self) -> np.ndarray:
+        return self._linear()["dropout"].astype(float) * self._linear()["zero_inflated"]
+
+    @property
+    def mean_(self) -> np.ndarray:
+        return self._linear()["typical_depth"] * np.exp(self._linear()["effects"][0], dtype=float)
+
+    @property
+    def rank_(self) -> int:
+        return len(self._linear()["axes"])
+
+    @property
+    def penalty_(self) -> float:
+        return self._linear()["penalty"]
+
+    @property
+    def batches_(self) -> np.ndarray:
+        return self._model().tissues[0].conditions.batches
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        return pd.DataFrame(self.state_["history"] or {"epoch": [], "train_loss": [], "valid_loss": []}).set_index(
+            "epoch"
+        )
+
+    @property
+    def net_(self) -> NeuralNet:
+        net = build_net(self._model().on(inference_device(self.device), torch.float32)[1], self._training())
+        net.history = History([epoch | {"batches": []} for epoch in self.state_["history"]])
+        return net
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "state_")
+
+    def _adapt(self, X: Any) -> None:
+        cohort, model, device = self._cohort(X), self._model(), inference_device(self.device)
+        model.tissues = [learn_new_batches(tissue, cohort, device) for tissue in model.tissues]
+        self.state_ = self.state_ | {"model": model.to_state()}
+
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return Model.from_state(self.state_["model"])
+
+    def _linear(self) -> dict[str, Any]:
+        return self._model().tissues[0].linear
+
+    def _genes(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return split_columns(gene_names(self, input_features), self.tissues)[0][1].astype(object)
+
+    def _latent_names(self) -> np.ndarray:
+        return np.array([f"latent{i + 1}" for i in range(self._model().joint.shape[1])], object)
+
+    def _graphs(self) -> list[Any]:
+        self._check_structure(["tissues", "graph"], "Fit it again.")
+        return per_tissue("graph", self.graph, self.tissues)
+
+    def _tissue_number(self, tissue: str | None, with_graph: bool = False) -> int:
+        check_choice("tissue", tissue, [None, *as_names(self.tissues)])
+        number = 0 if tissue is None else as_names(self.tissues).index(tissue)
+        if with_graph and self._graphs()[number] is None:
+            raise ValueError('The model has no graph there: fit it with graph="knn" or a graph of your own.')
+        return number
+
+    def _cohort(self, X: Any, reset: bool = False, min_samples: int = 1) -> Cohort:
+        counts = check_cohort(self, X, reset=reset, min_samples=min_samples, dtype=[np.float64, np.float32])
+        if not np.isnan(self.missing_values):
+            counts = np.where(counts == self.missing_values, np.nan, counts)
+        if isinstance(X, pd.DataFrame):
+            return Cohort(counts, pd.DataFrame(index=X.index))
+        if any(isinstance(graph, pd.DataFrame) for graph in per_tissue("graph", self.graph, self.tissues)):
+            raise ValueError("graph is looked up by sample id, so X must be a DataFrame indexed by sample id.")
+        return Cohort(counts, pd.DataFrame(index=range(len(counts))))
+
+    def _infer(self, X: Any) -> Iterator[Result]:
+        check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
+        cohort, model = self._cohort(X), self._model()
+        readings = [tissue.read(cohort, self.handle_unknown) for tissue in model.tissues]
+        return infer(model, readings, self._graphs(), inference_device(self.device))
+
+    def _blank_model(self, cohort: Cohort) -> Model:
+        layout = split_columns(gene_names(self), self.tissues)
+        shared_genes = pd.Index(np.concatenate([genes for _, genes in layout])).unique()
+        batches, graphs = (per_tissue(name, getattr(self, name), self.tissues) for name in ("batch", "graph"))
+        tissues = []
+        for (columns, genes), batch, graph in zip(layout, batches, graphs, strict=True):
+            counts = cohort.counts if len(layout) == 1 else cohort.counts[:, columns]
+            if len(columns) < 2:
+                raise ValueError("PreffectImputer predicts each gene from the others, but a tissue has 1 feature(s).")
+            if (has_reads := (counts > 0).any(axis=1)).sum() < MIN_SAMPLES:
+                raise ValueError(f"PreffectImputer needs {MIN_SAMPLES} samples with reads; got {has_reads.sum()}.")
+            conditions = Conditions.learn(cohort.rows[has_reads], batch, self.remove, self.preserve)
+            kind = {"zero_inflated": self.likelihood == "zinb", "has_graph": graph is not None}
+            tissues.append(
+                blank_tissue(counts, columns, shared_genes.get_indexer(genes), conditions, self.n_latent, **kind)
+            )
+        if self.reference is not None:
+            if batches[0] is None:
+                raise ValueError("reference picks a batch, so batch must be set too.")
+            reference_code(self.reference, tissues[0].conditions.batches)
+        paired = np.empty((0, len(tissues), self.n_latent), np.float32)
+        architecture = (self.n_hidden, self.n_layers, self.n_heads)
+        return Model(tissues, architecture, self.n_neighbors, None, paired, np.eye(self.n_latent))
+
+    def _training(self) -> Training:
+        return Training(
+            optimizer_class(self.optimizer),
+            self.lr,
+            self.weight_decay,
+            self.kl_weight,
+            self.batch_size,
+            self.max_epochs,
+            self.patience,
+            list(self.callbacks or []),
+            self.verbose,
+        )
+
+    def _structure(self) -> dict[str, Any]:
+        """The parameters that shape the fitted model."""
+        sizes = ("likelihood", "n_latent", "n_hidden", "n_layers", "n_heads")
+        return {
+            **{name: getattr(self, name) for name in sizes},
+            **{name: as_names(getattr(self, name)) for name in ("tissues", "remove", "preserve")},
+            "batch": per_tissue("batch", self.batch, self.tissues),
+            "graph": [graph is not None for graph in per_tissue("graph", self.graph, self.tissues)],
+        }
+
+    def _check_structure(self, names: list[str], way_out: str) -> None:
+        now, fitted = self._structure(), self.state_["structure"]
+        if changed := [name for name in names if now[name] != fitted[name]]:
+            raise ValueError(f"{', '.join(changed)} changed since the model was fitted. {way_out}")
+
+    def _check_parameters(self) -> None:
+        check_choice("likelihood", self.likelihood, ("nb", "zinb"))
+        check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
+        check_choice("output", self.output, outputs.OUTPUTS)
+        check_choice("library_size", self.library_size, ("latent", "observed"))
+        for name in ("n_latent", "n_hidden", "n_layers", "n_neighbors", "n_heads", "batch_size", "patience"):
+            check_number(name, getattr(self, name), 1, whole=True)
+        check_number("max_epochs", self.max_epochs, 0, whole=True)
+        for name in ("kl_weight", "lr", "weight_decay"):
+            check_number(name, getattr(self, name), 0)
+        if self.rank is not None:
+            check_number("rank", self.rank, 1, whole=True)
+        if self.penalty is not None:
+            check_number("penalty", self.penalty, 0.01)
+        if not isinstance(self.missing_values, Real) or self.missing_values < 0:
+            raise ValueError(f"missing_values must be NaN or a count, such as 0; got {self.missing_values!r}.")
+        if not all(isinstance(batch, str | None) for batch in per_tissue("batch", self.batch, self.tissues)):
+            raise ValueError("batch must be the name of an annotation: add the labels to X with skfrna.annotate.")

@@ -1,0 +1,120 @@
+"""A fitted PREFFECT model as plain arrays, and how a cohort is read against it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.depth import library_sizes
+from skfrna.preffect.conditions import Conditions
+from skfrna.preffect.identity import Match, checksums, recognise
+from skfrna.preffect.network import Architecture, Preffect, Tables
+from skfrna.preffect.tissue import Samples, TissueModel
+from skfrna.preffect.training import build_module
+
+
+class Cohort(NamedTuple):
+    """The `counts` of every tissue with NaN for gaps, and `rows`, a frame that has only their index."""
+
+    counts: np.ndarray
+    rows: pd.DataFrame
+
+
+class Reading(NamedTuple):
+    """One tissue of a cohort. A sample without reads is not `present`: its counts are taken as missing."""
+
+    counts: np.ndarray
+    depth: np.ndarray
+    design: np.ndarray
+    match: Match
+    present: np.ndarray
+    ids: np.ndarray
+
+    def take(self, rows: Any) -> "Reading":
+        """Some of the rows."""
+        match = Match(*(each[rows] for each in self.match))
+        return Reading(
+            self.counts[rows], self.depth[rows], self.design[rows], match, self.present[rows], self.ids[rows]
+        )
+
+    def samples(self, model: TissueModel) -> Samples:
+        """The rows, on the device and in the precision of `model`."""
+        depth = np.where(self.present, self.depth, model.typical_depth)
+        samples = Samples.on(self.counts, depth, self.design, self.match, model.scale.device, model.scale.dtype)
+        samples.counts[torch.tensor(~self.present, device=samples.counts.device)] = torch.nan
+        return samples
+
+
+@dataclass
+class Tissue:
+    """One tissue's part of a fitted model. `marks`, `sums`, `ids` and `anchors` have a row per training sample."""
+
+    columns: np.ndarray
+    genes: np.ndarray  # codes that the tissues share
+    conditions: Conditions
+    shares: np.ndarray
+    linear: dict[str, Any]  # TissueModel.to_arrays
+    markers: np.ndarray
+    marks: np.ndarray
+    sums: np.ndarray
+    ids: np.ndarray
+    anchors: np.ndarray
+    spread: np.ndarray
+    has_graph: bool
+    edge_density: float = 0.0
+
+    def read(self, cohort: Cohort, handle_unknown: str) -> Reading:
+        """This tissue's counts in `cohort`, with their depth, design and place among the training samples."""
+        whole = len(self.columns) == cohort.counts.shape[1]
+        counts = cohort.counts if whole else cohort.counts[:, self.columns]
+        depth = library_sizes(counts, self.shares)
+        # A patient who lacks a tissue has no batch for it.
+        annotated = np.ones(len(counts), bool) if whole else depth > 0
+        known = self.conditions.design(cohort.rows[annotated], handle_unknown)
+        design = np.eye(1, known.shape[1]).repeat(len(counts), axis=0)
+        design[annotated] = known
+        match = recognise(counts[:, self.markers], checksums(counts, design), self.marks, self.sums)
+        return Reading(counts, depth, design, match, depth > 0, sample_ids(cohort.rows).to_numpy().astype(str))
+
+    def hide(self, reading: Reading, genes: np.ndarray) -> Reading:
+        """`reading` without the `genes` of a boolean mask. Training samples stay recognised."""
+        counts = np.where(genes, np.nan, reading.counts)
+        depth = library_sizes(counts, self.shares)
+        match = reading.match._replace(unchanged=np.zeros(len(counts), bool))
+        return reading._replace(counts=counts, depth=depth, match=match, present=depth > 0)
+
+    def tables(self, linear: TissueModel) -> Tables:
+        """What the network needs of this tissue."""
+        anchors, spread = linear.scale.new_tensor(self.anchors), linear.scale.new_tensor(self.spread)
+        return Tables(linear.basis * linear.scale, anchors, spread, linear.zero_inflated, self.has_graph)
+
+
+@dataclass
+class Model:
+    """Everything that `fit` learns."""
+
+    tissues: list[Tissue]
+    architecture: tuple[int, int, int]
+    n_neighbors: int
+    weights: dict[str, np.ndarray] | None
+    paired: np.ndarray  # training samples × tissues × latent, NaN for an absent tissue
+    joint: np.ndarray  # from the tissues' latents side by side to the joint one
+
+    def to_state(self) -> dict[str, Any]:
+        """The model as nested dicts and lists."""
+        return vars(self) | {"tissues": [vars(each) | {"conditions": vars(each.conditions)} for each in self.tissues]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The inverse of `to_state`."""
+        tissues = [Tissue(**each | {"conditions": Conditions(**each["conditions"])}) for each in state["tissues"]]
+        return cls(**state | {"tissues": tissues})
+
+    def on(self, device: torch.device, dtype: torch.dtype, seed: int = 0) -> tuple[list[TissueModel], Preffect]:
+        """The linear paths and the networks, as tensors. `seed` starts networks that have no weights yet."""
+        linears = [TissueModel.from_arrays(tissue.linear, device, dtype) for tissue in self.tissues]
+        tables = [tissue.tables(linear) for tissue, linear in zip(self.tissues, linears, strict=True)]
+        return linears, build_module(tables, Architecture(*self.architecture), seed, self.weights)
