@@ -25,13 +25,14 @@ MEAN, THETA, DROPOUT, SD = range(4)
 POISSON_THETA = 1e22
 
 
-def draw_counts(parameters: np.ndarray, exposure: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+def draw_counts(parameters: np.ndarray, exposure: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Samples × genes, drawn from one fit per gene at each sample's relative depth."""
     mean, theta, dropout, sd = parameters.T
     shape, gaussian = (len(exposure), len(mean)), ~np.isnan(sd)
     theta = np.fmin(theta, POISSON_THETA)
     counts = rng.poisson(exposure[:, None] * np.where(gaussian, 0, mean) * rng.gamma(theta, 1 / theta, shape))
-    counts[rng.uniform(size=shape) < dropout] = 0
+    inflated = dropout > 0
+    counts[:, inflated] *= rng.random((len(exposure), inflated.sum())) >= dropout[inflated]
     unrounded = exposure[:, None] * rng.normal(mean[gaussian], sd[gaussian], (len(exposure), gaussian.sum()))
     counts[:, gaussian] = np.maximum(unrounded.round(), 0)
     return counts

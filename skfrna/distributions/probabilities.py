@@ -16,7 +16,7 @@ from skfrna.distributions.likelihood import (
 )
 from skfrna.distributions.special import NORMAL_PEAK, exp, kernel, log1p, normal_cdf, vectorised
 
-# With mean and θ both above this, a skewed normal gives the NB's distribution function to 1e-6.
+# With mean and θ both above this, a skewed normal gives the NB's distribution function to about 1e-6.
 _NEARLY_NORMAL = 5e4
 _MAX_TERMS = 1000
 

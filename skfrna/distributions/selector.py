@@ -183,7 +183,9 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         DataFrame or ndarray of shape (n_samples, n_genes)
             All the genes seen in `fit`; a DataFrame if they had names.
         """
-        genes, rng = self._genes(), check_random_state(random_state)
+        genes = self._genes()
+        # A Generator draws gamma variates faster than a RandomState.
+        rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
         check_number("n_samples", n_samples, 1, whole=True)
         require_memory(32.0 * n_samples * len(genes), "The drawn cohort", "Draw fewer samples at a time.")
         pool = self.library_sizes_ > 0
@@ -228,7 +230,9 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         return families
 
     def _library_sizes(self, X: Any, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        totals = library_sizes(counts, shares)
+        # In parts, since samples with gaps are copied.
+        parts = np.array_split(counts, min(8, 1 + counts.size // 100_000))
+        totals = np.concatenate([library_sizes(part, shares) for part in parts])
         if self.library_size is None or self.library_size == "total":
             return totals
         sizes = pd.to_numeric(annotation(X, self.library_size).astype(object), errors="coerce").astype(float)

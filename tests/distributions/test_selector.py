@@ -1,5 +1,7 @@
 """The estimator as a user meets it."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -237,3 +239,15 @@ def test_bad_counts(X, spoil, message):
 def test_bad_calls(model, call, message):
     with pytest.raises(ValueError, match=message):
         call(model)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_fit_needs_less_than_two_more_copies_of_the_cohort(simulate, dtype):
+    counts = simulate(1000, 2000).astype(dtype)
+    counts[:, 0] = np.nan
+    NBDistributionSelector().fit(counts[:9, :9])
+    tracemalloc.start()
+    NBDistributionSelector(["nb"]).fit(counts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * counts.nbytes
