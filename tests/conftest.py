@@ -23,3 +23,9 @@ def real_cohort(data_folder):
         return matrix, pd.read_csv(path.with_name(f"{name}.meta.csv"), index_col="sample")
 
     return load
+
+
+@pytest.fixture(scope="session")
+def r_output():
+    """Load one of the tables that r_outputs/make.R wrote."""
+    return lambda name: pd.read_csv(Path(__file__).with_name("r_outputs") / f"{name}.csv")

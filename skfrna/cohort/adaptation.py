@@ -3,10 +3,10 @@
 from copy import deepcopy
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.steps import pipeline_steps
 
 MIN_COHORT_SIZE = 10
 
@@ -51,11 +51,3 @@ def adapt(model: Any, cohort: Any) -> Any:
         if position < learners[-1]:
             cohort = step.transform(cohort)
     return adapted
-
-
-def pipeline_steps(model: Any) -> list[Any]:
-    """The estimators that `model` applies, in order, through nested Pipelines and fitted searches."""
-    model = getattr(model, "best_estimator_", model)
-    if not isinstance(model, Pipeline):
-        return [model]
-    return [inner for _, step in model.steps if step not in (None, "passthrough") for inner in pipeline_steps(step)]

@@ -11,10 +11,10 @@ from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
 from skfrna.cohort.validation import (
-    LARGEST_LOG_VALUE,
     MIN_GENES_TO_JUDGE_SCALE,
     CohortEstimator,
     check_cohort,
+    check_log_scale,
     check_values,
     is_log_scale,
     with_text_gene_names,
@@ -65,7 +65,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         """`X` with the training cohort's genes."""
         values = self._match_genes(X)
         if self.log_scale_:
-            self._check_log_scale(X, values)
+            self._check_same_scale(X, values)
         elif is_log_scale(values) and values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
             raise ValueError(
                 "The model was trained on counts, and X is on a log scale. Pass counts: skfrna.adapt "
@@ -82,11 +82,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         values = self._match_genes(X)
         if not self.log_scale_:
             return
-        if _on_linear_scale(values) and not _on_linear_scale(self.mean_[None]):
-            raise ValueError(
-                "The model was trained on log expression, and this cohort holds counts or intensities. "
-                "Take logs before adapt, for example with CountNormalizer."
-            )
+        check_log_scale(values, "adapt, for a model trained on log expression,")
         n, mean, variance = gene_moments(values)
         # A gene that never varies on this platform, or is hardly ever measured, tells nothing.
         measured = (n >= 3) & ((variance > 0) | (self.std_ == 0))
@@ -113,7 +109,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             X = X.reindex(columns=genes)
         return check_values(X, "GeneAligner", allow_nan=True)
 
-    def _check_log_scale(self, X: Any, values: np.ndarray) -> None:
+    def _check_same_scale(self, X: Any, values: np.ndarray) -> None:
         judged = self.source_std_ > 0
         scores = (values[:, judged] - self.source_mean_[judged]) / self.source_std_[judged]
         enough = (~np.isnan(scores)).sum(axis=1) >= MIN_GENES_TO_JUDGE_SCALE
@@ -128,7 +124,3 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
                 f"{np.median(distance):.3g} standard deviations from its mean. For another platform, call "
                 "skfrna.adapt(model, cohort) on log expression first."
             )
-
-
-def _on_linear_scale(values: np.ndarray) -> bool:
-    return bool(np.fmax.reduce(values, axis=None) > 4 * LARGEST_LOG_VALUE)

@@ -3,9 +3,18 @@
 import numpy as np
 
 
+def gene_means(counts: np.ndarray) -> np.ndarray:
+    """Each gene's mean over the counts that are not NaN; zero if there are none."""
+    means = counts.mean(axis=0, dtype=float)
+    if np.isnan(means).any():
+        present = ~np.isnan(counts)
+        means = counts.sum(axis=0, dtype=float, where=present) / np.maximum(present.sum(axis=0), 1)
+    return means
+
+
 def gene_shares(counts: np.ndarray) -> np.ndarray:
     """Each gene's share of the cohort's reads, from the counts that are not NaN."""
-    means = np.nansum(counts, axis=0, dtype=float) / np.maximum((~np.isnan(counts)).sum(axis=0), 1)
+    means = gene_means(counts)
     return means / max(means.sum(), np.finfo(float).tiny)
 
 

@@ -112,6 +112,22 @@ def is_log_scale(values: np.ndarray) -> bool:
     return bool(np.mean(positive % 1 != 0) > 0.5 and positive.mean() > max(0.5, highest / 16))
 
 
+def is_linear_scale(values: np.ndarray) -> bool:
+    """Whether a matrix is plainly counts or intensities: never negative, with a tail far above any logarithm."""
+    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
+        return False
+    return bool(np.fmax.reduce(values, axis=None) > 8 * LARGEST_LOG_VALUE and np.fmin.reduce(values, axis=None) >= 0)
+
+
+def check_log_scale(values: np.ndarray, user: str) -> None:
+    """Raise a `ValueError` if `user`, which works on log expression, was given counts or intensities."""
+    if is_linear_scale(values):
+        raise ValueError(
+            f"{user} takes log expression, but X holds counts or intensities (up to {np.nanmax(values):.3g}). "
+            "Take logs first, for example with CountNormalizer."
+        )
+
+
 def with_text_gene_names(X: Any) -> Any:
     """`X` with numeric gene ids (Entrez, probes) as text: scikit-learn ignores other column names."""
     if not isinstance(X, pd.DataFrame) or X.columns.inferred_type == "string":

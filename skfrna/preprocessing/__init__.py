@@ -1,6 +1,10 @@
 """From a raw matrix to comparable log expression."""
 
+from skfrna.preprocessing.combat import ComBat
 from skfrna.preprocessing.gene_filter import GeneFilter
+from skfrna.preprocessing.gene_mapper import GeneMapper
 from skfrna.preprocessing.normalizer import CountNormalizer
+from skfrna.preprocessing.quality import sample_qc
+from skfrna.preprocessing.quantile import QuantileNormalizer
 
-__all__ = ["CountNormalizer", "GeneFilter"]
+__all__ = ["ComBat", "CountNormalizer", "GeneFilter", "GeneMapper", "QuantileNormalizer", "sample_qc"]

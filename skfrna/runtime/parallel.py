@@ -28,6 +28,7 @@ def run_tasks(
     *,
     n_jobs: int | None,
     progress: str | None = None,
+    prefer: str = "threads",
 ) -> list[Result]:
     """Call `function(*task)` for each task and return the results in order.
 
@@ -35,6 +36,6 @@ def run_tasks(
     tasks may run on other machines, so they return their results and write to no shared array.
     `progress` labels a progress bar; there is none without it.
     """
-    workers = Parallel(worker_count(n_jobs), prefer="threads", return_as="generator")
+    workers = Parallel(worker_count(n_jobs), prefer=prefer, return_as="generator")
     results = workers(delayed(function)(*task) for task in tasks)
     return list(tqdm(results, progress, len(tasks)) if progress else results)

@@ -1,0 +1,69 @@
+"""Quantile normalisation against a learned reference."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from skfrna.cohort.depth import gene_means
+from skfrna.cohort.names import wrap_like
+from skfrna.cohort.ranks import midranks
+from skfrna.cohort.validation import CohortEstimator, check_cohort
+
+# More gaps than this are another platform's choice of genes, which is no random sample of them.
+_SPORADIC_GAPS = 0.1
+
+
+class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
+    """Give every sample the training cohort's average distribution of values.
+
+    Tied values get the reference at their middle rank, and missing ones stay missing. A sample that lacks
+    over 10% of the genes is mapped to the part of the reference that its own genes held in training.
+
+    Attributes
+    ----------
+    reference_ : ndarray of shape (n_genes,)
+        The mean of the training samples' sorted values.
+    gene_order_ : ndarray of shape (n_genes,)
+        The genes, by rising mean in the training cohort.
+
+    Examples
+    --------
+    >>> QuantileNormalizer().fit([[1, 2, 6, 10]]).transform([[0, 5, 0, 0]])
+    array([[ 2., 10.,  2.,  2.]])
+    """
+
+    _takes_missing = True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the reference."""
+        values = check_cohort(self, X, reset=True)
+        total, n_samples = np.zeros(values.shape[1]), 0
+        for row in np.ascontiguousarray(values):
+            if len(present := np.sort(row[~np.isnan(row)])):
+                total += present if len(present) == len(row) else _stretch(np.arange(len(row)), len(row), present)
+                n_samples += 1
+        if not n_samples:
+            raise ValueError("Every value in X is NaN.")
+        self.reference_ = total / n_samples
+        self.gene_order_ = np.argsort(gene_means(values), kind="stable")
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """Replace each value by the reference at its rank."""
+        normalised = np.array(check_cohort(self, X, reset=False), order="C")
+        for row in normalised:
+            present = ~np.isnan(row)
+            if n_present := int(present.sum()):
+                sporadic = n_present >= (1 - _SPORADIC_GAPS) * len(row)
+                reference = self.reference_ if sporadic else self.reference_[present[self.gene_order_]]
+                row[present] = _stretch(midranks(row[present]), n_present, reference)
+        return wrap_like(X, normalised)
+
+
+def _stretch(ranks: np.ndarray, n_ranks: int, ordered: np.ndarray) -> np.ndarray:
+    """The quantiles of `ordered` at `ranks` out of `n_ranks`, interpolated."""
+    position = ranks * ((len(ordered) - 1) / max(n_ranks - 1, 1))
+    below = position.astype(int)
+    return ordered[below] + (position - below) * np.diff(ordered, append=ordered[-1])[below]

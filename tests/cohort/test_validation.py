@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+from skfrna import CountNormalizer, GeneFilter
+from skfrna.cohort.ranks import midranks
+from skfrna.cohort.validation import is_log_scale
+from skfrna.datasets import make_ffpe_cohort
+
+
+@pytest.fixture
+def counts():
+    return make_ffpe_cohort(12, 200, dropout=0, random_state=0).counts
+
+
+def test_log_scale_is_refused_but_small_fractional_counts_are_not(counts):
+    with pytest.raises(ValueError, match="log scale"):
+        GeneFilter().fit(np.log2(counts + 1))
+    shallow = np.random.default_rng(0).lognormal(-2, 1.5, (3, 2000)).clip(max=30)
+    assert not any(map(is_log_scale, [shallow, counts.to_numpy() + 0.33, counts.clip(upper=20).to_numpy()]))
+
+
+def test_text_column_is_named(counts):
+    with pytest.raises(ValueError, match="columns 'batch' hold something else"):
+        GeneFilter().fit(counts.assign(batch="a"))
+
+
+def test_every_container_gives_the_same_result(counts):
+    expected = CountNormalizer().fit_transform(counts.to_numpy())
+    for X in (
+        counts,
+        counts.astype("Int64"),
+        counts.astype("float32"),
+        sparse.csr_array(counts),
+        counts.to_numpy().tolist(),
+    ):
+        np.testing.assert_allclose(CountNormalizer().fit_transform(X), expected)
+
+
+def test_numeric_gene_ids_are_names():
+    X = pd.DataFrame([[1, 2], [3, 4]], columns=[2099, 7157])
+    model = GeneFilter().fit(X)
+    assert model.get_feature_names_out().tolist() == ["2099", "7157"]
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(X.iloc[:, ::-1])
+
+
+def test_midranks_match_scipy():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((30, 9)) < 0.2, np.nan, rng.integers(4, size=(30, 9)))
+    np.testing.assert_array_equal(midranks(values) + 1, stats.rankdata(values, axis=1, nan_policy="omit"))

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skfrna import ComBat, adapt, annotate
+
+
+def batched(sizes, n_genes=60, seed=0):
+    rng = np.random.default_rng(seed)
+    codes = np.repeat(range(len(sizes)), sizes)
+    clean = pd.DataFrame(rng.normal(8, 1, (len(codes), n_genes))).add_prefix("g")
+    X = clean + rng.normal(0, 2, (len(sizes), n_genes))[codes]
+    return annotate(X, pd.DataFrame({"batch": np.array(list("ABCD"))[codes]}))
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "params"),
+    [
+        ("expression", "combat", {}),
+        ("expression", "combat_preserve", {"preserve": ["tumour", "age"]}),
+        ("expression", "combat_reference", {"preserve": ["tumour", "age"], "reference": 2}),
+        ("expression", "combat_mean_only", {"mean_only": True}),
+        ("gapped", "combat_gapped", {"preserve": ["tumour", "age"]}),
+    ],
+)
+def test_matches_sva(r_output, source, answer, params):
+    X = annotate(r_output(source), r_output("samples"))
+    assert_allclose(ComBat("batch", **params).fit_transform(X), r_output(answer), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("mean_only", [False, True])
+def test_gene_constant_in_a_batch_passes_through(mean_only):
+    X = batched([8, 8, 8])
+    model = ComBat("batch", mean_only=mean_only)
+    without = model.fit_transform(X)
+    flag = np.repeat([1.0, 0, 0], 8)
+    result = model.fit_transform(X.assign(flag=flag, never=np.nan))
+    assert model.unadjusted_.tolist() == ["flag", "never"]
+    assert_array_equal(result.flag, flag)
+    assert_allclose(result[X.columns], without)
+
+
+def test_batch_of_one_needs_mean_only():
+    X = batched([10, 10, 1])
+    model = ComBat("batch", mean_only=True)
+    assert np.isfinite(model.fit_transform(X)).all(axis=None)
+    assert not len(model.unadjusted_)
+    with pytest.raises(ValueError, match=r"'C'.*mean_only"):
+        ComBat("batch").fit(X)
+
+
+@pytest.mark.parametrize("dtype", [bool, float])
+def test_confounded_design_is_refused(dtype):
+    X = annotate(batched([6, 6, 6]), pd.DataFrame({"treated": np.repeat([0, 1, 0], 6).astype(dtype)}))
+    with pytest.raises(ValueError, match=r"'treated' is confounded with 'batch' \(batches 'B'\)"):
+        ComBat("batch", preserve="treated").fit(X)
+
+
+def test_new_batch_is_refused_averaged_or_adapted():
+    X = batched([40, 40, 40])
+    train, new = X[:80], X[80:]
+    model = ComBat("batch").fit(train)
+    with pytest.raises(ValueError, match=r"'C'.*'A', 'B'.*adapt"):
+        model.transform(new)
+    adapted = adapt(model, new)
+    assert_allclose(adapted.transform(train), model.transform(train))
+    assert (adapted.transform(new).mean() - model.transform(train).mean()).abs().max() < 0.2
+    assert_allclose(adapted.transform(new[:1]), adapted.transform(new)[:1])
+    assert model.batches_.tolist() == ["A", "B"]
+    assert_allclose(model.set_params(handle_unknown="average").transform(new), new, atol=0.3)
+
+
+def test_one_training_batch_is_the_reference_for_the_next():
+    X = batched([40, 40])
+    model = ComBat("batch").fit(X[:40])
+    assert_array_equal(model.transform(X[:40]), X[:40])
+    assert (adapt(model, X[40:]).transform(X[40:]).mean() - X[:40].mean()).abs().max() < 0.2
+
+
+def test_counts_and_unknown_reference_are_refused():
+    X = batched([5, 5])
+    with pytest.raises(ValueError, match="takes log expression"):
+        ComBat("batch").fit(2**X)
+    with pytest.raises(ValueError, match="'Z' is none of the batches"):
+        ComBat("batch", reference="Z").fit(X)
+
+
+def test_gene_that_one_platform_lacks_is_adjusted_on_the_others():
+    X = batched([30, 30, 30])
+    gene = np.r_[np.full(30, np.nan), X.g0[30:60] - X.g0[30:60].mean() + 5, X.g0[60:] - X.g0[60:].mean() + 9]
+    result = ComBat("batch").fit_transform(X.assign(g0=gene)).g0
+    assert result[:30].isna().all()
+    assert_allclose([result[30:60].mean(), result[60:].mean()], 7, atol=0.1)

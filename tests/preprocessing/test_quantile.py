@@ -1,0 +1,24 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skfrna import QuantileNormalizer
+
+
+@pytest.mark.parametrize(("source", "answer"), [("expression", "quantile"), ("gapped", "quantile_gapped")])
+def test_matches_limma(r_output, source, answer):
+    assert_allclose(QuantileNormalizer().fit_transform(r_output(source)), r_output(answer), rtol=0, atol=1e-6)
+
+
+def test_ties_get_the_middle_rank_in_any_order():
+    samples = np.array(list(set(permutations([0, 0, 0, 5]))))
+    assert_allclose(QuantileNormalizer().fit([[1, 2, 6, 10]]).transform(samples), np.where(samples, 10, 2))
+
+
+def test_panel_of_abundant_genes_stays_abundant():
+    X = np.random.default_rng(0).normal(np.linspace(2, 14, 300), 0.2, (20, 300))
+    model = QuantileNormalizer().fit(X)
+    panel = np.where(np.arange(300) >= 200, X, np.nan)
+    assert np.abs(model.transform(panel) - model.transform(X))[:, 200:].mean() < 0.05

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+
+from skfrna import AnnotationKFold, MetaGeneClassifier, adapt, annotate
+from skfrna.metrics import auc_interval, delong_test
+from skfrna.prognosis import cross_validate_risk, validate
+
+
+def test_external_tables_match_independent_answers(relapse_study):
+    model, X, y, grade = relapse_study.model, relapse_study.X, relapse_study.y, relapse_study.clinical.grade
+    result = validate(model, {"new": (X, y)}, grade="grade", batch="batch")
+    risk, log_odds, auc = model.predict_proba(X)[:, 1], model.decision_function(X), result.auc.loc["new"]
+    assert_allclose(auc.loc[("model", "all"), ["auc", "low", "high"]], auc_interval(y, risk))
+    assert_allclose(auc.auc["model", "grade=2"], roc_auc_score(y[grade == 2], risk[grade == 2]))
+    assert_allclose(auc.auc["grade", "all"], roc_auc_score(y, grade))
+    assert_allclose(auc.pvalue["grade", "all"], delong_test(y, risk, grade).pvalue)
+    assert 0.5 <= auc.auc["batch", "all"] < 0.62
+    assert auc.auc[model[-1].selected_[0], "all"] > 0.75
+
+    adjusted = sm.Logit(y.to_numpy(), sm.add_constant(np.c_[log_odds / log_odds.std(ddof=1), grade])).fit(disp=0)
+    expected = np.exp([adjusted.params[1], *adjusted.conf_int()[1]])
+    assert_allclose(result.odds_ratios[["odds_ratio", "low", "high"]].loc["new", "model"], expected, atol=1e-6)
+    line = sm.Logit(y.to_numpy(), sm.add_constant(log_odds)).fit(disp=0).params
+    assert_allclose(result.calibration.loc["new", ["intercept", "slope", "brier"]], [*line, brier_score_loss(y, risk)])
+
+
+def test_other_platform_needs_adapt_and_reports_coverage(relapse_study):
+    model, y = relapse_study.model, relapse_study.y
+    other = relapse_study.X.iloc[:, ::2] / 3 - 4
+    with pytest.raises(ValueError, match=r"Cohort 'arrays'.*adapt"):
+        validate(model, {"arrays": (other, y)})
+    result = validate(model, {"arrays": (other, y)}, adapt=True)
+    assert result.auc.auc["arrays", "model", "all"] > 0.75
+    assert result.coverage.coverage.between(0.25, 0.75).all()
+    assert_allclose(adapt(model, other).predict_proba(other[:1])[0, 1], result.predictions.risk.iloc[0])
+
+
+def test_reversed_effect_is_not_folded(relapse_study):
+    result = validate(relapse_study.model, {"reversed": (relapse_study.X, 1 - relapse_study.y)})
+    assert (result.auc.auc < 0.5).all()
+    assert (result.odds_ratios.odds_ratio < 1).all()
+
+
+def test_gaps_in_outcome_and_grade(relapse_study):
+    X, y, clinical = relapse_study.X, relapse_study.y, relapse_study.clinical
+    roman = clinical.grade.map({1: "I", 2: "II", 3: "III"}).mask(np.arange(200) % 4 == 0)
+    cohorts = {
+        "gapped": (annotate(X, roman), y.mask(np.arange(200) < 20)),
+        "ungraded": (annotate(X, clinical.grade * np.nan), y),
+        "no events": (X[(y == 0).to_numpy()], y[y == 0]),
+    }
+    result = validate(relapse_study.model, cohorts, grade="grade")
+    assert result.auc.n.xs("all", level="stratum")["gapped"][["model", "grade"]].tolist() == [180, 135]
+    assert result.odds_ratios.xs("model", level="predictor").adjusted_for.tolist() == ["grade", "", "grade"]
+    assert result.auc.auc["no events"].isna().all()
+    with pytest.raises(ValueError, match=r"y holds '2'.*classes are '0', '1'"):
+        validate(relapse_study.model, {"coded otherwise": (X, y + 1)})
+
+
+def test_nested_folds_hold_batches_out_and_are_not_pooled(relapse_study):
+    X, y, cv = relapse_study.X, relapse_study.y, AnnotationKFold("batch")
+    model = clone(relapse_study.model).set_params(metageneclassifier__covariates="age")
+    search = GridSearchCV(
+        model, {"metageneclassifier__max_modules": [1, 2]}, scoring="roc_auc", cv=AnnotationKFold("batch", 2)
+    )
+    result = cross_validate_risk(search, X, y, batch="batch", grade="grade")
+    expected = cross_val_score(search, X, y, scoring="roc_auc", cv=cv)
+    aucs = result.auc.auc.xs("all", level="stratum")
+    assert_allclose(aucs.xs("model", level="predictor"), [*expected, expected.mean()])
+    assert aucs["all folds", "batch"] == 0.5
+    assert aucs["all folds", "modules"] > 0.75
+    assert result.odds_ratios.low["all folds", "model"] > 1
+    assert sorted(result.predictions.index.get_level_values("sample")) == sorted(y.index)
+
+
+def test_shuffled_outcomes_give_chance(relapse_study):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(100, 200)))
+    results = [cross_validate_risk(MetaGeneClassifier(), noise, rng.permutation(100) % 2) for _ in range(12)]
+    assert abs(np.mean([result.auc.auc["all folds", "model", "all"] for result in results]) - 0.5) < 0.06
+
+
+def test_any_classifier_and_confounded_batches(relapse_study):
+    X, y = relapse_study.X, relapse_study.y
+    assert cross_validate_risk(LogisticRegression(), X.to_numpy()[:, :50], y, cv=2).auc.n["all folds"].item() == 200
+    with pytest.raises(ValueError, match="confounded with the batch"):
+        cross_validate_risk(MetaGeneClassifier(), annotate(X, y.rename("batch")), y, batch="batch")

@@ -1,0 +1,37 @@
+# Writes the simulated inputs and R's answers in this folder: run `Rscript make.R` here.
+set.seed(1)
+save_table <- function(x, name) write.csv(signif(x, 10), paste0(name, ".csv"), row.names = FALSE)
+
+samples <- data.frame(batch = rep(1:3, c(6, 8, 10)), tumour = rep(0:1, 12), age = round(rnorm(24, 60, 9)))
+expression <- t(matrix(rnorm(24 * 25), 24) * c(1, 1.5, 0.7)[samples$batch] + matrix(rnorm(75), 3)[samples$batch, ])
+expression <- round(expression + 7 + outer(rnorm(25), samples$tumour), 1)
+gapped <- replace(expression, sample(length(expression), 10), NA)
+design <- model.matrix(~ tumour + age, samples)
+save_table(samples, "samples")
+save_table(t(expression), "expression")
+save_table(t(gapped), "gapped")
+save_table(t(sva::ComBat(expression, samples$batch)), "combat")
+save_table(t(sva::ComBat(expression, samples$batch, design)), "combat_preserve")
+save_table(t(sva::ComBat(expression, samples$batch, design, ref.batch = 2)), "combat_reference")
+save_table(t(sva::ComBat(expression, samples$batch, mean.only = TRUE)), "combat_mean_only")
+save_table(t(sva::ComBat(gapped, samples$batch, design)), "combat_gapped")
+save_table(t(limma::normalizeQuantiles(expression)), "quantile")
+save_table(t(limma::normalizeQuantiles(gapped)), "quantile_gapped")
+
+counts <- matrix(rnbinom(300 * 5, mu = outer(rlnorm(300, 7), c(1, 0.5, 2, 3, 1)), size = 10), 300)
+counts[1:20, 2] <- counts[1:20, 2] * 20
+save_table(t(counts), "counts")
+tmm <- edgeR::calcNormFactors(counts, refColumn = 1)
+save_table(data.frame(factor = tmm / tmm[1]), "tmm")
+
+scores <- data.frame(y = rep(0:1, c(35, 25)))
+scores$a <- round(rnorm(60) + scores$y, 3)
+scores$b <- round(scores$a / 2 + rnorm(60))
+curve <- function(score) pROC::roc(scores$y, score, direction = "<", quiet = TRUE)
+test <- pROC::roc.test(curve(scores$a), curve(scores$b), method = "delong")
+interval <- as.numeric(pROC::ci.auc(curve(scores$b)))
+save_table(scores, "scores")
+save_table(data.frame(z = test$statistic, p = test$p.value, low = interval[1], auc = interval[2], high = interval[3]), "delong")
+
+packages <- c("base", "sva", "limma", "edgeR", "pROC")
+writeLines(paste(packages, sapply(packages, function(name) format(packageVersion(name)))), "versions.txt")

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+from joblib import Parallel, cpu_count, delayed
+
+from skfrna.runtime import require_memory, run_tasks, worker_count
+
+
+def test_results_keep_their_order_and_only_progress_prints(capsys):
+    assert run_tasks(pow, [(n, 2) for n in range(9)], n_jobs=2) == [n * n for n in range(9)]
+    assert capsys.readouterr() == ("", "")
+    run_tasks(pow, [(1, 2)], n_jobs=None, progress="Squares")
+    assert "Squares" in capsys.readouterr().err
+
+
+def test_nested_work_keeps_to_its_share_of_cores():
+    assert sum(Parallel(2)(delayed(worker_count)(-1) for _ in range(2))) <= max(cpu_count(), 2)
+
+
+def test_refusal_gives_the_estimate_and_the_way_out():
+    with pytest.raises(MemoryError, match=r"The job needs about 1000000\.0 GB.*Do less"):
+        require_memory(1e15, "The job", "Do less.")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+def test_a_memory_cap_counts():
+    code = """
+import resource, psutil
+from skfrna.runtime import available_memory
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, -1))
+print(available_memory())
+"""
+    assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) <= 10**8
