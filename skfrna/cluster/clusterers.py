@@ -44,7 +44,7 @@ def cluster_layout(
         chunks = np.array_split(points, n_samples // 500)
         nearest = np.concatenate([geometry.squared_chords(chunk, landmarks).argmin(axis=1) for chunk in chunks])
     size = np.sqrt(n_landmarks) if min_cluster_size is None else min_cluster_size * n_landmarks / n_samples
-    layout = _Layout(landmarks, geometry, max(round(size), 2), n_clusters)
+    layout = _Layout(landmarks, geometry, max(round(size), 2), min_cluster_size is not None, n_clusters)
     labels = [
         getattr(layout, clusterer)()[nearest] if isinstance(clusterer, str) else _fit(clusterer, points, geometry, seed)
         for clusterer in clusterers
@@ -55,9 +55,12 @@ def cluster_layout(
 class _Layout:
     """The built-in clusterers, with the work that they share done once."""
 
-    def __init__(self, points: np.ndarray, geometry: Geometry, min_size: int, n_clusters: int | None) -> None:
+    def __init__(
+        self, points: np.ndarray, geometry: Geometry, min_size: int, strict: bool, n_clusters: int | None
+    ) -> None:
         self.points, self.geometry, self.n_clusters = points, geometry, n_clusters
         self.min_size, self.min_samples = min_size, max(min_size // 2, 2)
+        self.min_island = min_size if strict else min(max(self.min_samples, 5), min_size)
 
     @cached_property
     def chords(self) -> np.ndarray:
@@ -73,7 +76,7 @@ class _Layout:
 
     def hdbscan(self) -> np.ndarray:
         tree = density_ordering(self.chords, self.min_samples, mutual=True)
-        return hdbscan_labels(tree.order, tree.reachability, self.min_size)
+        return hdbscan_labels(tree.order, tree.reachability, self.min_size, self.min_island)
 
     def dbscan(self) -> np.ndarray:
         order, _, reachability, core = self.ordering
@@ -95,12 +98,15 @@ class _Layout:
         return fcluster(tree, np.argmax(heights[:-1] / heights[1:]) + 2, "maxclust")
 
 
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """A clone in which `seed` stands in for every ``random_state`` that is None."""
+    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
 def _fit(estimator: Any, points: np.ndarray, geometry: Geometry, seed: int) -> np.ndarray:
     """The labels from a user's estimator, which gets coordinates in the plane and distances elsewhere."""
-    estimator = clone(estimator)
-    parameters = estimator.get_params()
-    unseeded = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
-    estimator.set_params(**dict.fromkeys(unseeded, seed))
+    estimator, parameters = seeded_clone(estimator, seed), estimator.get_params()
     if not geometry.curvature and parameters.get("metric") != "precomputed":
         return np.asarray(estimator.fit_predict(points.astype(float)))
     require_memory(24.0 * len(points) ** 2, "The distances for the clusterer", "Use a built-in clusterer.")

@@ -1,5 +1,6 @@
 """From the runs' labels to one set of clusters."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from skfrna.cluster.agreement import membership
 from skfrna.cluster.kmeans import k_means
-from skfrna.cluster.partition import islands, refined, separation
+from skfrna.cluster.partition import best_merges, islands, refined, separation
 from skfrna.cluster.structure import structure_score
 from skfrna.cluster.views import unit_rows
 
 # An eigenvalue of the normalised consensus matrix is about the share of runs that make one split.
-_SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.8, 0.5, 0.05
+_SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.8, 0.2, 0.05
 _MOST_NOISE = 0.95
 _K_MEANS_ROUNDS = 4
 
@@ -86,12 +87,19 @@ def _best_partition(
     vectors: np.ndarray, eigenvalues: np.ndarray, clustered: np.ndarray, rule: Rule, evidence: Evidence
 ) -> np.ndarray:
     """Make the splits that most runs make; where the runs are divided, the graph, which has no seed, decides."""
-    least = min(np.sum(eigenvalues > _ANY_SPLIT), 2)
+    least = min(int(np.sum(eigenvalues > _ANY_SPLIT)), 2)
     fewest, most = (max(int(np.sum(eigenvalues > share)), least) for share in (_SURE_SPLIT, _POSSIBLE_SPLIT))
-    candidates = [_spectral_labels(vectors[:, :k], clustered) for k in range(fewest, most + 1)]
-    if rule.refine:
-        candidates = [refined(evidence.graph, labels) for labels in candidates]
-    labels = largest_first(max(candidates, key=lambda labels: separation(evidence.graph, labels)))
+    graph, candidates = evidence.graph, list[np.ndarray]()
+    quality = partial(separation, graph)
+    for k in range(most, fewest - 1, -1):
+        starts = [_spectral_labels(vectors[:, :k], clustered)]
+        if candidates and candidates[-1].max() >= fewest:
+            # The spectral step can settle on a poor cut that merging two finer clusters avoids.
+            starts += best_merges(graph, candidates[-1])
+        distinct = {labels.tobytes(): labels for labels in map(largest_first, starts)}.values()
+        settled = [largest_first(refined(graph, labels)) if rule.refine else labels for labels in distinct]
+        candidates.append(max(settled, key=quality))
+    labels = max(candidates, key=quality)
     if rule.min_structure is not None:
         labels = _mend_islands(labels, rule.min_structure, evidence)
     return np.where(clustered, labels, -1)

@@ -8,12 +8,12 @@ from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cluster import agreement, parameters
-from skfrna.cluster.consensus import Evidence, consensus_labels
+from skfrna.cluster.consensus import consensus_labels
 from skfrna.cluster.ensemble import run_ensemble
 from skfrna.cluster.partition import separation
 from skfrna.cluster.placement import neighbour_votes, project
-from skfrna.cluster.structure import structure_score
-from skfrna.cluster.survey import pooled_graph, reference_graph, survey_cohort
+from skfrna.cluster.plan import plan_fit
+from skfrna.cluster.survey import reference_graph
 from skfrna.cluster.views import METRICS, GeneScales, standardised, unit_rows
 from skfrna.cohort.names import gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator
@@ -121,29 +121,21 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the clusters of `X`."""
-        values = parameters.check_expression(self, X, reset=True)
-        rule = parameters.consensus_rule(self, len(values))
-        recipe = parameters.run_recipe(self, self.geometry, [self.clusterer], len(values))
-        counts = parameters.neighbor_counts(self.n_neighbors, len(values))
-        metrics = parameters.metric_names(self.metric, values.shape[1])
-        seed = parameters.draw_seed(self.random_state)
-
-        survey = survey_cohort(values, metrics, counts, self.n_jobs)
-        graphs, progress = survey.graphs(counts), "Embedding" if self.verbose else None
-        runs = run_ensemble(graphs, recipe, self.n_embeddings, seed, n_jobs=self.n_jobs, progress=progress)
+        plan = plan_fit(self, X)
+        progress = "Embedding" if self.verbose else None
+        runs = run_ensemble(plan.graphs, plan.recipe, self.n_embeddings, plan.seed, self.n_jobs, progress)
         run_labels = runs.labels[:, 0]
-        evidence = Evidence(pooled_graph(graphs), survey.components, structure_score(survey.components))
-        labels = consensus_labels(run_labels, rule, evidence)
+        labels = consensus_labels(run_labels, plan.rule, plan.evidence)
         self._check_outcome(labels)
 
         self.labels_, self.n_clusters_ = labels, int(labels.max() + 1)
         self.embeddings_, self.run_labels_ = runs.embeddings, run_labels
         self.confidence_ = agreement.confidence(run_labels, labels)
-        self.pac_, self.structure_ = agreement.ambiguous_share(run_labels), evidence.structure
-        self.metrics_, self.n_neighbors_ = metrics, counts
-        self.gene_means_, self.gene_deviations_ = survey.scales
-        self.view_axes_ = [view.axes for view in survey.views]
-        self.view_scores_ = [view.scores for view in survey.views]
+        self.pac_, self.structure_ = agreement.ambiguous_share(run_labels), plan.evidence.structure
+        self.metrics_, self.n_neighbors_ = plan.metrics, plan.counts
+        self.gene_means_, self.gene_deviations_ = plan.survey.scales
+        self.view_axes_ = [view.axes for view in plan.survey.views]
+        self.view_scores_ = [view.scores for view in plan.survey.views]
         return self
 
     def predict(self, X: Any) -> np.ndarray:

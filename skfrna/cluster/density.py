@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+# An island is this many times farther from the rest than its own longest link.
+_ISOLATION = 3.0
+
 
 class Ordering(NamedTuple):
     """Samples in the order reached; then per sample, from which other, how far away, and its core distance."""
@@ -56,17 +59,18 @@ def _grow_tree(
             current += 1
 
 
-def hdbscan_labels(order: np.ndarray, distances: np.ndarray, min_cluster_size: int) -> np.ndarray:
-    """The leaves of HDBSCAN's condensed tree, from the `order` and `distances` of Prim's algorithm; -1 is noise.
+def hdbscan_labels(order: np.ndarray, links: np.ndarray, min_size: int, min_island: int) -> np.ndarray:
+    """The leaves of HDBSCAN's condensed tree, from the `order` and squared `links` of Prim's algorithm.
 
-    A tree that never splits is one cluster.
+    A group below `min_size` still counts, from `min_island` samples, if it lies far from all others. Noise is
+    -1, and a tree that never splits is one cluster.
     """
-    labels, links = np.full(len(order), -1), distances[order]
+    labels, links = np.full(len(order), -1), links[order]
     # Every cluster of the hierarchy is a stretch of the order, which its longest link cuts in two.
     stretches = [(0, len(order))]
     while stretches:
         start, stop = stretches.pop()
-        first, cut, last = _next_split(links, start, stop, min_cluster_size)
+        first, cut, last = _next_split(links, start, stop, min_size, min_island)
         if cut:
             stretches += [(first, cut), (cut, last)]
         else:
@@ -75,17 +79,31 @@ def hdbscan_labels(order: np.ndarray, distances: np.ndarray, min_cluster_size: i
 
 
 @njit(cache=True, nogil=True)
-def _next_split(links: np.ndarray, start: int, stop: int, min_size: int) -> tuple[int, int, int]:
-    """Shed small pieces until the stretch falls into two large ones; the cut is 0 if it never does."""
-    while stop - start >= 2 * min_size:
-        cut, longest = start + 1, links[start + 1]
-        for i in range(start + 2, stop):
-            if links[i] > longest:
-                cut, longest = i, links[i]
-        if cut - start < min_size:
+def _next_split(links: np.ndarray, start: int, stop: int, min_size: int, min_island: int) -> tuple[int, int, int]:
+    """Shed small pieces until the stretch falls into two clusters; the cut is 0 if it never does."""
+    while stop - start >= 2 * min_island:
+        cut = _longest(links, start, stop)
+        if not _is_cluster(links, start, cut, links[cut], min_size, min_island):
             start = cut
-        elif stop - cut < min_size:
+        elif not _is_cluster(links, cut, stop, links[cut], min_size, min_island):
             stop = cut
         else:
             return start, cut, stop
     return start, 0, stop
+
+
+@njit
+def _is_cluster(links: np.ndarray, start: int, stop: int, gap: float, min_size: int, min_island: int) -> bool:
+    if stop - start >= min_size:
+        return True
+    return stop - start >= min_island and gap > _ISOLATION**2 * links[_longest(links, start, stop)]
+
+
+@njit
+def _longest(links: np.ndarray, start: int, stop: int) -> int:
+    """The position of the longest link within a stretch."""
+    cut, longest = start + 1, links[start + 1]
+    for i in range(start + 2, stop):
+        if links[i] > longest:
+            cut, longest = i, links[i]
+    return cut

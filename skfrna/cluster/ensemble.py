@@ -34,7 +34,6 @@ def run_ensemble(
     recipe: Recipe,
     n_runs: int,
     seed: int,
-    *,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> Runs:

@@ -41,7 +41,7 @@ def _starts(graph: sparse.csr_array, geometry: Geometry, rng: np.random.Generato
     Unlike a spectral start it differs between runs, and it is as sound on a disconnected graph.
     """
     n_samples = graph.shape[0]
-    field = rng.standard_normal((n_samples, 3 * WIDTH), dtype=np.float32)
+    field: np.ndarray = rng.standard_normal((n_samples, 3 * WIDTH), dtype=np.float32)
     degree = graph.sum(axis=1)[:, None]
     for _ in range(_SMOOTHING_STEPS):
         field = 0.25 * field + 0.75 * (graph @ field) / degree

@@ -1,5 +1,6 @@
 """The parameters that `ConsensusUMAPClusterer` and `ConsensusUMAPSearch` have in common."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from skfrna.cluster.clusterers import CLUSTERERS
 from skfrna.cluster.consensus import Rule
 from skfrna.cluster.ensemble import Recipe
 from skfrna.cluster.geometry import GEOMETRIES
+from skfrna.cluster.scale import COUNTS_ADVICE, looks_like_counts
 from skfrna.cluster.survey import default_metrics, default_neighbor_counts
 from skfrna.cluster.views import METRICS
 from skfrna.cohort.annotations import sample_ids
@@ -25,6 +27,8 @@ def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
     values = check_cohort(estimator, X, reset=reset, min_samples=smallest, dtype=[np.float64, np.float32])
     if (empty := np.isnan(values).all(axis=1)).any():
         raise ValueError(f"Every gene is NaN in samples {first_few(sample_ids(X)[empty])}.")
+    if reset and looks_like_counts(values):
+        warnings.warn(f"{type(estimator).__name__} {COUNTS_ADVICE}", stacklevel=2)
     return values
 
 

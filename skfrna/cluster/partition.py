@@ -41,6 +41,14 @@ def refined(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     return belief.argmax(axis=1)
 
 
+def best_merges(graph: sparse.csr_array, labels: np.ndarray) -> list[np.ndarray]:
+    """The two ways to merge a pair of clusters that leave the highest `separation`."""
+    links = _links(graph, labels) / graph.sum()
+    shares, (first, second) = links.sum(axis=0), np.triu_indices(len(links), 1)
+    gains = links[first, second] - _RESOLUTION * shares[first] * shares[second]
+    return [np.where(labels == second[pair], first[pair], labels) for pair in np.argsort(-gains, kind="stable")[:2]]
+
+
 def islands(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """For each cluster, its island: clusters on different islands have next to no neighbours in common."""
     links = _links(graph, labels)

@@ -1,0 +1,248 @@
+"""Call known subtypes by their nearest centroid."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from skfrna.cluster.labels import in_sample_order
+from skfrna.cluster.scale import refuse_counts
+from skfrna.cluster.spearman import balanced_medians, spearman
+from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.moments import gene_moments
+from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
+
+_MIN_SAMPLES_TO_CENTRE = 10
+# Whole breast cohorts reach 0.56 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
+_WEAK_CORRELATION = 0.5
+# Among fewer genes, equal values are no sign of a failed sample.
+_MIN_GENES_TO_JUDGE_TIES = 10
+
+
+class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
+    """Call each sample the subtype whose centroid it follows best, by Spearman correlation, as PAM50 does.
+
+    It takes log expression, subtracts each gene's centre, and correlates over the genes that a sample has.
+
+    Parameters
+    ----------
+    centroids : DataFrame of shape (n_centroid_genes, n_subtypes), optional
+        Centred expression, matched to `X` by gene name (by position for an array). Without it the centroids
+        are the means of the classes in `y`.
+    centre : Series, array of shape (n_genes,) or float, optional
+        Each gene's median in a reference cohort on the same platform; 0 for data that are centred already.
+        Without it, `fit` learns the medians. A cohort of mostly one subtype needs this or `balance`.
+    balance : str, optional
+        An annotation, such as ER status, whose levels get equal weight in the medians. When the centroids are
+        learned, the classes of `y` do by default.
+    min_coverage : float, default=0.5
+        The share of the centroids' genes that the cohort, and each sample, must have.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_subtypes,)
+    centroids_ : DataFrame of shape (n_used_genes, n_subtypes)
+    centre_ : Series of shape (n_used_genes,)
+    absent_genes_ : ndarray of str
+        The centroids' genes that the training cohort lacks.
+
+    Examples
+    --------
+    >>> centroids = pd.DataFrame({"luminal": [1, 0.5, -1], "basal": [-1, 0, 1]}, ["ESR1", "PGR", "KRT5"])
+    >>> medians = pd.Series({"ESR1": 10, "PGR": 6, "KRT5": 8})
+    >>> X = pd.DataFrame({"KRT5": [6, 12], "ESR1": [12, 5], "PGR": [7, 5]})
+    >>> CentroidSubtyper(centroids, medians).fit(X).predict(X).tolist()
+    ['luminal', 'basal']
+    """
+
+    _takes_missing = True
+
+    def __init__(
+        self, centroids: Any = None, centre: Any = None, *, balance: str | None = None, min_coverage: float = 0.5
+    ) -> None:
+        self.centroids = centroids
+        self.centre = centre
+        self.balance = balance
+        self.min_coverage = min_coverage
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.centroids is None
+        # The ranks of two features, as in scikit-learn's checks, tell two classes apart at most.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each gene's centre and, unless they are given, the centroids."""
+        check_number("min_coverage", self.min_coverage, 0, 1)
+        if self.centre is not None and self.balance is not None:
+            raise ValueError("centre supplies the medians and balance learns them: set only one.")
+        values = self._check(X, reset=True)
+        if self.centroids is None:
+            self._learn_centroids(X, values, y)
+        else:
+            self._adopt_centroids(X, values)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each sample's subtype."""
+        correlations = self._correlations(X)
+        return self.classes_[correlations.argmax(axis=1)]
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """Each sample's Spearman correlation with each centroid."""
+        return wrap_like(X, self._correlations(X), self.get_feature_names_out())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The correlations as an array; with two subtypes, the second less the first."""
+        correlations = self._correlations(X)
+        return correlations[:, 1] - correlations[:, 0] if len(self.classes_) == 2 else correlations
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The subtypes' names."""
+        gene_names(self, input_features)
+        return self.classes_.astype(str).astype(object)
+
+    @property
+    def centroids_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        return pd.DataFrame(self.centroid_values_.T, gene_names(self)[self.gene_positions_], self.classes_)
+
+    @property
+    def centre_(self) -> pd.Series:
+        check_is_fitted(self)
+        return pd.Series(self.centre_values_, gene_names(self)[self.gene_positions_], name="centre")
+
+    def _check(self, X: Any, *, reset: bool) -> np.ndarray:
+        values = check_cohort(self, X, reset=reset)
+        refuse_counts(values, type(self).__name__)
+        return values
+
+    def _learn_centroids(self, X: Any, values: np.ndarray, y: Any) -> None:
+        if y is None:
+            raise ValueError("Without centroids, CentroidSubtyper requires y to be passed, but the target y is None.")
+        y = in_sample_order(X, y if isinstance(y, pd.Series) else column_or_1d(y, warn=True), "y")
+        if pd.isna(y).any():
+            raise ValueError(f"y is NaN for samples {first_few(sample_ids(X)[pd.isna(y)])}.")
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {first_few(classes)}; centroids need two or more.")
+        means = np.array([gene_moments(values[codes == code]).mean for code in range(len(classes))])
+        positions = np.flatnonzero(~np.isnan(means).any(axis=0))
+        if len(positions) < 2:
+            raise ValueError(
+                f"A correlation needs two genes with values in every class; X has {len(positions)} feature(s)."
+            )
+        # Centred on a dominant class, that class's centroid would be zero, which correlates with nothing.
+        self.centre_values_ = self._centre(X, values, positions, codes)
+        self.classes_, self.gene_positions_ = classes, positions
+        self.centroid_values_, self.absent_genes_ = means[:, positions] - self.centre_values_, np.array([], dtype=str)
+
+    def _adopt_centroids(self, X: Any, values: np.ndarray) -> None:
+        table = _checked_centroids(self.centroids)
+        positions = self._positions(table.index, values.shape[1])
+        found = (positions >= 0) & ~np.isnan(values[:, positions]).all(axis=0)
+        if found.sum() < max(self.min_coverage * len(table), 2):
+            raise ValueError(
+                f"X has {found.sum()} of the {len(table)} centroid genes, below min_coverage={self.min_coverage}. "
+                f"It lacks {first_few(table.index[~found])}; its own genes are {first_few(gene_names(self))}."
+            )
+        if self.centre is None and len(values) < _MIN_SAMPLES_TO_CENTRE:
+            raise ValueError(
+                f"{len(values)} sample(s) cannot be centred on themselves ({_MIN_SAMPLES_TO_CENTRE} at least): "
+                "pass a reference cohort's medians as centre, or fit on that cohort."
+            )
+        self.centre_values_ = self._centre(X, values, positions[found], np.zeros(len(values), int))
+        self.classes_, self.gene_positions_ = table.columns.to_numpy(), positions[found]
+        self.centroid_values_, self.absent_genes_ = table[found].to_numpy().T, table.index[~found].to_numpy(str)
+        if self.centre is None and self.balance is None:
+            self._warn_if_lopsided(values[:, self.gene_positions_] - self.centre_values_)
+
+    def _positions(self, genes: pd.Index, n_genes: int) -> np.ndarray:
+        if hasattr(self, "feature_names_in_"):
+            return pd.Index(self.feature_names_in_).get_indexer(genes)
+        if len(genes) != n_genes:
+            raise ValueError(f"X has no gene names, so it needs the centroids' {len(genes)} genes; it has {n_genes}.")
+        return np.arange(n_genes)
+
+    def _centre(self, X: Any, values: np.ndarray, positions: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        if self.centre is not None:
+            return self._given_centre(positions)
+        if self.balance is not None:
+            groups = _balancing_groups(X, self.balance)
+        medians = balanced_medians(values[groups >= 0][:, positions], groups[groups >= 0])
+        if np.isnan(medians).any():
+            lacking = gene_names(self)[positions[np.isnan(medians)]]
+            raise ValueError(f"No sample with a value of {self.balance!r} has the genes {first_few(lacking)}.")
+        return medians
+
+    def _given_centre(self, positions: np.ndarray) -> np.ndarray:
+        genes, centre = gene_names(self), self.centre
+        if isinstance(centre, pd.Series | dict) and hasattr(self, "feature_names_in_"):
+            centre = pd.Series(centre).rename(index=str)
+            refuse_duplicates(centre.index, "genes in centre")
+            centre = centre.reindex(genes)
+        elif isinstance(centre, Real):
+            centre = np.full(len(genes), centre)
+        if np.shape(centre) != genes.shape:
+            raise ValueError(f"centre must be a Series by gene, a number, or one value for each of {len(genes)} genes.")
+        centre = np.asarray(centre, dtype=float)[positions]
+        if not np.isfinite(centre).all():
+            raise ValueError(f"centre has no finite value for {first_few(genes[positions[~np.isfinite(centre)]])}.")
+        return centre
+
+    def _warn_if_lopsided(self, centred: np.ndarray) -> None:
+        typical = np.median(spearman(centred[:: -(-len(centred) // 200)], self.centroid_values_).max(axis=1))
+        if typical < _WEAK_CORRELATION:
+            warnings.warn(
+                f"Centred on itself, this cohort follows the centroids weakly (median correlation {typical:.2f}). "
+                "If it is mostly one subtype, many calls will be wrong: set centre or balance.",
+                stacklevel=4,
+            )
+
+    def _correlations(self, X: Any) -> np.ndarray:
+        values = self._check(X, reset=False)[:, self.gene_positions_]
+        n_genes = len(self.gene_positions_) + len(self.absent_genes_)
+        if (scant := (~np.isnan(values)).sum(axis=1) < max(self.min_coverage * n_genes, 1)).any():
+            raise ValueError(
+                f"Samples {first_few(sample_ids(X)[scant])} have values for less than "
+                f"min_coverage={self.min_coverage} of the {n_genes} centroid genes."
+            )
+        centred = values - self.centre_values_
+        flat = [np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1) for x in (values, centred)]
+        if n_genes >= _MIN_GENES_TO_JUDGE_TIES and (failed := flat[0] | flat[1]).any():
+            raise ValueError(f"Samples {first_few(sample_ids(X)[failed])} have the same value for every gene.")
+        return spearman(centred, self.centroid_values_)
+
+
+def _checked_centroids(centroids: Any) -> pd.DataFrame:
+    if not isinstance(centroids, pd.DataFrame) or centroids.shape[1] < 2:
+        raise ValueError("centroids must be a DataFrame of genes × subtypes, with two subtypes or more.")
+    table = centroids.rename(index=str).apply(pd.to_numeric, errors="coerce").astype(float)
+    refuse_duplicates(table.index, "genes in centroids")
+    refuse_duplicates(table.columns, "subtypes in centroids")
+    if (wrong := ~np.isfinite(table)).any(axis=None):
+        raise ValueError(
+            f"centroids must be finite numbers, with the genes as the index; the columns "
+            f"{first_few(table.columns[wrong.any()])} are not, in rows {first_few(table.index[wrong.any(axis=1)])}."
+        )
+    return table
+
+
+def _balancing_groups(X: Any, name: str) -> np.ndarray:
+    """Each sample's level of the annotation; -1 where it is unknown, and the sample is left out."""
+    groups, levels = pd.factorize(annotation(X, name, allow_missing=True))
+    if not 2 <= len(levels) <= len(groups) / 2:
+        raise ValueError(
+            f"balance={name!r} needs a few groups, two at least, but has the levels {first_few(levels) or 'none'}. "
+            "A cohort of one kind cannot be balanced: pass a reference cohort's medians as centre."
+        )
+    return groups

@@ -1,0 +1,160 @@
+"""What sets the clusters apart: an annotation such as batch, sequencing depth, or marker genes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr
+from scipy.stats import false_discovery_control, rankdata
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.cluster import contingency_matrix
+
+from skfrna.cluster.agreement import indicators
+from skfrna.cluster.labels import check_labels, in_sample_order
+from skfrna.cluster.scale import looks_like_counts, refuse_counts
+from skfrna.cohort.annotations import annotation_table
+from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.validation import check_number, check_values
+
+# Numbers with no more distinct whole values than this may be batch codes, so they are taken as levels.
+_MOST_CODES = 12
+_VALUES_PER_CHUNK = 500_000
+
+
+def annotation_agreement(X: Any, labels: Any, *, depth: Any = None) -> pd.DataFrame:
+    """How closely the clusters follow each annotation of `X`, and sequencing depth. Is a subtype only a batch?
+
+    Parameters
+    ----------
+    X : DataFrame of shape (n_samples, n_genes)
+        With annotations in its index (see `annotate`). Pass the raw counts, and depth is their total.
+    labels : array of shape (n_samples,)
+        Samples that are not clustered (-1), or lack an annotation's value, are left out of its row.
+    depth : array or Series of shape (n_samples,), optional
+        Each sample's depth, for when `X` is not counts.
+
+    Returns
+    -------
+    DataFrame
+        A row per annotation, strongest first: its ``kind``; ``n_samples``; ``association``, from 0 to 1 and
+        corrected for chance (Cramér's V for levels, the correlation ratio of the ranks for numbers); ``ari``
+        for levels; ``pvalue`` (chi-squared or Kruskal–Wallis) and ``qvalue``.
+
+    Examples
+    --------
+    >>> from skfrna.cohort import annotate
+    >>> from skfrna.datasets import make_ffpe_cohort
+    >>> study = make_ffpe_cohort(90, 100, random_state=0)
+    >>> X = annotate(study.counts, study.clinical[["batch", "age"]])
+    >>> table = annotation_agreement(X, labels=study.clinical["batch"])
+    >>> sorted(table.index), float(table.loc["batch", "association"].round(2))
+    (['age', 'batch', 'depth'], 1.0)
+    """
+    values, codes = check_values(X, "annotation_agreement", allow_nan=True), check_labels(X, labels).codes
+    table = annotation_table(X)
+    if depth is not None:
+        table["depth"] = in_sample_order(X, depth, "depth").astype(float)
+    elif "depth" not in table and _are_counts(values):
+        table["depth"] = library_sizes(values, gene_shares(values))
+    rows = []
+    for name, column in table.items():
+        known = column.notna().to_numpy() & (codes >= 0)
+        numeric = column.dtype.kind in "fiumM" and (name == "depth" or not _are_codes(column.dropna()))
+        test = _by_rank if numeric else _by_level
+        rows.append(("numeric" if numeric else "categorical", known.sum(), *test(codes[known], column[known])))
+    names = pd.Index(table.columns, name="annotation")
+    result = pd.DataFrame(rows, names, ["kind", "n_samples", "association", "ari", "pvalue"])
+    result["qvalue"] = false_discovery_control(result["pvalue"].to_numpy(float))
+    return result.sort_values("association", ascending=False, kind="stable")
+
+
+def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame:
+    """The genes that best tell each cluster from the others, by the Mann–Whitney test.
+
+    Clusters that were found in these same data always differ, so their p-values rank genes and prove nothing.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (n_samples, n_genes)
+        Log expression. NaN is left out.
+    labels : array of shape (n_samples,)
+        Samples that are not clustered (-1) are left out.
+    n_top : int or None, default=25
+        The genes to list per cluster, highest ``auc`` first. None lists all, so the lowered genes come last.
+
+    Returns
+    -------
+    DataFrame
+        ``cluster``, ``gene``, ``auc`` (the chance that a member is higher than a non-member),
+        ``log_fold_change`` (the difference of means), ``pvalue`` and ``qvalue`` (over all genes, per cluster).
+        Without a second cluster it is empty.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"ESR1": [9, 8, 9, 2, 3], "KRT5": [1, 2, 1, 7, 8]})
+    >>> marker_genes(X, [0, 0, 0, 1, 1], n_top=1)[["cluster", "gene", "auc"]]
+       cluster  gene  auc
+    0        0  ESR1  1.0
+    1        1  KRT5  1.0
+    """
+    if n_top is not None:
+        check_number("n_top", n_top, 1, whole=True)
+    values, (codes, names) = check_values(X, "marker_genes", allow_nan=True), check_labels(X, labels)
+    refuse_counts(values, "marker_genes")
+    columns = ["cluster", "gene", "auc", "log_fold_change", "pvalue", "qvalue"]
+    if len(names) < 2:
+        return pd.DataFrame(columns=columns)
+    genes = X.columns if isinstance(X, pd.DataFrame) else pd.Index([f"x{i}" for i in range(values.shape[1])])
+    chunks = np.array_split(values, min(values.size // _VALUES_PER_CHUNK + 1, len(genes)), axis=1)
+    own = indicators(codes[codes >= 0])
+    tests = np.concatenate([_one_against_rest(chunk[codes >= 0], own) for chunk in chunks], axis=1)
+    tables = []
+    for name, (auc, change, pvalue) in zip(names, tests.transpose(2, 0, 1), strict=True):
+        table = dict(zip(columns, [name, genes, auc, change, pvalue, false_discovery_control(pvalue)], strict=True))
+        tables.append(pd.DataFrame(table).iloc[np.lexsort((-change, -auc))[:n_top]])
+    return pd.concat(tables, ignore_index=True)
+
+
+def _are_counts(values: np.ndarray) -> bool:
+    return looks_like_counts(values) or not ((values < 0) | (values % 1 > 0)).any()
+
+
+def _are_codes(column: pd.Series) -> bool:
+    return column.dtype.kind in "fiu" and column.nunique() <= _MOST_CODES and bool((column % 1 == 0).all())
+
+
+def _by_level(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float]:
+    """Cramér's V less its expectation under chance, the ARI and the p-value."""
+    levels, n = pd.factorize(column)[0], len(codes)
+    observed = contingency_matrix(codes, levels)
+    if not 1 < min(observed.shape) <= max(observed.shape) < n:
+        return 0.0, 0.0, 1.0
+    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / n
+    statistic, freedom = ((observed - expected) ** 2 / expected).sum(), np.prod(np.subtract(observed.shape, 1))
+    chance = freedom * n / (n - 1)
+    excess = max(statistic - chance, 0) / (n * (min(observed.shape) - 1) - chance)
+    return np.sqrt(excess), adjusted_rand_score(levels, codes), chdtrc(freedom, statistic)
+
+
+def _by_rank(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float]:
+    """The correlation ratio of the ranks less its expectation under chance, no ARI, and the p-value."""
+    ranks, n, n_groups = column.rank(), len(codes), len(np.unique(codes))
+    if not 1 < n_groups < n or ranks.nunique() < 2:
+        return 0.0, np.nan, 1.0
+    statistic = (n - 1) * ranks.groupby(codes).transform("mean").var() / ranks.var()
+    return np.sqrt(max(statistic - n_groups + 1, 0) / (n - n_groups)), np.nan, chdtrc(n_groups - 1, statistic)
+
+
+def _one_against_rest(values: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """(AUC, difference of means, p-value) × genes × clusters, from one ranking of each gene."""
+    by_gene = np.ascontiguousarray(values.T)
+    present = ~np.isnan(by_gene)
+    n, inside = present.sum(axis=1, keepdims=True), present @ own
+    ranks = (rankdata(np.where(present, by_gene, np.inf), axis=1) - (n + 1) / 2) * present
+    excess, pairs, sums = ranks @ own, inside * (n - inside), np.where(present, by_gene, 0) @ own
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # The variance of the ranks themselves allows for ties.
+        deviation = np.sqrt(pairs * np.einsum("ij,ij->i", ranks, ranks)[:, None] / (n * (n - 1)))
+        pvalue = 2 * ndtr(-np.maximum(np.abs(excess) - 0.5, 0) / deviation)
+        change = np.where(pairs > 0, sums / inside - (sums.sum(axis=1, keepdims=True) - sums) / (n - inside), np.nan)
+    return np.array([0.5 + excess / np.maximum(pairs, 1), change, np.nan_to_num(pvalue, nan=1)])

@@ -1,0 +1,209 @@
+"""The sweep over neighbour counts, geometries and clusterers."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import ClusterMixin, TransformerMixin
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from skfrna.cluster import parameters
+from skfrna.cluster.agreement import ambiguous_share
+from skfrna.cluster.clusterers import CLUSTERERS
+from skfrna.cluster.consensus import Evidence, Rule, consensus_labels
+from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
+from skfrna.cluster.ensemble import run_ensemble
+from skfrna.cluster.geometry import GEOMETRIES
+from skfrna.cluster.labels import check_labels
+from skfrna.cluster.partition import separation
+from skfrna.cluster.structure import structure_score
+from skfrna.cluster.survey import pooled_graph, reference_graph, survey_cohort
+from skfrna.cohort.validation import CohortEstimator
+from skfrna.runtime import run_tasks
+
+_PASSED_ON = ("n_embeddings", "metric", "n_jobs", "n_clusters", "min_cluster_size", "refine", "min_structure")
+
+
+class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
+    """The sweep of Bollon et al. (2022): a consensus for every neighbour count, geometry and clusterer.
+
+    The neighbours are found once, and each layout serves all clusterers. With `y` the settings are ranked by
+    their ARI with it, which is then optimistic; without, by the score of `ConsensusUMAPClusterer`.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int, default=(10, 15, ..., 100)
+        Counts above the cohort's size are cut to it.
+    geometries : sequence of str, default=("euclidean", "spherical", "hyperbolic")
+    clusterers : sequence of str or estimator, default=("hdbscan", "dbscan", "optics", "agglomerative")
+    n_embeddings, metric, n_jobs, random_state, min_cluster_size, min_structure, verbose
+        As in `ConsensusUMAPClusterer`. The metrics are pooled within each setting, not swept.
+    n_clusters : int, "modal" or None, default="modal"
+    refine : bool, default=False
+        As in `ConsensusUMAPClusterer`; these two defaults give the paper's consensus.
+
+    Attributes
+    ----------
+    results_ : DataFrame
+        One row per setting: ``n_neighbors``, ``geometry``, ``clusterer``, ``n_clusters``, ``not_clustered`` (a
+        count), ``stability`` (1 − PAC), ``score``, and with `y`, ``ari`` and ``homogeneity``.
+    best_index_ : int
+        The best row of `results_`.
+    best_params_ : dict
+    best_estimator_ : ConsensusUMAPClusterer
+        Fitted with the best setting. It answers `predict`, `transform` and `score`.
+    labels_ : ndarray of shape (n_samples,)
+    n_clusters_ : int
+    setting_labels_ : ndarray of shape (n_settings, n_samples)
+        The consensus labels behind each row of `results_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, y = make_blobs(90, n_features=20, random_state=0)
+    >>> search = ConsensusUMAPSearch([10, 20], clusterers=["hdbscan"], n_embeddings=8, random_state=0).fit(X, y)
+    >>> search.best_by_method()[["n_clusters", "ari"]]
+                          n_clusters  ari
+    clusterer geometry
+    hdbscan   euclidean            3  1.0
+              spherical            3  1.0
+              hyperbolic           3  1.0
+    """
+
+    _takes_missing = True
+
+    def __init__(
+        self,
+        n_neighbors: Any = tuple(range(10, 101, 5)),
+        geometries: Any = tuple(GEOMETRIES),
+        clusterers: Any = CLUSTERERS,
+        n_embeddings: int = 100,
+        metric: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        *,
+        n_clusters: int | str | None = "modal",
+        min_cluster_size: int | None = None,
+        refine: bool = False,
+        min_structure: float | None = 4.0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.geometries = geometries
+        self.clusterers = clusterers
+        self.n_embeddings = n_embeddings
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.refine = refine
+        self.min_structure = min_structure
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Run the sweep on `X`. Samples whose `y` is NaN are clustered, but do not count in the ARI."""
+        values = parameters.check_expression(self, X, reset=True)
+        truth = None if y is None else check_labels(X, y, "y").codes
+        if truth is not None and truth.max() < 0:
+            raise ValueError("y holds no label: every value is missing.")
+        seed = parameters.draw_seed(self.random_state)
+        settings, rows, labels = zip(*self._sweep(values, truth, seed), strict=True)
+
+        self.result_columns_ = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        self.setting_labels_ = np.array(labels, dtype=np.int32)
+        self.best_index_ = int(self._ranked().index[0])
+        self.best_params_ = settings[self.best_index_]
+        shared = {name: getattr(self, name) for name in _PASSED_ON}
+        self.best_estimator_ = ConsensusUMAPClusterer(**shared, **self.best_params_, random_state=seed).fit(X)
+        self.labels_, self.n_clusters_ = self.best_estimator_.labels_, self.best_estimator_.n_clusters_
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Run the sweep, ranked by `y` if it is given, and return the best setting's labels."""
+        return self.fit(X, y).labels_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The best setting's cluster for each sample."""
+        return self._best().predict(X)
+
+    def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
+        """Each sample's affinity to each of the best setting's clusters."""
+        return self._best().transform(X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The best setting's label-free score."""
+        return self._best().score(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """``cluster0``, ``cluster1``, …"""
+        return self._best().get_feature_names_out(input_features)
+
+    @property
+    def results_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        return pd.DataFrame(self.result_columns_)
+
+    def best_by_method(self) -> pd.DataFrame:
+        """The row of `results_` with the best neighbour count, for each clusterer and geometry."""
+        method = ["clusterer", "geometry"]
+        order = pd.MultiIndex.from_product([self.results_[name].unique() for name in method], names=method)
+        return self._ranked().drop_duplicates(method).set_index(method).loc[order]
+
+    def _best(self) -> ConsensusUMAPClusterer:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _ranked(self) -> pd.DataFrame:
+        """`results_`, best first. Last come settings with no cluster, or not the number that was asked for."""
+        table = self.results_
+        given = self.n_clusters not in (None, "modal")
+        usable = table["n_clusters"] == self.n_clusters if given else table["n_clusters"] > 0
+        merit = table["ari" if "ari" in table else "score"]
+        return table.iloc[np.lexsort((-table["stability"], -merit, ~usable))]
+
+    def _sweep(self, values: np.ndarray, truth: np.ndarray | None, seed: int) -> list[tuple[dict, dict, np.ndarray]]:
+        """Each setting's parameters, row of results and labels."""
+        n_samples, n_genes = values.shape
+        clusterers = parameters.as_list("clusterers", self.clusterers)
+        geometries = parameters.as_list("geometries", self.geometries)
+        recipes = [parameters.run_recipe(self, geometry, clusterers, n_samples) for geometry in geometries]
+        rule, counts = (
+            parameters.consensus_rule(self, n_samples),
+            parameters.neighbor_counts(self.n_neighbors, n_samples),
+        )
+        survey = survey_cohort(values, parameters.metric_names(self.metric, n_genes), counts, self.n_jobs)
+        structure, reference = structure_score(survey.components), reference_graph(values, self.n_jobs)
+
+        outcomes = []
+        for count, recipe in tqdm([(c, r) for c in counts for r in recipes], "Sweeping", disable=not self.verbose):
+            graphs = survey.graphs([count])
+            evidence = Evidence(pooled_graph(graphs), survey.components, structure)
+            runs = run_ensemble(graphs, recipe, self.n_embeddings, seed, self.n_jobs)
+            tasks = [(run_labels, rule, evidence, reference, truth) for run_labels in runs.labels.swapaxes(0, 1)]
+            for clusterer, (figures, labels) in zip(
+                clusterers, run_tasks(_judge, tasks, n_jobs=self.n_jobs), strict=True
+            ):
+                setting = {"n_neighbors": count, "geometry": recipe.geometry, "clusterer": clusterer}
+                outcomes.append((setting, {**setting, "clusterer": str(clusterer), **figures}, labels))
+        return outcomes
+
+
+def _judge(
+    run_labels: np.ndarray, rule: Rule, evidence: Evidence, reference: sparse.csr_array, truth: np.ndarray | None
+) -> tuple[dict[str, float], np.ndarray]:
+    """One setting's figures and consensus labels. "Not clustered" is a group of its own in the ARI."""
+    labels = consensus_labels(run_labels, rule, evidence)
+    figures = {
+        "n_clusters": labels.max() + 1,
+        "not_clustered": np.sum(labels < 0),
+        "stability": 1 - ambiguous_share(run_labels),
+        "score": separation(reference, labels),
+    }
+    if truth is not None:
+        pair = truth[truth >= 0], labels[truth >= 0]
+        figures |= {"ari": adjusted_rand_score(*pair), "homogeneity": homogeneity_score(*pair)}
+    return figures, labels
