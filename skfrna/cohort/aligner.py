@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
+from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.validation import (
     MIN_GENES_TO_JUDGE_SCALE,
     CohortEstimator,
@@ -76,7 +76,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             values = (values - self.source_mean_) * stretch + self.mean_
         elif not values.flags.owndata or values is X:
             values = values.copy(order="K")
-        return wrap_like(X, values, getattr(self, "feature_names_in_", None))
+        return as_output(self, X, values)
 
     def _adapt(self, X: Any) -> None:
         values = self._match_genes(X)

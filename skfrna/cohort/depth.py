@@ -26,7 +26,7 @@ def library_sizes(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """
     totals = counts.sum(axis=1, dtype=float)
     if (gapped := np.isnan(totals)).any():
-        rows = counts[gapped]
-        seen = np.where(np.isnan(rows), 0, shares).sum(axis=1)
-        totals[gapped] = np.nansum(rows, axis=1, dtype=float) / np.where(seen > 0, seen, 1)
+        present = ~np.isnan(counts)
+        seen = np.broadcast_to(shares, counts.shape).sum(axis=1, where=present)
+        totals = counts.sum(axis=1, dtype=float, where=present) / np.where(gapped & (seen > 0), seen, 1)
     return totals

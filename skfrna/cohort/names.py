@@ -37,6 +37,6 @@ def wrap_like(X: Any, values: np.ndarray, columns: Any = None) -> pd.DataFrame |
     return pd.DataFrame(values, X.index, X.columns if columns is None else columns, copy=False)
 
 
-def take_genes(X: Any, values: np.ndarray, keep: np.ndarray) -> pd.DataFrame | np.ndarray:
-    """The columns of `values` that the boolean mask `keep` marks, wrapped like `X`."""
-    return wrap_like(X, values[:, keep], X.columns[keep] if isinstance(X, pd.DataFrame) else None)
+def as_output(transformer: Any, X: Any, values: np.ndarray) -> pd.DataFrame | np.ndarray:
+    """What `transformer` gives for `X`: `values` under its output names and the index of `X`, if that has one."""
+    return wrap_like(X, values, transformer.get_feature_names_out()) if isinstance(X, pd.DataFrame) else values

@@ -107,7 +107,10 @@ def is_log_scale(values: np.ndarray) -> bool:
     highest = np.fmax.reduce(values, axis=None)
     if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or not 0 < highest <= LARGEST_LOG_VALUE:
         return False
-    positive = values[values > 0]
+    # A few samples tell, and spare a copy of the matrix.
+    some = values[:: 1 + len(values) // 32]
+    if not len(positive := some[some > 0]):
+        return False
     # Denoised counts of a very shallow sample are small and fractional too, but keep their tail.
     return bool(np.mean(positive % 1 != 0) > 0.5 and positive.mean() > max(0.5, highest / 16))
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from skfrna.cohort.annotations import annotation
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.design import as_names, categories, level_name
-from skfrna.cohort.names import first_few, gene_names, take_genes
+from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import check_choice, check_cohort, check_number
 from skfrna.distributions.diagnostics import depth_by_group, gene_statistics
 from skfrna.distributions.evidence import advise_likelihood
@@ -135,7 +135,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """The kept genes of `X`, unchanged and in their order."""
-        return take_genes(X, check_cohort(self, X, reset=False, dtype=_DTYPES), self.support_)
+        return as_output(self, X, check_cohort(self, X, reset=False, dtype=_DTYPES)[:, self.support_])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""
@@ -230,9 +230,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         return families
 
     def _library_sizes(self, X: Any, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        # In parts, since samples with gaps are copied.
-        parts = np.array_split(counts, min(8, 1 + counts.size // 100_000))
-        totals = np.concatenate([library_sizes(part, shares) for part in parts])
+        totals = library_sizes(counts, shares)
         if self.library_size is None or self.library_size == "total":
             return totals
         sizes = pd.to_numeric(annotation(X, self.library_size).astype(object), errors="coerce").astype(float)

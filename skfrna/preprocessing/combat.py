@@ -17,7 +17,7 @@ from skfrna.cohort.design import (
     reference_code,
 )
 from skfrna.cohort.moments import Moments, gene_moments
-from skfrna.cohort.names import first_few, gene_names, wrap_like
+from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_log_scale
 from skfrna.preprocessing.batch_effects import estimate_batch, fit_gene_model, varying_genes
 
@@ -113,7 +113,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             for sample in np.flatnonzero(codes == code):
                 adjusted[sample] *= gain
                 adjusted[sample] += offset + terms[sample] @ effects if self.coding_ else offset
-        return wrap_like(X, adjusted)
+        return as_output(self, X, adjusted)
 
     @property
     def unadjusted_(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.names import gene_names, take_genes
+from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
 
 _PRIOR_COUNT = 2.0
@@ -73,7 +73,7 @@ class GeneFilter(TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """The kept genes of `X`, in their order."""
-        return take_genes(X, check_cohort(self, X, reset=False), self.support_)
+        return as_output(self, X, check_cohort(self, X, reset=False)[:, self.support_])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from skfrna.cohort.depth import gene_shares, library_sizes
-from skfrna.cohort.names import wrap_like
+from skfrna.cohort.names import as_output
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
 from skfrna.preprocessing.size_factors import median_ratio_factors, tmm_factors
 
@@ -65,7 +65,7 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         counts = check_cohort(self, X, reset=False)
         logs = counts * (1e6 / self._effective_depth(counts))[:, None]
         logs += self.prior_count * 1e6 / self.reference_.sum()
-        return wrap_like(X, np.log2(logs, out=logs))
+        return as_output(self, X, np.log2(logs, out=logs))
 
     def _effective_depth(self, counts: np.ndarray) -> np.ndarray:
         depth = library_sizes(counts, self.reference_ / self.reference_.sum())

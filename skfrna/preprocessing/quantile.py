@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from skfrna.cohort.depth import gene_means
-from skfrna.cohort.names import wrap_like
+from skfrna.cohort.names import as_output
 from skfrna.cohort.ranks import midranks
 from skfrna.cohort.validation import CohortEstimator, check_cohort
 
@@ -59,7 +59,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
                 sporadic = n_present >= (1 - _SPORADIC_GAPS) * len(row)
                 reference = self.reference_ if sporadic else self.reference_[present[self.gene_order_]]
                 row[present] = _stretch(midranks(row[present]), n_present, reference)
-        return wrap_like(X, normalised)
+        return as_output(self, X, normalised)
 
 
 def _stretch(ranks: np.ndarray, n_ranks: int, ordered: np.ndarray) -> np.ndarray:

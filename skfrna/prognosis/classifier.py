@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import design_matrix, learn_coding, term_names
@@ -55,6 +54,8 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         Log odds of the standardised terms: the selected modules, then the covariates.
     penalized_ : bool
         Whether the prior was needed.
+    left_out_ : ndarray of str
+        Training samples that lack a selected module, and so took no part in the regression.
 
     Examples
     --------
@@ -82,7 +83,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         check_number("alpha", self.alpha, 0, 1)
         if self.max_modules is not None:
             check_number("max_modules", self.max_modules, 1, whole=True)
-        values = check_cohort(self, X, reset=True, min_samples=2)
+        values = self._meta_genes(X, reset=True)
         self.classes_, codes = class_codes(y, X if isinstance(X, pd.DataFrame) else values)
         tests = welch_test(values, codes == 1) if len(self.classes_) == 2 else anova(values, codes)
         self.statistics_, self.pvalues_ = tests
@@ -92,13 +93,19 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         self.passed_alpha_ = n_passed > 0
         self.columns_ = ranking[: max(n_passed, 1)][: self.max_modules]
 
-        _, self.mean_, variance = gene_moments(values[:, self.columns_])
+        complete = ~np.isnan(values[:, self.columns_]).any(axis=1)
+        self.left_out_ = sample_ids(X)[~complete].to_numpy(str) if not complete.all() else np.array([], str)
+        if len(np.unique(codes[complete])) < len(self.classes_):
+            raise ValueError(f"No sample of one class has all of the modules {first_few(self.selected_)}.")
+        _, self.mean_, variance = gene_moments(values[:, self.columns_][complete])
         self.std_ = np.sqrt(np.where(variance > 0, variance, 1))
         self.coding_ = learn_coding(X, self.covariates)
         weights = None
         if self.class_weight is not None:
-            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[codes])[codes]
-        fit = fit_logistic(self._terms(X, values), codes, weights)
+            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[codes])[
+                codes[complete]
+            ]
+        fit = fit_logistic(self._terms(X, values)[complete], codes[complete], weights)
         self.intercept_, self.coef_ = fit.coefficients[:, 0], fit.coefficients[:, 1:]
         self.standard_errors_, self.penalized_ = fit.errors[:, 1:], fit.penalized
         return self
@@ -137,17 +144,18 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         modules = (values[:, self.columns_] - self.mean_) / self.std_
         return np.hstack([modules, design_matrix(X, self.coding_)]) if self.coding_ else modules
 
+    def _meta_genes(self, X: Any, *, reset: bool) -> np.ndarray:
+        """The checked values. Named modules may be NaN, as they are where too few genes were measured."""
+        gaps = pd.isna(X.to_numpy()) if isinstance(X, pd.DataFrame) else np.array(False)
+        values = check_cohort(self, X.fillna(0) if gaps.any() else X, reset=reset, min_samples=1 + reset)
+        return np.where(gaps, np.nan, values)
+
     def _log_odds(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        if isinstance(X, pd.DataFrame) and (gaps := pd.isna(X.to_numpy())).any():
-            # Another platform may cover only the modules that matter.
-            lost = gaps & X.columns.map(str).isin(self.selected_)
-            if lost.any():
-                raise ValueError(
-                    f"The model needs the modules {first_few(X.columns[lost.any(axis=0)])}, which are NaN for "
-                    f"samples {first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured. "
-                    "WGCNATransformer's modules_ lists those genes, and its coverage(X) the share present."
-                )
-            if hasattr(self, "feature_names_in_"):
-                X = X.fillna(0)
-        return self._terms(X, check_cohort(self, X, reset=False)) @ self.coef_.T + self.intercept_
+        values = self._meta_genes(X, reset=False)
+        if (lost := np.isnan(values[:, self.columns_])).any():
+            raise ValueError(
+                f"The model needs the modules {first_few(self.selected_[lost.any(axis=0)])}, which are NaN for "
+                f"samples {first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured. "
+                "WGCNATransformer's modules_ lists those genes, and its coverage(X) the share present."
+            )
+        return self._terms(X, values) @ self.coef_.T + self.intercept_

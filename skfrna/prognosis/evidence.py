@@ -18,7 +18,7 @@ _UNDEFINED = Estimate(np.nan, np.nan)
 
 def auc_table(sets: Sequence[HeldOut], strata: Sequence[str], *, are_folds: bool) -> pd.DataFrame:
     """AUCs by cohort, predictor and stratum; for folds also their means, since pooling would mix their scales."""
-    rows = [(held.name, *row) for held in sets for row in _aucs(held, strata)]
+    rows: list[tuple[Any, ...]] = [(held.name, *row) for held in sets for row in _aucs(held, strata)]
     if are_folds:
         # Each fold has its own modules, so these have no mean.
         modules = {module for held in sets for module in held.modules}

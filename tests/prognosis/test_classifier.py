@@ -97,3 +97,11 @@ def test_bad_outcomes_and_covariates(study):
         MetaGeneClassifier(covariates="stage").fit(X, y)
     with pytest.raises(ValueError, match="levels unseen in fit: 'IV'"):
         MetaGeneClassifier(covariates="grade").fit(X, y).predict(annotate(X, clinical.assign(grade="IV")))
+
+
+def test_training_sample_without_a_selected_module_is_left_out(study):
+    X, _, y = study
+    first = np.arange(300) == 0
+    model = MetaGeneClassifier().fit(X.assign(M2=X.M2.mask(first), M1=X.M1.where(first)), y)
+    assert model.left_out_.tolist() == ["0"]
+    assert_allclose(model.predict_proba(X), MetaGeneClassifier().fit(X[1:], y[1:]).predict_proba(X))

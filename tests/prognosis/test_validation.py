@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
@@ -89,6 +89,9 @@ def test_shuffled_outcomes_give_chance(relapse_study):
 
 def test_any_classifier_and_confounded_batches(relapse_study):
     X, y = relapse_study.X, relapse_study.y
-    assert cross_validate_risk(LogisticRegression(), X.to_numpy()[:, :50], y, cv=2).auc.n["all folds"].item() == 200
+    assert (
+        cross_validate_risk(LinearDiscriminantAnalysis(), X.to_numpy()[:, :50], y, cv=2).auc.n["all folds"].item()
+        == 200
+    )
     with pytest.raises(ValueError, match="confounded with the batch"):
         cross_validate_risk(MetaGeneClassifier(), annotate(X, y.rename("batch")), y, batch="batch")
