@@ -18,8 +18,8 @@ from skfrna.cohort.moments import Moments
 from skfrna.runtime import require_memory
 
 MIN_SAMPLES = 4
-# One float32 matrix, and room for the rows that average linkage works on.
-_BYTES_PER_PAIR = 5
+# Four for the matrix. The rows that average linkage works on add under one on real cohorts, three on noise.
+_BYTES_PER_PAIR = 7
 # A module whose eigengene explains this share of its variance is never put down to chance.
 _TIGHT = 0.25
 
@@ -111,6 +111,16 @@ def find_branches(
         trees.append((genes, part.tree))
         del part  # before the next block's matrix is allocated
     return Branches(power, table, trees, number_by_size(labels))
+
+
+def single_module(whole: Eigengene, network: str, min_size: int) -> np.ndarray:
+    """Which genes follow the eigengene of them all, provided that most do.
+
+    Where one factor drives every gene, the tree has no branch that stands out from the rest.
+    """
+    kme = np.abs(whole.loadings) if network == "unsigned" else whole.loadings
+    follows = kme > 2 / np.sqrt(len(whole.scores) - 1)  # two standard errors
+    return follows & (follows.sum() >= max(min_size, 2 * len(follows) / 3))
 
 
 def exceeds_chance(module: Eigengene, n_genes: int) -> bool:

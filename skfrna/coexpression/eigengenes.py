@@ -1,7 +1,6 @@
 """A module's first principal component, and the merging of modules whose components agree."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,14 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
-from skfrna.coexpression.tiles import gene_spans
+from skfrna.coexpression.tiles import Workers, gene_spans
 from skfrna.coexpression.tree_cut import number_by_size
 
 _N_NEIGHBOURS = 10
 # From this size on, iterating for one eigenvector beats reducing the whole matrix.
 _ITERATE_FROM = 150
+# Values up to which all the eigengenes take less time than starting threads.
+_SMALL_COHORT = 500_000
 
 
 class Eigengene(NamedTuple):
@@ -24,9 +25,6 @@ class Eigengene(NamedTuple):
     loadings: np.ndarray
     mean: np.ndarray
     std: np.ndarray
-
-
-EigengeneOf = Callable[[np.ndarray], Eigengene]
 
 
 def eigengene(values: np.ndarray) -> Eigengene:
@@ -48,10 +46,20 @@ def eigengene(values: np.ndarray) -> Eigengene:
     return Eigengene(np.sign(lean) * scores, np.sign(lean) * loadings, mean, std)
 
 
-def remembered_eigengenes(values: np.ndarray) -> EigengeneOf:
-    """A function from gene positions to their eigengene, which works each one out once."""
-    of_bytes = cache(lambda key: eigengene(values[:, np.frombuffer(key, np.intp)]))
-    return lambda genes: of_bytes(genes.astype(np.intp).tobytes())
+class Eigengenes:
+    """The eigengenes of sets of columns of `values`, each worked out once however often merging asks for it."""
+
+    def __init__(self, values: np.ndarray, workers: Workers) -> None:
+        self._values = values
+        self._workers = workers if values.size > _SMALL_COHORT else Workers(1)
+        self._known: dict[bytes, Eigengene] = {}
+
+    def of(self, modules: Collection[np.ndarray]) -> list[Eigengene]:
+        """One for each array of gene positions."""
+        new = sorted((genes for genes in modules if genes.tobytes() not in self._known), key=len, reverse=True)
+        found = self._workers.run(lambda genes: eigengene(self._values[:, genes]), [(g,) for g in new], "Meta-genes")
+        self._known.update(zip((genes.tobytes() for genes in new), found, strict=True))
+        return [self._known[genes.tobytes()] for genes in modules]
 
 
 def leading_eigenvector(gram: np.ndarray) -> np.ndarray:
@@ -94,10 +102,10 @@ def module_members(labels: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(labels == module) for module in range(1, labels.max() + 1)]
 
 
-def merge_modules(labels: np.ndarray, eigengene_of: EigengeneOf, threshold: float) -> np.ndarray:
+def merge_modules(labels: np.ndarray, eigengenes: Eigengenes, threshold: float) -> np.ndarray:
     """Merge modules whose eigengenes cluster within 1 − correlation = `threshold`, until none do."""
     while labels.max() > 1:
-        scores = np.array([eigengene_of(genes).scores for genes in module_members(labels)])
+        scores = np.array([module.scores for module in eigengenes.of(module_members(labels))])
         groups = fcluster(linkage(scores, "average", "correlation"), threshold, "distance")
         if groups.max() == labels.max():
             break

@@ -18,7 +18,10 @@ class Signatures(NamedTuple):
 
 
 def match_signatures(modules: Any, genes: np.ndarray, usable: np.ndarray, min_coverage: float) -> Signatures:
-    """Find each module's genes among `genes`, and refuse a module that has too few usable ones."""
+    """Find each module's genes among `genes`, and refuse a module that has too few usable ones.
+
+    The columns of an array, which are named ``x0``, ``x1``, …, may also be given by position.
+    """
     if not isinstance(modules, Mapping) or not modules:
         raise ValueError(f"modules must be a dict from each module's name to its genes; got {modules!r}.")
     refuse_duplicates(pd.Index([str(name) for name in modules]), "module names")
@@ -28,7 +31,7 @@ def match_signatures(modules: Any, genes: np.ndarray, usable: np.ndarray, min_co
         wanted = pd.Index(sorted({str(gene) for gene in listed}) if is_list else [])
         if wanted.empty:
             raise ValueError(f"Module {name!r} must be a list of one or more genes; got {listed!r}.")
-        positions = index.get_indexer(wanted)
+        positions = np.maximum(index.get_indexer(wanted), index.get_indexer("x" + wanted))
         present = (positions >= 0) & usable[positions]
         if present.sum() < (needed := genes_needed(len(wanted), min_coverage)):
             raise ValueError(

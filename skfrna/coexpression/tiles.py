@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 # Large enough for BLAS to run at full speed, small enough to share out evenly and to stop on Ctrl-C.
 _TILE = 768
+# Starting threads takes longer than a small job does.
+_WORTH_THREADS = 4
 
 
 def gene_spans(n_genes: int) -> list[slice]:
@@ -40,8 +42,8 @@ class Workers(NamedTuple):
         blas_threads = max((library["num_threads"] for library in _blas().info()), default=1)
         # One BLAS thread per task: the sums then run in the same order for any n_jobs.
         with _blas().limit(limits=1) if blas_threads > 1 else nullcontext():
-            if len(tasks) == 1 and not self.verbose:
-                return [function(*tasks[0])]
+            if not tasks or (len(tasks) < _WORTH_THREADS and not self.verbose):
+                return [function(*task) for task in tasks]
             with parallel_config(backend="threading"):
                 n_jobs = blas_threads if self.n_jobs is None else self.n_jobs
                 return run_tasks(function, tasks, n_jobs=n_jobs, progress=label if self.verbose else None)

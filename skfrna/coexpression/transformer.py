@@ -17,9 +17,10 @@ from skfrna.coexpression.discovery import (
     exceeds_chance,
     find_branches,
     measured_genes,
+    single_module,
     varying_genes,
 )
-from skfrna.coexpression.eigengenes import EigengeneOf, merge_modules, module_members, remembered_eigengenes
+from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules, module_members
 from skfrna.coexpression.linkage import join_trees
 from skfrna.coexpression.signatures import match_signatures
 from skfrna.coexpression.tables import ModuleTables
@@ -65,7 +66,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         The share of a module's genes that a sample must have, or its meta-gene is NaN. It must also have
         three of them, or half of a module of under six.
     max_memory_gb : float, default=4.0
-        The budget for the network; 4 GB holds 28,000 genes. More genes are first clustered into blocks.
+        The budget for the network; 4 GB holds 23,900 genes. More genes are first clustered into blocks.
     memory : str or joblib.Memory, optional
         Where to cache the network, so that a search over the cut and the merging builds it once per fold.
     verbose : bool, default=False
@@ -159,7 +160,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self.linkage_: np.ndarray | None = None
         self.blocks_: np.ndarray | None = None
         self.absent_genes_: dict[str, list[str]] = {}
-        eigengene_of = remembered_eigengenes(values)
+        eigengenes = Eigengenes(values, Workers(self.n_jobs, self.verbose))
 
         if self.modules is not None:
             members, self.absent_genes_ = match_signatures(
@@ -173,9 +174,10 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             if self.usable_.sum() <= self.min_module_size:
                 self.labels_ = self.unmerged_labels_ = self.usable_.astype(np.int64)
             else:
-                self._discover(values, int(np.sum(measured & ~self.usable_)), eigengene_of)
+                self._discover(values, int(np.sum(measured & ~self.usable_)), eigengenes)
             members = {f"M{label}": genes for label, genes in enumerate(module_members(self.labels_), 1)}
-        self._fix_loadings(values, members, eigengene_of)
+        self._fix_loadings(values, eigengenes.of(members.values()), list(members.values()))
+        self.module_names_ = list(members)
         return self
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
@@ -216,7 +218,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_number("min_coverage", self.min_coverage, 0, 1)
         check_number("max_memory_gb", self.max_memory_gb, 1e-4)
 
-    def _discover(self, values: np.ndarray, n_constant: int, eigengene_of: EigengeneOf) -> None:
+    def _discover(self, values: np.ndarray, n_constant: int, eigengenes: Eigengenes) -> None:
         genes, n_genes = np.flatnonzero(self.usable_), values.shape[1]
         power = None if isinstance(self.power, str) else self.power
         found = find_branches(
@@ -234,18 +236,20 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         for number, (block, _) in enumerate(found.trees, 1):
             self.blocks_[genes[block]] = number
         self.unmerged_labels_[genes] = found.labels
-        self.labels_ = merge_modules(self.unmerged_labels_, eigengene_of, self.merge_threshold)
-        if not any(exceeds_chance(eigengene_of(module), len(genes)) for module in module_members(self.labels_)):
+        if not found.labels.any():
+            [whole] = eigengenes.of([genes])
+            self.unmerged_labels_[genes] = single_module(whole, self.network, self.min_module_size)
+        self.labels_ = merge_modules(self.unmerged_labels_, eigengenes, self.merge_threshold)
+        if not any(exceeds_chance(module, len(genes)) for module in eigengenes.of(module_members(self.labels_))):
             raise ValueError(
                 f"No module was found among {len(genes)} genes: no branch is large, distinct and more correlated "
                 f"than noise. Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
                 f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=."
             )
 
-    def _fix_loadings(self, values: np.ndarray, members: dict[str, np.ndarray], eigengene_of: EigengeneOf) -> None:
-        eigengenes = [eigengene_of(genes) for genes in members.values()]
-        self.module_sizes_ = np.array([len(genes) for genes in members.values()])
-        self.members_ = np.concatenate(list(members.values()))
+    def _fix_loadings(self, values: np.ndarray, eigengenes: list[Eigengene], members: list[np.ndarray]) -> None:
+        self.module_sizes_ = np.array([len(genes) for genes in members])
+        self.members_ = np.concatenate(members)
         self.member_mean_ = np.concatenate([module.mean for module in eigengenes])
         self.member_std_ = np.concatenate([module.std for module in eigengenes])
         self.loadings_ = np.concatenate([module.loadings for module in eigengenes])
@@ -256,4 +260,3 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             # The loadings come from filled-in values, while transform leaves the gaps out.
             spread = np.sqrt(gene_moments(self._projection().meta_genes(values, self.min_coverage)).variance)
             self.loadings_ *= np.repeat(np.where(spread > 0, spread, 1), self.module_sizes_)
-        self.module_names_ = list(members)
