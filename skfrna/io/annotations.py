@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -174,8 +175,8 @@ def _find_sample_column(table: Columns, samples: Collection[str]) -> str:
     if named := [name for name in named if len(set(filled[name])) > len(filled[name]) / 2] or named:
         return named[0]
     wordy = [name for name in distinct if not all(map(is_number, filled[name]))]
-    if wordy == [first]:
-        return first
+    if wordy == [first] or (len(wordy) == 1 and all(cell and " " not in cell for cell in table[wordy[0]])):
+        return wordy[0]
     raise ValueError(
         f"cannot tell which of the columns {first_few(table, 10)} holds the sample ids. "
         "Pass sample_column=, or call it 'sample'."
@@ -233,7 +234,9 @@ def _numbers(table: Columns, names: list[str], key: str, separator: str, decimal
 
 
 def _levels(cells: list[str]) -> np.ndarray:
-    spelling: dict[str, Any] = {}
+    commonest: dict[str, str] = {}
+    level: dict[str, Any] = {}
     for cell, _ in Counter(cells).most_common():
-        spelling.setdefault(cell.casefold(), np.nan if is_missing(cell, among_numbers=False) else cell)
-    return np.array([spelling[cell.casefold()] for cell in cells], dtype=object)
+        key = unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
+        level[cell] = np.nan if is_missing(cell, among_numbers=False) else commonest.setdefault(key, cell)
+    return np.array([level[cell] for cell in cells], dtype=object)

@@ -40,6 +40,7 @@ def find_table(data: bytes) -> Sheet:
     position = _header_position(rows, width)
     top = rows[position]
     first_rows = [row.cells for row in rows[position + 1 :] if len(row.cells) == width and _filled(row.cells)]
+    _refuse_split_numbers(rows[: position + 1], first_rows, separator)
     header = tidy_all(top.cells)
     if len(header) == width - 1:
         # Either the rows end in a separator, or, as R writes it, the column of names has no heading.
@@ -47,6 +48,18 @@ def find_table(data: bytes) -> Sheet:
     if any(header[width:]):
         raise ValueError(f"the header has {len(header)} cells and the rows below it have {width}.")
     return Sheet(data, separator, header[:width], top.start, first_rows, top.end)
+
+
+def _refuse_split_numbers(top: list[Row], below: list[list[str]], separator: str) -> None:
+    """Raise a `ValueError` if rows are longer than their header because commas both separate and mark decimals."""
+    if separator != "," or not below or is_number(below[0][0]) or not is_number(below[0][1]) or not below[0][-1]:
+        return
+    headed = [row.cells for row in top[-2:] if len(row.cells) > 1 and _has_name_heading(row.cells[:1])]
+    if headed and len(headed[-1]) < len(below[0]):
+        raise ValueError(
+            f"the header has {len(headed[-1])} cells and the rows below it have {len(below[0])}. If they hold decimal "
+            "commas, separate the columns by semicolons or tabs."
+        )
 
 
 def _first_lines(data: bytes, start: int) -> list[re.Match[bytes]]:

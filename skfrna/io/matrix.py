@@ -13,6 +13,7 @@ from skfrna.io.numbers import evident_decimal, is_number, is_word, parse_numbers
 from skfrna.io.sheet import Cells, Sheet
 from skfrna.io.vocabulary import (
     ANNOTATION_HEADINGS,
+    GENE_NAME,
     NAME_HEADINGS,
     PATIENT_HEADINGS,
     all_headings,
@@ -22,6 +23,7 @@ from skfrna.io.vocabulary import (
 )
 from skfrna.runtime import require_memory
 
+_MIN_ROWS_TO_TELL_TOTAL = 10
 _NOT_VALUES = NAME_HEADINGS | ANNOTATION_HEADINGS
 
 
@@ -72,6 +74,8 @@ def _is_data(sheet: Sheet, samples: Collection[str]) -> bool:
     names = [name for name in sheet.header if name]
     if not sheet.header[0] or not NAME_HEADINGS.isdisjoint(map(heading, sheet.header[:8])):
         return False
+    if GENE_NAME.fullmatch(sheet.header[0]) and not GENE_NAME.fullmatch(sheet.header[1]):
+        return True
     below = sheet.first_rows[0] if sheet.first_rows else sheet.header
     numeric = [i for i, cell in enumerate(below[:50]) if i and is_number(cell.strip())]
     if not numeric or any(is_word(sheet.header[i]) for i in numeric):
@@ -110,7 +114,7 @@ def find_matrix(
         values[:, ~was_text] = cells.numbers
         values[:, was_text] = _parsed(unparsed, rows, header, separator, decimal)
     others = frozenset(headings[i] for i in left_out if i != label)
-    return _without_blanks(Matrix(header[label], rows, [header[i] for i in kept], values, others))
+    return _without_footer(_without_blanks(Matrix(header[label], rows, [header[i] for i in kept], values, others)))
 
 
 def _names(column: pa.ChunkedArray) -> list[str]:
@@ -177,3 +181,14 @@ def _without_blanks(matrix: Matrix) -> Matrix:
         if any(columns) and "" in columns:
             raise ValueError(f"column {columns.index('') + 1} of the values has no name in the header.")
     return matrix._replace(rows=rows, columns=columns, values=values)
+
+
+def _without_footer(matrix: Matrix) -> Matrix:
+    """`matrix` without the notes below the table, or a last row that sums the others, whatever it is called."""
+    rows, values, end = matrix.rows, matrix.values, len(matrix.rows)
+    while end and " " in rows[end - 1] and np.isnan(values[end - 1]).all():
+        end -= 1
+    if end > _MIN_ROWS_TO_TELL_TOTAL and values.shape[1] > 1:
+        last, total = values[end - 1, :20], np.nansum(values[: end - 1, :20], axis=0)
+        end -= bool(np.count_nonzero(total) > 1 and np.allclose(last, total, rtol=1e-6))
+    return matrix._replace(rows=rows[:end], values=values[:end])

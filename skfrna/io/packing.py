@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Memory
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 
@@ -95,7 +96,7 @@ class Packer:
             if is_definition:
                 return _record("name", name=public)
             return _record("estimator", name=public, state=self.pack(thing.__getstate__(), where))
-        if package == "torch" and is_definition and _optimiser(name) is thing:
+        if package == "torch" and is_definition and _find_optimiser(name) is thing:
             return _record("optimiser", name=name)
         if package == "torch" and not is_definition:
             if name == "device":
@@ -105,6 +106,8 @@ class Packer:
             defaults = _defaults(definition)
             given = {k: v for k, v in vars(thing).items() if not k.endswith("_") and v is not defaults.get(k, KIND)}
             return _record("callback", name=name, parameters=self.pack(given, where))
+        if package == "scipy" and _find_distribution(family := getattr(getattr(thing, "dist", None), "name", "")):
+            return _record("distribution", name=family, args=thing.args, keywords=thing.kwds)
         if isinstance(thing, dict):
             twin = copy.copy(thing)
             twin.update({key: self.pack(value, f"{where}.{key}") for key, value in thing.items()})
@@ -172,14 +175,14 @@ def _find_public(name: str) -> Any:
     if package and (package not in dir(skfrna) or not inspect.ismodule(getattr(skfrna, package))):
         return None
     module = getattr(skfrna, package) if package else skfrna
-    found = getattr(module, attribute) if attribute in getattr(module, "__all__", ()) else None
+    found = getattr(module, attribute, None) if attribute in getattr(module, "__all__", ()) else None
     is_estimator = inspect.isclass(found) and issubclass(found, BaseEstimator | BaseCrossValidator)
     return found if is_estimator or package == "metrics" else None
 
 
-def _public(name: str) -> Any:
-    if (found := _find_public(name)) is None:
-        raise ValueError(f"skfrna {skfrna.__version__} has no estimator {name!r}")
+def _required(found: Any, name: str) -> Any:
+    if found is None:
+        raise ValueError(f"it needs {name!r}, which this installation of skfrna {skfrna.__version__} does not offer")
     return found
 
 
@@ -188,7 +191,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 def _estimator(name: str, state: dict[str, Any]) -> Any:
-    cls = _public(name)
+    cls = _required(_find_public(name), name)
     estimator = cls.__new__(cls)
     # A parameter added since the file was written takes its default.
     restore = getattr(estimator, "__setstate__", vars(estimator).update)
@@ -196,7 +199,7 @@ def _estimator(name: str, state: dict[str, Any]) -> Any:
     return estimator
 
 
-def _optimiser(name: str) -> Any:
+def _find_optimiser(name: str) -> Any:
     optim = import_module("torch.optim")
     found = getattr(optim, name, None) or getattr(optim.lr_scheduler, name, None)
     return (
@@ -206,10 +209,13 @@ def _optimiser(name: str) -> Any:
     )
 
 
-def _callback(name: str, parameters: dict[str, Any]) -> Any:
-    if name not in _CALLBACKS:
-        raise ValueError(f"{name!r} is not a callback that can be loaded")
-    return getattr(import_module("skorch.callbacks"), name)(**parameters)
+def _find_callback(name: str) -> Any:
+    return getattr(import_module("skorch.callbacks"), name) if name in _CALLBACKS else None
+
+
+def _find_distribution(name: str) -> Any:
+    found = getattr(stats, name, None)
+    return found if isinstance(found, stats.rv_continuous | stats.rv_discrete) else None
 
 
 def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
@@ -230,9 +236,10 @@ def _frame(data: Any, index: pd.Index, columns: pd.Index) -> pd.DataFrame:
 
 _BUILDERS: dict[str, Any] = {
     "estimator": _estimator,
-    "name": _public,
-    "optimiser": _optimiser,
-    "callback": _callback,
+    "name": lambda name: _required(_find_public(name), name),
+    "optimiser": lambda name: _required(_find_optimiser(name), name),
+    "callback": lambda name, parameters: _required(_find_callback(name), name)(**parameters),
+    "distribution": lambda name, args, keywords: _required(_find_distribution(name), name)(*args, **keywords),
     "objects": _objects,
     "masked": np.ma.MaskedArray,
     "json": lambda text: json.loads(text),

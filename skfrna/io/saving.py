@@ -54,7 +54,7 @@ def save(model: Any, path: FilePath, *, trusted: Iterable[Any] = ()) -> None:
         raise ValueError("The model comes first: save(model, path).")
     content = io.BytesIO()
     try:
-        skops.io.dump(Packer().pack(model), content)
+        skops.io.dump(Packer().pack(model), content, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         with zipfile.ZipFile(content, "a") as archive:
             archive.writestr(_MANIFEST, json.dumps({"format": FORMAT_VERSION, "skfrna": skfrna.__version__}))
         _open(content.getvalue(), trusted)

@@ -37,10 +37,12 @@ class Sheet:
     def typed_body(self, text: Collection[int], number: pa.DataType, decimal: str) -> Cells:
         """The rows, on all cores. Raises `pyarrow.ArrowInvalid` unless all columns but `text` hold such numbers."""
         width = len(self.header)
+        half = len(self.data) // 2
+        middle = self.data[half : half + 65536]
+        n_cells = len(self.data) * middle.count(self.separator.encode()) / len(middle)
         # Each cell is held once by Arrow and once by numpy.
-        cells_per_byte = width / max(sum(len(cell) + 1 for cell in self.first_rows[-1]), 2 * width)
-        require_memory(16 * cells_per_byte * len(self.data), "Reading this table", "Split the file by samples.")
-        if cells_per_byte * len(self.data) < 2 * width**2 and (cells := self._wide_body(text, number, decimal)):
+        require_memory(16 * n_cells, "Reading this table", "Split the file by samples.")
+        if n_cells < 2 * width**2 and (cells := self._wide_body(text, number, decimal)):
             return cells
         types = [pa.string() if i in text else number for i in range(width)]
         table = self._read(types, pyarrow.csv.ParseOptions(delimiter=self.separator), decimal, threads=True)

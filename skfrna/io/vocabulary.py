@@ -38,7 +38,8 @@ ANNOTATION_HEADINGS = frozenset(
 
 _SUMMARY = re.compile(
     r"""(?ix) __.* | N_(unmapped|multimapping|noFeature|ambiguous) | no_feature | ambiguous | too_low_aQual
-    | not_aligned | alignment_not_unique | ((grand\ ?)?totals? | sum | mean | average | median):?"""
+    | not_aligned | alignment_not_unique
+    | ((grand\ ?)?totals?([ _](reads|counts))? | sum | mean | average | median):?"""
 )
 GENE_NAME = re.compile(
     r"""(?ix) ENS[A-Z]*[GT]\d{11}.* | [NX][MR]_\d+.* | .*_at | ILMN_\d+ | A_\d+_P\d+ | (hsa|mmu)-.* | C\d+orf\d+

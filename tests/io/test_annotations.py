@@ -13,6 +13,7 @@ SAME = {
     "clean": CLEAN,
     "continental": "\ufeff" + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
     "case and spaces": CLEAN.replace("008,Run A", " 008 , run\xa0 a ").replace("sample", " Sample ID "),
+    "a full stop": CLEAN.replace("008,Run A", "008,Run A."),
     "title": "Clinical data,,,\nExported,today,,\n,,,\n" + CLEAN,
     "group names above": "ids,lab,outcome,outcome\n" + CLEAN,
     "empty rows and a total": CLEAN.replace("\n008", "\n,,,\n\n008") + "Total,,13.5,1\n",
@@ -40,7 +41,7 @@ def test_the_sample_column(file):
     assert list(read_annotations(path).index) == list("abc")
     assert list(read_annotations(path, samples=["z", "y"]).index) == list("xyz")
     assert list(read_annotations(path, sample_column="lab_code").index) == list("xyz")
-    assert list(read_annotations(file("code,age\nx,1\ny,2\n")).index) == list("xy")
+    assert list(read_annotations(file("age,code\n1,x\n2,y\n")).index) == list("xy")
     with pytest.raises(ValueError, match="sample_column="):
         read_annotations(file("block,slide\nx,a\ny,b\n"))
 

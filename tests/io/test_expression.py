@@ -47,6 +47,7 @@ SAME = {
     "capitals": CLEAN.replace("gene", "GENE"),
     "words for gaps": CLEAN.replace(",,", ",-,"),
     "totals": "gene,S1,S2,007,Total\nESR1,1200,2.5,3,9\nNA,7,8,0,9\nSEPT2,15000,,1,9\nTotal,9,9,9,9\n",
+    "a note below": CLEAN + "Source: our lab,,,\n",
     "row numbers": '"",gene,S1,S2,007\n1,ESR1,1200,2.5,3\n2,NA,7,8,0\n3,SEPT2,15000,,1\n',
     "annotations": "chr,gene,S1,Length,S2,note,007\n6,ESR1,1200,9,2.5,,3\nX,NA,7,9,8,odd,0\n2,SEPT2,15000,9,,,1\n",
     "a numeric trait": CLEAN.replace("\nESR1", "\nbatch,1,1,2\nESR1"),
@@ -65,6 +66,9 @@ def test_files_as_people_save_them(file, form):
 REFUSED = {
     "": "empty",
     "gene,S1\n": "no rows",
+    "gene,S1\nA,1,5\nB,3,1\n": "decimal commas",
+    "gene,S1,S2\nA,1,5,2,5\nB,3,1,4,2\n": "decimal commas",
+    "ENSG00000000001,about 6\nENSG00000000002,7\n": "'about 6'",
     "gene,S1,S2\nA,1,ND\nB,2,ND\nC,3,5\n": "'ND' in row 'A', column 'S2'",
     CLEAN.replace("2.5", "#DIV/0!"): "'#DIV/0!' in row 'ESR1', column 'S2'",
     CLEAN.replace("2.5", "about 2"): "'about 2' in row 'ESR1', column 'S2'",
@@ -110,6 +114,12 @@ def test_the_decimal_mark_is_judged_on_the_whole_file(file):
 def test_one_decimal_mark_serves_columns_on_both_sides_of_the_names(file):
     X = read_expression(file("S1;gene;S2\n0,5;A;1,234\n1,234;B;0,5\n"))
     assert X.to_numpy().tolist() == [[0.5, 1.234], [1.234, 0.5]]
+
+
+def test_a_total_is_left_out_in_any_language(file):
+    table = "gene;a;b\n" + "".join(f"G{i};{i};2\n" for i in range(20))
+    assert read_expression(file(table + "Summe;190;40\n")).shape == (2, 20)
+    assert read_expression(file(table + "ALB;190;41\n")).shape == (2, 21)
 
 
 def test_dates_can_be_left_out(file):

@@ -3,8 +3,8 @@ import gzip
 import pandas as pd
 import pytest
 
+from skfrna import GeneMapper
 from skfrna.io import read_gmt, read_gtf
-from skfrna.preprocessing.gene_mapper import GeneMapper
 
 GMT = "luminal\tna\tESR1\tPGR\tESR1\nbasal, core\t\tKRT5\tNA\n"
 SETS = {"luminal": ["ESR1", "PGR"], "basal, core": ["KRT5", "NA"]}

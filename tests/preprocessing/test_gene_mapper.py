@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skfrna.preprocessing.gene_mapper import GeneMapper
+from skfrna import GeneMapper
 
 PROBES = {"p1": "ESR1", "p2": "PGR", "p3": "ESR1"}
 

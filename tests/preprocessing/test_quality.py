@@ -4,7 +4,7 @@ import pytest
 
 from skfrna import annotate
 from skfrna.datasets import make_ffpe_cohort
-from skfrna.preprocessing.quality import sample_qc
+from skfrna.preprocessing import sample_qc
 
 
 def test_the_figures():
