@@ -20,6 +20,22 @@ class Design(NamedTuple):
     free: Tensor
 
 
+def library_size(counts: Tensor, total: Tensor, frequencies: Tensor, variation: Tensor) -> Tensor:
+    """The depth that best explains each row, when each gene is NB with the squared coefficient of `variation`.
+
+    The `total` follows the few largest genes, and would pass their noise on to all the others.
+    """
+    observed, values, depth = ~counts.isnan(), counts.nan_to_num(), total[:, None]
+    for _ in range(3):
+        expected = depth * frequencies
+        weights = observed / (variation * expected).add_(1)
+        seen = (
+            torch.minimum(values, (expected * (1 + 8 * variation.sqrt())).add_(10)).mul_(weights).sum(1, keepdim=True)
+        )
+        depth = torch.where(seen > 0, depth * seen / weights.mul_(expected).sum(1, keepdim=True), depth)
+    return depth[:, 0]
+
+
 def expected_counts(depth: Tensor, design: Tensor, effects: Tensor) -> Tensor:
     """The counts that depth and annotations alone predict."""
     return (design @ effects).clamp_(-40, 5).exp_().mul_(depth[:, None])

@@ -42,9 +42,14 @@ def blank_model(samples: Samples, zero_inflated: bool) -> TissueModel:
     frequencies = (counts / samples.depth[:, None]).nansum(0) / n_observed
     effects = counts.new_zeros(samples.design.shape[1], n_genes)
     effects[0] = torch.where(frequencies > 0, frequencies, 0.5 / samples.depth.sum().clamp(min=n_genes)).log()
+    expected = samples.depth[:, None] * effects[0].exp()
+    excess = ((counts - expected).square_().sub_(expected) / (expected + 1).square_()).nansum(0)
+    variation = excess / (observed * (expected / (expected + 1)).square_()).sum(0).clamp(min=1e-6)
     return TissueModel(
         zero_inflated=zero_inflated,
         typical_depth=float(samples.depth.median()),
+        frequencies=effects[0].exp(),
+        variation=variation.clamp(0.02, 1e3),
         baseline=effects,
         centre=torch.zeros_like(effects),
         scale=counts.new_ones(n_genes),

@@ -203,7 +203,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         check_choice("output", self.output, outputs.OUTPUTS)
         model = self._model()
         parts = [outputs.output(each, model, self.output, self.library_size, self.reference) for each in self._infer(X)]
-        if self.output == "latent" or self.tissues is not None:
+        if self.output == "latent" or self.tissues is not None or not hasattr(self, "feature_names_in_"):
             return wrap_like(X, np.vstack(parts), self.get_feature_names_out())
         return wrap_like(X, np.vstack(parts))
 

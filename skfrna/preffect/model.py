@@ -45,7 +45,7 @@ class Reading(NamedTuple):
         depth = np.where(self.present, self.depth, model.typical_depth)
         samples = Samples.on(self.counts, depth, self.design, self.match, model.scale.device, model.scale.dtype)
         samples.counts[torch.tensor(~self.present, device=samples.counts.device)] = torch.nan
-        return samples
+        return model.sized(samples)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from skfrna.preffect.likelihood import CountDistribution
 
 N_SUMMARIES = 4
 _N_GATES = 3
-_N_MEAN_TERMS, _N_DISPERSION_TERMS, _N_DROPOUT_TERMS = 7, 5, 2
+_N_MEAN_TERMS, _N_DISPERSION_TERMS, _N_DROPOUT_TERMS = 4, 5, 2
 _LARGEST_CORRECTION = 8.0
 _WILD_LOSS = 25.0
 
@@ -134,17 +134,18 @@ class TissueNetwork(nn.Module):
         )
         deviation, log_dispersion = rows["deviation"], rows["log_dispersion"]
         scarcity = torch.sigmoid(1 - rows["log_mean"])
-        terms = (deviation, deviation * scarcity, deviation - explained, scarcity, log_dispersion.sigmoid())
-        correction = moved + 0.25 * _combine(for_mean, (*terms, 4 * rows["same_gene"]))
+        # No intercept: the level of the means is set gene by gene, where wild counts are kept out of it.
+        terms = (deviation, deviation * scarcity, deviation - explained, 4 * rows["same_gene"])
+        correction = moved + 0.25 * _combine(for_mean, terms)
         mean = (rows["log_mean"] + correction.clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)).exp()
 
         noise = SampleNoise(rows["log_roughness"], rows["log_clumping"])
         theta = inverse_dispersion(rows["log_mean"].exp(), log_dispersion, noise)
-        terms = (noise.log_roughness, rows["relative_dispersion"], scarcity, deviation.abs().clamp(max=3))
+        terms = (1, noise.log_roughness, rows["relative_dispersion"], scarcity, deviation.abs().clamp(max=3))
         theta = theta * (-_combine(for_dispersion, terms)).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
         if not self.zero_inflated:
             return CountDistribution(mean, theta)
-        logits = rows["dropout"].logit() + _combine(for_dropout, (scarcity,))
+        logits = rows["dropout"].logit() + _combine(for_dropout, (1, scarcity))
         return CountDistribution(mean, theta, logits.clamp(-15, 10).sigmoid())
 
     def edge_loss(self, latent: Tensor, rows: dict[str, Tensor]) -> Tensor:
@@ -155,12 +156,9 @@ class TissueNetwork(nn.Module):
         return loss * joined.any(1)
 
 
-def _combine(coefficients: Tensor, terms: tuple[Tensor, ...]) -> Tensor:
-    """Each row's intercept, plus each term times the row's coefficient."""
-    total, *slopes = coefficients.split(1, 1)
-    for slope, term in zip(slopes, terms, strict=True):
-        total = torch.addcmul(total, slope, term)
-    return total
+def _combine(coefficients: Tensor, terms: tuple[Any, ...]) -> Tensor:
+    """The sum of the terms, each times its column of `coefficients`."""
+    return sum(column * term for column, term in zip(coefficients.split(1, 1), terms, strict=True))
 
 
 class Preffect(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skfrna.preffect.dispersion import SampleNoise, fit_sample_noise
-from skfrna.preffect.effects import PSEUDO_COUNT, expected_counts, log_ratios
+from skfrna.preffect.effects import PSEUDO_COUNT, expected_counts, library_size, log_ratios
 from skfrna.preffect.gaussian import Components, OwnProfile, predict_left_out
 from skfrna.preffect.identity import Match
 
@@ -59,6 +59,8 @@ class TissueModel:
     zero_inflated: bool
     typical_depth: float
     # From counts to standardised profiles.
+    frequencies: Tensor
+    variation: Tensor
     baseline: Tensor
     centre: Tensor
     scale: Tensor
@@ -89,6 +91,11 @@ class TissueModel:
             if isinstance(each, np.ndarray)
         }
         return cls(**(arrays | tensors))
+
+    def sized(self, samples: Samples) -> Samples:
+        """`samples` with each one's library size in place of its total count."""
+        sizes = [library_size(each.counts, each.depth, self.frequencies, self.variation) for each in samples.blocks()]
+        return samples._replace(depth=torch.cat(sizes))
 
     def ratios(self, samples: Samples) -> Tensor:
         """The log ratios of the counts to the baseline."""
