@@ -27,7 +27,7 @@ modulePreservation(list(a=list(data=X[1:20, ]), b=list(data=X[21:40, ])), list(a
 """
 R_EDGES = """
 TOM <- TOMsimilarity(adjacency(X, power={power}), verbose=0)
-exportNetworkToCytoscape(TOM[labels == 1, labels == 1], threshold=0.1)
+exportNetworkToCytoscape(TOM[labels == 1, labels == 1], threshold=0.1, nodeNames=colnames(X)[labels == 1])
 """
 
 

@@ -31,7 +31,7 @@ def pairwise_biweight(a: np.ndarray, b: np.ndarray, complete: np.ndarray) -> np.
         *_centres(b, patterns_a),
         result,
     )
-    return result
+    return result.astype(complete.dtype, copy=False)
 
 
 def _gap_patterns(genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -69,8 +69,7 @@ def varying_genes(moments: Moments) -> np.ndarray:
 def build_network(values: np.ndarray, recipe: Recipe, workers: Workers) -> Network:
     """The overlap and the tree of all the genes of `values`."""
     matrix = np.empty((values.shape[1],) * 2, np.float32)
-    profiles = Profiles.of(values, recipe.correlation)
-    table = scale_free_table(profiles, recipe.network, recipe.n_isolated, workers, keep=matrix)
+    table = scale_free_table(values, recipe.correlation, recipe.network, recipe.n_isolated, workers, keep=matrix)
     power = _power(recipe, table, len(values))
     overlap_in_place(matrix, power, workers)
     return Network(power, table, matrix, average_linkage(matrix))
@@ -138,9 +137,8 @@ def exceeds_chance(module: Eigengene, n_genes: int) -> bool:
 def _plan_blocks(
     values: np.ndarray, recipe: Recipe, block_size: int, workers: Workers
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    profiles = Profiles.of(values, recipe.correlation)
-    table = scale_free_table(profiles, recipe.network, recipe.n_isolated, workers)
-    return table, split_into_blocks(profiles, recipe.network, block_size)
+    table = scale_free_table(values, recipe.correlation, recipe.network, recipe.n_isolated, workers)
+    return table, split_into_blocks(Profiles.of(values, recipe.correlation), recipe.network, block_size)
 
 
 def _power(recipe: Recipe, table: np.ndarray, n_samples: int) -> float:

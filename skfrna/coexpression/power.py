@@ -5,7 +5,7 @@ from numba import njit
 
 from skfrna.coexpression.adjacency import NEGLIGIBLE, similarity
 from skfrna.coexpression.correlation import Profiles
-from skfrna.coexpression.tiles import Workers, upper_tiles
+from skfrna.coexpression.tiles import Workers, gene_spans, upper_tiles
 
 N_POWERS = 20
 FIT_COLUMNS = ("fit", "r_squared", "slope", "truncated_r_squared", "mean_k", "median_k", "max_k")
@@ -13,13 +13,19 @@ _N_BINS = 10
 
 
 def scale_free_table(
-    profiles: Profiles, network: str, n_isolated: int, workers: Workers, keep: np.ndarray | None = None
+    values: np.ndarray,
+    correlation: str,
+    network: str,
+    n_isolated: int,
+    workers: Workers,
+    keep: np.ndarray | None = None,
 ) -> np.ndarray:
     """Powers 1 to 20 × `FIT_COLUMNS`, from one pass over the correlations.
 
     `n_isolated` further genes count with no connection. The upper tiles of `keep`, if it is given, receive the
     similarities, with a zero diagonal.
     """
+    profiles = Profiles.of(values, correlation)
 
     def score(rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         tile = similarity(profiles[rows], profiles[columns], network)
@@ -35,6 +41,8 @@ def scale_free_table(
     for (rows, columns), (row_sums, column_sums) in zip(tiles, workers.run(score, tiles, "Powers"), strict=True):
         connectivity[:, rows] += row_sums
         connectivity[:, columns] += column_sums
+    if len(doubtful := _near_a_bin_edge(connectivity[:, : len(profiles)], connectivity.min(axis=1))):
+        connectivity[:, doubtful] = _exact_connectivity(Profiles.of(values, correlation, float), doubtful, network)
     return np.array([scale_free_fit(k) for k in connectivity])
 
 
@@ -68,6 +76,35 @@ def choose_power(table: np.ndarray, target: float, n_samples: int, network: str)
 def usual_power(n_samples: int, network: str) -> int:
     """The fallback: fewer samples give larger chance correlations, which take a higher power to suppress."""
     return (6 + (n_samples <= 40) + (n_samples <= 30) + (n_samples < 20)) * (2 if network == "signed" else 1)
+
+
+def _near_a_bin_edge(connectivity: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """The genes that float32 rounding may have put in the wrong bin, and those that set the bins' width.
+
+    In a nearly empty bin one gene moves the fit by far more than rounding does.
+    """
+    doubtful: list[int] = []
+    for power, (k, low) in enumerate(zip(connectivity, lowest, strict=True), 1):
+        error = 1e-6 * power * k
+        # Bins that are hardly wider than the error have no shape worth saving.
+        if (width := (k.max() - low) / _N_BINS) > 1000 * error.max():
+            edge = np.round((k - low) / width).clip(1, _N_BINS - 1) * width + low
+            if (near := np.abs(k - edge) < error).any():
+                doubtful += [*np.flatnonzero(near), k.argmin(), k.argmax()]
+    return np.unique(np.array(doubtful, int))
+
+
+def _exact_connectivity(profiles: Profiles, genes: np.ndarray, network: str) -> np.ndarray:
+    """Powers × `genes`, in the precision of `profiles`."""
+    connectivity = np.empty((N_POWERS, len(genes)))
+    for span in gene_spans(len(genes)):
+        close = similarity(profiles[genes[span]], profiles, network)
+        close[np.arange(len(close)), genes[span]] = 0
+        raised = np.ones_like(close)
+        for k in connectivity:
+            raised *= close
+            k[span] = raised.sum(axis=1)
+    return connectivity
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})

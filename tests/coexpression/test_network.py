@@ -12,6 +12,7 @@ from skfrna.coexpression.discovery import Recipe, build_network
 from skfrna.coexpression.eigengenes import eigengene
 from skfrna.coexpression.linkage import average_linkage, join_trees
 from skfrna.coexpression.overlap import overlap_among
+from skfrna.coexpression.power import scale_free_fit, scale_free_table
 from skfrna.coexpression.tiles import Workers, gene_spans
 
 
@@ -105,3 +106,12 @@ def test_eigengene_is_the_first_principal_component(shape):
     scores = eigengene(values).scores
     assert_allclose(abs(scores), abs(np.linalg.svd(standard)[0][:, 0]) * np.sqrt(shape[0] - 1), atol=1e-8)
     assert scores @ standard.mean(axis=1) > 0
+
+
+def test_rounding_puts_no_gene_in_the_wrong_bin(real_cohort):
+    """At power 11, two genes of this cohort lie within float32 rounding of the edge of a nearly empty bin."""
+    X = real_cohort("tcga_brca_blind")[0]
+    close = X.corr().abs().fillna(0).to_numpy() * (1 - np.eye(X.shape[1]))
+    expected = [scale_free_fit((close**power).sum(axis=0)) for power in range(1, 21)]
+    table = scale_free_table(X.to_numpy()[:, X.std() > 0], "pearson", "unsigned", np.sum(X.std() == 0), Workers())
+    assert_allclose(table, expected, rtol=0, atol=1e-4)
