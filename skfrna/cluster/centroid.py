@@ -22,8 +22,8 @@ from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
 _MIN_SAMPLES_TO_CENTRE = 10
 # Whole breast cohorts reach 0.56 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
 _WEAK_CORRELATION = 0.5
-# Among fewer genes, equal values are no sign of a failed sample.
-_MIN_GENES_TO_JUDGE_TIES = 10
+# Among fewer genes, gaps or equal values are no sign of a failed sample.
+_MIN_GENES_TO_JUDGE_SAMPLES = 10
 
 
 class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
@@ -211,16 +211,19 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     def _correlations(self, X: Any) -> np.ndarray:
         values = self._check(X, reset=False)[:, self.gene_positions_]
         n_genes = len(self.gene_positions_) + len(self.absent_genes_)
-        if (scant := (~np.isnan(values)).sum(axis=1) < max(self.min_coverage * n_genes, 1)).any():
+        centred, judged = values - self.centre_values_, n_genes >= _MIN_GENES_TO_JUDGE_SAMPLES
+        if (scant := (~np.isnan(values)).sum(axis=1) < max(judged * self.min_coverage * n_genes, 1)).any():
             raise ValueError(
                 f"Samples {first_few(sample_ids(X)[scant])} have values for less than "
                 f"min_coverage={self.min_coverage} of the {n_genes} centroid genes."
             )
-        centred = values - self.centre_values_
-        flat = [np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1) for x in (values, centred)]
-        if n_genes >= _MIN_GENES_TO_JUDGE_TIES and (failed := flat[0] | flat[1]).any():
-            raise ValueError(f"Samples {first_few(sample_ids(X)[failed])} have the same value for every gene.")
+        if judged and (flat := _is_flat(values) | _is_flat(centred)).any():
+            raise ValueError(f"Samples {first_few(sample_ids(X)[flat])} have the same value for every gene.")
         return spearman(centred, self.centroid_values_)
+
+
+def _is_flat(values: np.ndarray) -> np.ndarray:
+    return np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
 
 
 def _checked_centroids(centroids: Any) -> pd.DataFrame:

@@ -9,12 +9,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from skfrna.cluster.agreement import membership
 from skfrna.cluster.kmeans import k_means
-from skfrna.cluster.partition import best_merges, islands, refined, separation
+from skfrna.cluster.partition import best_merges, islands, refined, separation, surrounded, without_strays
 from skfrna.cluster.structure import structure_score
 from skfrna.cluster.views import unit_rows
 
 # An eigenvalue of the normalised consensus matrix is about the share of runs that make one split.
-_SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.8, 0.2, 0.05
+_SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.9, 0.2, 0.05
+# Between those, a split gains or loses this much separation per unit by which it exceeds an even case.
+_SAY_OF_RUNS, _EVEN_SPLIT = 0.02, 0.65
 _MOST_NOISE = 0.95
 _K_MEANS_ROUNDS = 4
 
@@ -53,9 +55,12 @@ def consensus_labels(run_labels: np.ndarray, rule: Rule, evidence: Evidence) -> 
     else:
         labels = _spectral_labels(vectors[:, :wanted], clustered)
         if rule.refine:
-            settled = np.where(clustered, refined(evidence.graph, labels), -1)
-            labels = settled if len(np.unique(settled)) == len(np.unique(labels)) else labels
-    return largest_first(labels)
+            settled = refined(evidence.graph, labels)
+            labels = settled if len(np.unique(settled[clustered])) == len(np.unique(labels[clustered])) else labels
+    if rule.refine:
+        labels[clustered] = without_strays(evidence.components[clustered], labels[clustered])
+        clustered |= surrounded(evidence.graph, labels, clustered)
+    return largest_first(np.where(clustered, labels, -1))
 
 
 def largest_first(labels: np.ndarray) -> np.ndarray:
@@ -86,23 +91,22 @@ def _spectral_labels(vectors: np.ndarray, clustered: np.ndarray) -> np.ndarray:
 def _best_partition(
     vectors: np.ndarray, eigenvalues: np.ndarray, clustered: np.ndarray, rule: Rule, evidence: Evidence
 ) -> np.ndarray:
-    """Make the splits that most runs make; where the runs are divided, the graph, which has no seed, decides."""
+    """Make the splits that nearly all runs make; on the others the graph, which has no seed, has most say."""
     least = min(int(np.sum(eigenvalues > _ANY_SPLIT)), 2)
     fewest, most = (max(int(np.sum(eigenvalues > share)), least) for share in (_SURE_SPLIT, _POSSIBLE_SPLIT))
     graph, candidates = evidence.graph, list[np.ndarray]()
     quality = partial(separation, graph)
     for k in range(most, fewest - 1, -1):
         starts = [_spectral_labels(vectors[:, :k], clustered)]
-        if candidates and candidates[-1].max() >= fewest:
+        if candidates and candidates[-1].max() >= 2:
             # The spectral step can settle on a poor cut that merging two finer clusters avoids.
             starts += best_merges(graph, candidates[-1])
         distinct = {labels.tobytes(): labels for labels in map(largest_first, starts)}.values()
         settled = [largest_first(refined(graph, labels)) if rule.refine else labels for labels in distinct]
         candidates.append(max(settled, key=quality))
-    labels = max(candidates, key=quality)
-    if rule.min_structure is not None:
-        labels = _mend_islands(labels, rule.min_structure, evidence)
-    return np.where(clustered, labels, -1)
+    support = _SAY_OF_RUNS * np.cumsum(eigenvalues - _EVEN_SPLIT)
+    labels = max(candidates, key=lambda labels: quality(labels) + support[labels.max()])
+    return labels if rule.min_structure is None else _mend_islands(labels, rule.min_structure, evidence)
 
 
 def _mend_islands(labels: np.ndarray, min_structure: float, evidence: Evidence) -> np.ndarray:

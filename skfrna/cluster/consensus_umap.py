@@ -58,7 +58,8 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        Each sample's cluster, 0 being the largest; -1 for a sample that over 95% of the runs call noise.
+        Each sample's cluster, 0 being the largest; -1 for a sample that over 95% of the runs call noise
+        (and, with `refine`, whose neighbours do not place it either).
     n_clusters_ : int
     confidence_ : ndarray of shape (n_samples,)
         From 0 to 1: the share of a sample's companions in a run that have its label, averaged over the runs.

@@ -1,7 +1,10 @@
 """UMAP's fuzzy neighbour graph."""
 
 import numpy as np
+from numba import njit
 from scipy import sparse
+
+from skfrna.cluster.lanes import WIDTH, load, spread, store
 
 _BISECTIONS = 24
 
@@ -24,6 +27,30 @@ def fuzzy_graph(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_array:
         step /= 2
     weights = np.exp(-beyond / np.exp(log_bandwidth))
     weights[weights < 1e-6] = 0
-    starts = np.arange(n_samples + 1) * n_others
-    directed = sparse.csr_array((weights.ravel(), indices.flatten(), starts), shape=(n_samples, n_samples))
+    starts = np.arange(n_samples + 1, dtype=np.int32) * n_others
+    directed = sparse.csr_array(
+        (weights.ravel(), indices.astype(np.int32).ravel(), starts), shape=(n_samples, n_samples)
+    )
     return (directed + directed.T - directed.multiply(directed.T)).tocsr()
+
+
+def neighbour_sums(graph: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """``graph @ columns`` in float32; for a few columns, several times faster than SciPy's product."""
+    padded = np.zeros((len(columns), -(-columns.shape[1] // WIDTH) * WIDTH), np.float32)
+    padded[:, : columns.shape[1]] = columns
+    sums = np.empty_like(padded)
+    _multiply(graph.indptr, graph.indices, graph.data, padded, sums)
+    return sums[:, : columns.shape[1]]
+
+
+@njit(cache=True, nogil=True)
+def _multiply(
+    starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, columns: np.ndarray, sums: np.ndarray
+) -> None:
+    n_groups = columns.shape[1] // WIDTH
+    for row in range(len(sums)):
+        for group in range(n_groups):
+            total = spread(0)
+            for edge in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+                total = total + weights[edge] * load(columns, indices[edge] * n_groups + group)
+            store(sums, row * n_groups + group, total)

@@ -17,7 +17,7 @@ class Labels(NamedTuple):
 
 def in_sample_order(X: Any, values: Any, name: str) -> np.ndarray:
     """One value per sample of `X`. A Series that holds the same sample ids is matched by them."""
-    ids = sample_ids(X)
+    ids = sample_ids(X if hasattr(X, "shape") else np.asarray(X))
     if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series):
         own = sample_ids(values)
         if own.is_unique and not isinstance(ids, pd.RangeIndex) and ids.isin(own).all():

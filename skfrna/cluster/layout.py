@@ -8,6 +8,7 @@ from numba import njit
 from scipy import sparse
 
 from skfrna.cluster.geometry import Geometry
+from skfrna.cluster.graph import neighbour_sums
 from skfrna.cluster.lanes import WIDTH, if_less, load, rough_power, sqrt, store
 
 # UMAP's similarity 1 / (1 + a d^2b), at its default min_dist of 0.1.
@@ -44,9 +45,9 @@ def _starts(graph: sparse.csr_array, geometry: Geometry, rng: np.random.Generato
     field: np.ndarray = rng.standard_normal((n_samples, 3 * WIDTH), dtype=np.float32)
     degree = graph.sum(axis=1)[:, None]
     for _ in range(_SMOOTHING_STEPS):
-        field = 0.25 * field + 0.75 * (graph @ field) / degree
-        field -= field.mean(axis=0)
-        field /= field.std(axis=0) + 1e-20
+        field = 0.25 * field + 0.75 * neighbour_sums(graph, field) / degree
+    field -= field.mean(axis=0)
+    field /= field.std(axis=0) + 1e-20
     field = (field + rng.normal(0, 0.01, field.shape)).reshape(n_samples, 3, WIDTH) * 2.5 / geometry.radius
     if geometry.curvature > 0:
         field /= np.linalg.norm(field, axis=1, keepdims=True)

@@ -1,10 +1,15 @@
 """Partitions of the neighbour graph: their quality, their refinement and their islands."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import median_abs_deviation
 
 from skfrna.cluster.agreement import indicators
+from skfrna.cluster.graph import neighbour_sums
+from skfrna.cluster.neighbors import squared_distances
 
 # Modularity's usual resolution of 1 cuts even a smooth cloud into six or eight pieces.
 _RESOLUTION = 0.6
@@ -12,6 +17,8 @@ _BALANCE = 0.5
 _SHARPNESS = 6.0
 _MOST_STEPS = 200
 _BRIDGE = 0.03
+_STRAY = 5.0  # standard deviations
+_FEWEST_TO_JUDGE = 10
 
 
 def separation(graph: sparse.csr_array, labels: np.ndarray) -> float:
@@ -30,15 +37,43 @@ def refined(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
 
     Consensuses that differ in their borderline samples settle on the same labels. A cluster may vanish.
     """
-    degree, belief = graph.sum(axis=1), indicators(labels)
+    # Clusters × samples, since numpy is slow along a short last axis.
+    degree, belief = graph.sum(axis=1), np.ascontiguousarray(indicators(labels).T, np.float32)
+    # Among many clusters, too mild a preference lets every belief fade to the same.
+    sharpness = _SHARPNESS * max(1, math.log(len(belief), 10))
     for _ in range(_MOST_STEPS):
-        # Without the second term, a large cluster would slowly absorb a small one.
-        support = graph @ belief / degree[:, None] - _BALANCE * (degree @ belief) / degree.sum()
-        odds = np.exp(_SHARPNESS * support)
-        previous, belief = belief, odds / odds.sum(axis=1, keepdims=True)
+        support = np.divide(neighbour_sums(graph, belief.T).T, degree, order="C")
+        # Without this, a large cluster would slowly absorb a small one.
+        support -= _BALANCE * (belief * degree).sum(axis=1, keepdims=True) / degree.sum()
+        odds = np.exp(sharpness * support)
+        previous, belief = belief, odds / odds.sum(axis=0)
         if np.abs(belief - previous).max() < 1e-4:
             break
-    return belief.argmax(axis=1)
+    return belief.argmax(axis=0)
+
+
+def without_strays(components: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Move each sample that lies far outside its cluster, and nearer to another's centre, to that one.
+
+    A sample close to the cohort's mean has no direction, so the cosine metrics can give it distant neighbours.
+    """
+    present, components, moved = np.unique(labels), components.astype(float), labels.copy()
+    centres = np.array([np.median(components[labels == label], axis=0) for label in present])
+    nearest = squared_distances(components, centres).argmin(axis=1)
+    for label, centre in zip(present, centres, strict=True):
+        members = np.flatnonzero(labels == label)
+        toward = (components[members] - centre) @ (centres - centre).T
+        far = toward > _STRAY * median_abs_deviation(toward, scale="normal")
+        strays = members[far[np.arange(len(members)), nearest[members]] & (len(members) >= _FEWEST_TO_JUDGE)]
+        moved[strays] = present[nearest[strays]]
+    return moved
+
+
+def surrounded(graph: sparse.csr_array, labels: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Which samples' `counted` neighbours are in their own cluster, by a clear majority of all their neighbours."""
+    own = indicators(labels)
+    support = neighbour_sums(graph, own * counted[:, None])
+    return 2 * (support * own).sum(axis=1) - support.sum(axis=1) > 0.5 * graph.sum(axis=1)
 
 
 def best_merges(graph: sparse.csr_array, labels: np.ndarray) -> list[np.ndarray]:
@@ -57,4 +92,4 @@ def islands(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
 
 def _links(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     own = indicators(labels)
-    return own.T @ (graph @ own)
+    return own.T @ neighbour_sums(graph, own)

@@ -34,5 +34,5 @@ def plan_fit(clusterer: Any, X: Any) -> Plan:
     rule, seed = parameters.consensus_rule(clusterer, n_samples), parameters.draw_seed(clusterer.random_state)
     survey = survey_cohort(values, metrics, counts, clusterer.n_jobs)
     graphs = survey.graphs(counts)
-    evidence = Evidence(pooled_graph(graphs), survey.components, structure_score(survey.components))
+    evidence = Evidence(pooled_graph(graphs), survey.components, structure_score(survey.components, clusterer.n_jobs))
     return Plan(metrics, counts, recipe, rule, seed, survey, graphs, evidence)

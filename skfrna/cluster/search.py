@@ -64,13 +64,9 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
     --------
     >>> from sklearn.datasets import make_blobs
     >>> X, y = make_blobs(90, n_features=20, random_state=0)
-    >>> search = ConsensusUMAPSearch([10, 20], clusterers=["hdbscan"], n_embeddings=8, random_state=0).fit(X, y)
-    >>> search.best_by_method()[["n_clusters", "ari"]]
-                          n_clusters  ari
-    clusterer geometry
-    hdbscan   euclidean            3  1.0
-              spherical            3  1.0
-              hyperbolic           3  1.0
+    >>> search = ConsensusUMAPSearch([15, 25], ["spherical"], n_embeddings=16, random_state=0).fit(X, y)
+    >>> len(search.results_), search.n_clusters_, float(search.results_["ari"].max())
+    (8, 3, 1.0)
     """
 
     _takes_missing = True
@@ -176,7 +172,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
             parameters.neighbor_counts(self.n_neighbors, n_samples),
         )
         survey = survey_cohort(values, parameters.metric_names(self.metric, n_genes), counts, self.n_jobs)
-        structure, reference = structure_score(survey.components), reference_graph(values, self.n_jobs)
+        structure, reference = structure_score(survey.components, self.n_jobs), reference_graph(values, self.n_jobs)
 
         outcomes = []
         for count, recipe in tqdm([(c, r) for c in counts for r in recipes], "Sweeping", disable=not self.verbose):

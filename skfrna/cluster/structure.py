@@ -4,30 +4,39 @@ import numpy as np
 from scipy.special import betainccinv
 
 from skfrna.cluster.kmeans import k_means
+from skfrna.runtime import run_tasks
 
 _MOST_SAMPLES = 800
 _N_COMPONENTS = 10
 _N_NULLS = 32
 _STEPS = 6
+_SMALLEST_GROUP = 5
+# With fewer distinct samples, their copies are the clusters; with more, copies are no further evidence.
+_MANY_DISTINCT = 20
 # No real cohort is exactly Gaussian, so beyond this many samples the score measures size, not significance.
 _SAMPLES_OF_FULL_WEIGHT = 80
 
 
-def structure_score(scores: np.ndarray) -> float:
+def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
     """By how many standard deviations k-means fits centred `scores` better than Gaussians of equal covariance.
 
     The score is the best over several k and several subspaces. Its random draws are fixed, so that the
     verdict on a cohort never depends on a seed.
     """
     rng = np.random.default_rng(0)
-    frame, spread = _components(scores[np.sort(rng.permutation(len(scores))[:_MOST_SAMPLES])])
+    # Sorting brings copies together.
+    scores = scores[np.argsort(np.abs(scores).sum(axis=1))]
+    distinct = np.r_[True, np.abs(np.diff(scores, axis=0)).max(axis=1) > 1e-5 * np.abs(scores).max()]
+    scores = scores[distinct] if distinct.sum() >= _MANY_DISTINCT else scores
+    frame, spread = _components(scores[rng.permutation(len(scores))[:_MOST_SAMPLES]])
     if not frame.size:
         return 0.0
     # Given their covariance, Gaussian samples' components are a uniformly random orthonormal frame.
     noise = rng.standard_normal((_N_NULLS, *frame.shape))
     frames = np.linalg.qr(noise - noise.mean(axis=1, keepdims=True))[0]
-    null = np.array([_compactness(null_frame, spread, rng) for null_frame in frames])
-    z = (null.mean(axis=0) - _compactness(frame, spread, rng)) / (null.std(axis=0, ddof=1) + 1e-6)
+    tasks = [(each, spread, seed) for seed, each in enumerate([frame, *frames])]
+    observed, *null = run_tasks(_compactness, tasks, n_jobs=n_jobs)
+    z = (np.mean(null, axis=0) - observed) / (np.std(null, axis=0, ddof=1) + 1e-6)
     return float(z.max() / np.sqrt(max(len(frame) / _SAMPLES_OF_FULL_WEIGHT, 1)))
 
 
@@ -43,19 +52,21 @@ def _components(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         frame, spread, _ = np.linalg.svd(centred, full_matrices=False)
         rank = int((spread[:n_components] > 1e-5 * np.linalg.norm(scores)).sum())
         frame, spread = frame[:, :rank], spread[:rank]
-        # A Gaussian sample's leverage is Beta-distributed; a member of a group of five has less than 1/4.
+        # A Gaussian sample's leverage is Beta-distributed. The members of a small group share theirs.
         usual = betainccinv(n_components / 2, (n_samples - 1 - n_components) / 2, 1e-3)
-        outlying = (frame**2).sum(axis=1) > max(usual, 0.25)
+        leverage = (frame**2).sum(axis=1)
+        outlying = leverage > max(usual, 1 / _SMALLEST_GROUP)
+        outlying[outlying] = (frame[outlying] @ frame.T > 0.3 * leverage[outlying, None]).sum(axis=1) < _SMALLEST_GROUP
         if not outlying.any() or n_samples - outlying.sum() < 5:
             break
         scores = scores[~outlying]
     return frame, spread
 
 
-def _compactness(frame: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _compactness(frame: np.ndarray, spread: np.ndarray, seed: int) -> np.ndarray:
     """Log sums of squares of k-means. The whitened subspaces show groups that a stronger gradient hides."""
     trials = [(frame * spread / spread[0], (2, 3, 4, 5, 8)), (frame[:, :2], (2, 3)), (frame[:, :4], (2, 3, 5))]
     trials.append((frame, (2, 4, 8)))
-    most = max(len(frame) // 10, 3)
+    most, rng = max(len(frame) // 10, 3), np.random.default_rng(seed)
     inertias = [k_means(points, k, rng, _STEPS).inertia.min() for points, ks in trials for k in ks if k <= most]
     return np.log(np.add(inertias, 1e-9))

@@ -63,7 +63,7 @@ def survey_cohort(values: np.ndarray, metrics: Sequence[str], counts: Sequence[i
 
 def pooled_graph(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:
     """The sum of several graphs of the same samples."""
-    return sum(graphs[1:], start=graphs[0]).astype(float)
+    return sum(graphs[1:], start=graphs[0])
 
 
 def reference_graph(values: np.ndarray, n_jobs: int | None) -> sparse.csr_array:
