@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skfrna.cohort.names import first_few, refuse_duplicates
@@ -57,7 +58,7 @@ def sample_ids(X: Any) -> pd.Index:
     """The sample ids of a cohort; row numbers for an array."""
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.index.get_level_values(0)
-    return pd.RangeIndex(X.shape[0] if hasattr(X, "shape") else len(X))
+    return pd.RangeIndex((X if hasattr(X, "shape") else np.asarray(X)).shape[0])
 
 
 def annotation_table(X: Any) -> pd.DataFrame:

@@ -115,6 +115,12 @@ def is_log_scale(values: np.ndarray) -> bool:
     return bool(np.mean(positive % 1 != 0) > 0.5 and positive.mean() > max(0.5, highest / 16))
 
 
+def holds_logs(values: np.ndarray) -> bool:
+    """Whether `values` is log expression, judged however few its genes are."""
+    few = values.shape[1] < MIN_GENES_TO_JUDGE_SCALE
+    return is_log_scale(np.tile(values, MIN_GENES_TO_JUDGE_SCALE) if few else values)
+
+
 def is_linear_scale(values: np.ndarray) -> bool:
     """Whether a matrix is plainly counts or intensities: never negative, with a tail far above any logarithm."""
     if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:

@@ -2,9 +2,19 @@
 
 from skfrna.io.annotations import read_annotations
 from skfrna.io.expression import read_expression
+from skfrna.io.gene_map import read_gene_map
 from skfrna.io.gmt import read_gmt
 from skfrna.io.gtf import read_gtf
 from skfrna.io.saving import load, save
 from skfrna.io.writing import write_table
 
-__all__ = ["load", "read_annotations", "read_expression", "read_gmt", "read_gtf", "save", "write_table"]
+__all__ = [
+    "load",
+    "read_annotations",
+    "read_expression",
+    "read_gene_map",
+    "read_gmt",
+    "read_gtf",
+    "save",
+    "write_table",
+]

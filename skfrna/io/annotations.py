@@ -41,6 +41,7 @@ def read_annotations(
     sample_column: str | None = None,
     samples: Iterable[Any] | None = None,
     columns: Iterable[str] | None = None,
+    optional_columns: Iterable[str] = (),
     text_columns: Iterable[str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
@@ -59,6 +60,8 @@ def read_annotations(
         Ids known from the expression file, as evidence of the column. They select nothing.
     columns : iterable of str, optional
         Read only these columns, and give them these spellings.
+    optional_columns : iterable of str
+        More `columns`, which the sheet may lack.
     text_columns : iterable of str
         Columns to keep as text even if they hold numbers.
     decimal : {".", ","}, optional
@@ -101,6 +104,7 @@ def read_annotations(
             wanted = {name: name for name in table if name and name != key}
         else:
             wanted = {name: _find_column(name, table) for name in _listed(columns)}
+        wanted |= {name: found for name in _listed(optional_columns) if (found := _match_column(name, table))}
         text = {_find_column(name, table) for name in _listed(text_columns)}
         numeric = [
             name for name in dict.fromkeys(wanted.values()) if name not in text and _is_numeric(name, table[name])
@@ -151,12 +155,18 @@ def _geo_columns(data: bytes) -> Columns:
 
 
 def _find_column(name: str, table: Columns) -> str:
+    if (found := _match_column(name, table)) is None:
+        raise ValueError(f"there is no column {name!r}. The columns are {first_few(table, 20)}.")
+    return found
+
+
+def _match_column(name: str, table: Columns) -> str | None:
     if name in table:
         return name
     for simplify in (lambda text: tidy(text).casefold(), lambda text: re.sub(r"[\s_.]", "", text).casefold()):
         if len(found := [column for column in table if simplify(column) == simplify(str(name))]) == 1:
             return found[0]
-    raise ValueError(f"there is no column {name!r}. The columns are {first_few(table, 20)}.")
+    return None
 
 
 def _find_sample_column(table: Columns, samples: Collection[str]) -> str:

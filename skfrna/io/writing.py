@@ -56,6 +56,11 @@ def write_table(frame: pd.DataFrame | pd.Series, path: FilePath) -> None:
     name,score
     '=1+1,-2.5
     """
+    write_atomically(inert_csv(frame).encode(), path)
+
+
+def inert_csv(frame: pd.DataFrame | pd.Series) -> str:
+    """The text that `write_table` writes."""
     table = pd.DataFrame(frame).copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
@@ -63,7 +68,7 @@ def write_table(frame: pd.DataFrame | pd.Series, path: FilePath) -> None:
     counts_rows = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
     table.index, table.columns = _inert_labels(table.index), _inert_labels(table.columns)
     # With this line end, the csv module quotes both kinds of line break.
-    write_atomically(table.to_csv(index=not counts_rows, lineterminator="\r\n").encode(), path)
+    return table.to_csv(index=not counts_rows, lineterminator="\r\n")
 
 
 def _inert(value: Any) -> Any:

@@ -5,22 +5,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
-from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_log_scale, check_number
 
 _PRIOR_COUNT = 2.0
 
 
 class GeneFilter(TransformerMixin, CohortEstimator):
-    """Keep the expressed genes of a count matrix, and optionally only the most variable of them.
+    """Keep the expressed genes, and optionally only the most variable of them.
 
     Parameters
     ----------
-    min_cpm : float, default=1.0
-        The counts per million from which a gene is expressed in a sample.
+    min_cpm : float or None, default=1.0
+        The counts per million from which a gene is expressed in a sample. None is for log expression, where
+        a gene that varies is expressed wherever it is measured.
     min_fraction : float, default=0.2
         The share of samples in which a gene must be expressed.
     n_top : int, optional
@@ -39,35 +41,40 @@ class GeneFilter(TransformerMixin, CohortEstimator):
     ['ESR1', 'ACTB']
     """
 
-    _takes_counts = True
     _takes_missing = True
 
-    def __init__(self, min_cpm: float = 1.0, min_fraction: float = 0.2, n_top: int | None = None) -> None:
+    def __init__(self, min_cpm: float | None = 1.0, min_fraction: float = 0.2, n_top: int | None = None) -> None:
         self.min_cpm = min_cpm
         self.min_fraction = min_fraction
         self.n_top = n_top
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the genes."""
-        check_number("min_cpm", self.min_cpm, 0)
+        if self.min_cpm is not None:
+            check_number("min_cpm", self.min_cpm, 0)
         check_number("min_fraction", self.min_fraction, 0, 1)
         if self.n_top is not None:
             check_number("n_top", self.n_top, 1, whole=True)
-        counts = check_cohort(self, X, reset=True)
-        depth = library_sizes(counts, gene_shares(counts))[:, None]
-        expressed = (counts >= np.maximum(self.min_cpm * depth / 1e6, np.finfo(float).tiny)).sum(axis=0)
-        measured = (~np.isnan(counts)).sum(axis=0)
-        keep = expressed >= np.maximum(self.min_fraction * measured, 1)
+        values = check_cohort(self, X, reset=True)
+        measured = (~np.isnan(values)).sum(axis=0)
+        if self.min_cpm is None:
+            check_log_scale(values, "GeneFilter(min_cpm=None)")
+            keep = (measured >= self.min_fraction * len(values)) & (np.fmax.reduce(values) > np.fmin.reduce(values))
+        else:
+            depth = library_sizes(values, gene_shares(values))[:, None]
+            expressed = (values >= np.maximum(self.min_cpm * depth / 1e6, np.finfo(float).tiny)).sum(axis=0)
+            keep = expressed >= np.maximum(self.min_fraction * measured, 1)
         if not keep.any():
             raise ValueError(
-                f"No gene has min_cpm={self.min_cpm} counts per million in min_fraction={self.min_fraction} "
-                "of the samples."
+                f"No gene is expressed at min_cpm={self.min_cpm} in min_fraction={self.min_fraction} of the samples."
             )
         if self.n_top is not None and self.n_top < keep.sum():
-            # At the cohort's own depth, so that the sampling noise of rare genes does not pass for variation.
-            scale = np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)
-            variance = gene_moments(np.log(counts[:, keep] * scale + _PRIOR_COUNT)).variance
-            keep[np.flatnonzero(keep)[np.argsort(-variance, kind="stable")[self.n_top :]]] = False
+            logs = values[:, keep]
+            if self.min_cpm is not None:
+                # At the cohort's own depth, so that the sampling noise of rare genes does not pass for variation.
+                logs *= np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)
+                np.log(logs + _PRIOR_COUNT, out=logs)
+            keep[np.flatnonzero(keep)[np.argsort(-gene_moments(logs).variance, kind="stable")[self.n_top :]]] = False
         self.support_ = keep
         return self
 
@@ -78,3 +85,8 @@ class GeneFilter(TransformerMixin, CohortEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""
         return gene_names(self, input_features)[self.support_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.min_cpm is not None
+        return tags

@@ -10,7 +10,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import first_few, gene_names, wrap_like
-from skfrna.cohort.validation import MIN_GENES_TO_JUDGE_SCALE, CohortEstimator, check_choice, check_cohort, is_log_scale
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, holds_logs
 
 _ENSEMBL_ID = re.compile(r"ENS[A-Z]*\d{11}(?=(\.\d+(_\d+)?)?(_PAR_Y)?$)")
 # How array annotations list the genes of a probe that matches none, or several.
@@ -90,12 +90,6 @@ class GeneMapper(TransformerMixin, CohortEstimator):
         check_is_fitted(self)
         gene_names(self, input_features)
         return self.symbols_.copy()
-
-
-def holds_logs(values: np.ndarray) -> bool:
-    """Whether `values` is log expression, judged however few its genes are."""
-    few = values.shape[1] < MIN_GENES_TO_JUDGE_SCALE
-    return is_log_scale(np.tile(values, MIN_GENES_TO_JUDGE_SCALE) if few else values)
 
 
 def merge_rule(values: np.ndarray) -> str:

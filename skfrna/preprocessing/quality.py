@@ -8,8 +8,7 @@ import pandas as pd
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.validation import check_number, check_values
-from skfrna.preprocessing.gene_mapper import holds_logs
+from skfrna.cohort.validation import check_number, check_values, holds_logs
 
 _PROFILE_GENES = 1000
 _ROBUST_DEVIATIONS = 3.5

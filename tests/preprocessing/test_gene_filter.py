@@ -30,3 +30,9 @@ def test_variation_is_not_depth(counts):
 def test_nothing_expressed_names_the_settings(counts):
     with pytest.raises(ValueError, match="min_cpm"):
         GeneFilter().fit(counts * 0)
+
+
+def test_log_expression_without_a_count_threshold():
+    logs = pd.DataFrame({"flat": -1.0, "mild": [0, 0.1] * 5, "strong": [-2.0, 2] * 5, "gapped": [-9, 9, *[np.nan] * 8]})
+    assert GeneFilter(None, 0.5).fit_transform(logs).columns.tolist() == ["mild", "strong"]
+    assert GeneFilter(None, 0.5, n_top=1).fit_transform(logs).columns.tolist() == ["strong"]

@@ -1,0 +1,91 @@
+"""Figures of the count models."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skfrna.cohort.names import gene_names
+from skfrna.plot.display import Display, literal
+
+_FAMILY_NAMES = {
+    "nb": "NB",
+    "zinb": "ZINB",
+    "zip": "ZIP",
+    "poisson": "Poisson",
+    "gaussian": "Gaussian",
+    "exponential": "Exponential",
+}
+
+
+@dataclass(eq=False)
+class FamilyShareDisplay(Display):
+    """The share of genes that each family fits best."""
+
+    shares: pd.Series
+
+    @classmethod
+    def from_estimator(cls, selector: Any, *, ax: Any = None) -> Self:
+        """Draw a fitted `NBDistributionSelector`."""
+        return cls(selector.summary_["share"]).plot(ax)
+
+    def _draw(self, *axes: Any) -> None:
+        [ax] = axes
+        ax.bar_label(ax.bar(self.shares.index.map(_FAMILY_NAMES), 100 * self.shares), fmt="%.1f")
+        ax.set_ylabel("Genes fitted best (%)")
+        ax.tick_params(axis="x", labelsize=9)
+
+
+@dataclass(eq=False)
+class MeanVarianceDisplay(Display):
+    """Each gene's variance against its mean, with the trends that the Poisson and NB fits expect."""
+
+    genes: pd.DataFrame
+    trend: pd.DataFrame
+
+    @classmethod
+    def from_estimator(cls, selector: Any, *, ax: Any = None) -> Self:
+        """Draw a fitted `NBDistributionSelector`."""
+        return cls(selector.mean_variance_, selector.mean_variance_trend_).plot(ax)
+
+    def _draw(self, *axes: Any) -> None:
+        [ax] = axes
+        ax.scatter(
+            self.genes["mean"], self.genes["variance"], s=4, color="0.5", alpha=0.4, linewidths=0, rasterized=True
+        )
+        for family in ("nb", "poisson"):
+            ax.plot(self.trend["mean"], self.trend[family], label=_FAMILY_NAMES[family])
+        ax.set(xscale="log", yscale="log", xlabel="Mean count", ylabel="Variance")
+        ax.legend(frameon=False)
+
+
+@dataclass(eq=False)
+class GeneFitDisplay(Display):
+    """One gene's histogram of counts, and the probability that each family gives to each bin."""
+
+    gene: str
+    edges: np.ndarray
+    observed: np.ndarray
+    fitted: pd.DataFrame
+
+    @classmethod
+    def from_estimator(cls, selector: Any, X: Any, gene: str | int, *, n_bins: int = 25, ax: Any = None) -> Self:
+        """Draw `gene`, a name or a column, of the counts `X` that a `NBDistributionSelector` was fitted on."""
+        selector.gene_probabilities(gene, [0])  # refuses an unknown gene by name
+        column = list(gene_names(selector)).index(str(gene)) if hasattr(selector, "feature_names_in_") else gene
+        counts = np.asarray(X, dtype=float)[:, int(column)]
+        counts = counts[~np.isnan(counts)]
+        width = np.ceil((np.ceil(counts.max(initial=0)) + 1) / n_bins)
+        edges = np.arange(0, counts.max(initial=0) + width + 0.5, width) - 0.5
+        below = selector.gene_probabilities(gene, edges[1:] - 0.5, cumulative=True)
+        observed = np.histogram(counts, edges)[0] / max(len(counts), 1)
+        return cls(str(gene), edges, observed, below - below.shift(fill_value=0)).plot(ax)
+
+    def _draw(self, *axes: Any) -> None:
+        [ax] = axes
+        ax.stairs(self.observed, self.edges, fill=True, color="0.85", label="observed")
+        for family, probabilities in self.fitted.items():
+            ax.plot((self.edges[1:] + self.edges[:-1]) / 2, probabilities, label=_FAMILY_NAMES[family])
+        ax.set(title=literal(self.gene), xlabel="Count", ylabel="Share of samples")
+        ax.legend(frameon=False, fontsize=9)

@@ -1,0 +1,1 @@
+"""The whole study behind the ``skfrna`` command: from files to tables, saved models and a report."""

@@ -1,0 +1,176 @@
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
+
+import skfrna
+from skfrna.cli import main
+from skfrna.datasets import make_ffpe_cohort
+
+MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
+RUN = "run counts.tsv --annotations clinical.csv --quiet --jobs 1"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """150 discovery samples in three batches, and 50 of a fourth as counts and on an array."""
+    folder, cohort = tmp_path_factory.mktemp("study"), make_ffpe_cohort(200, 600, n_batches=4, random_state=0)
+    names = {"S0000": MARKUP, "S0001": FORMULA}
+    counts = cohort.counts.rename(names).rename(columns=lambda gene: f"<b>{gene}")
+    clinical = cohort.clinical.rename(names).replace({"batch": {"run1": MARKUP, "run2": FORMULA}})
+    clinical["status"] = clinical.relapsed.map({1: "Recurred", 0: "well"})
+    clinical["unused"] = [">90", *range(199)]
+    new, logs = (clinical.batch == "run4").to_numpy(), skfrna.CountNormalizer().fit_transform(counts) / 3 - 2
+    for name, X in {"counts": counts[~new], "new": counts[new], "patient": counts[new][:1]}.items():
+        X.T.to_csv(folder / f"{name}.tsv", sep="\t", index_label="gene")
+    logs[~new].to_csv(folder / "logs.csv")
+    logs[new].iloc[:, ::2].to_csv(folder / "array.csv")
+    clinical.to_csv(folder / "clinical.csv")
+    clinical[["relapsed"]].to_csv(folder / "outcomes.csv")
+    sets = (f"{MARKUP}{k}\t\t" + "\t".join(counts.columns[cohort.modules == k]) for k in (1, 2))
+    (folder / "sets.gmt").write_text("\n".join(sets))
+    return folder, clinical
+
+
+@pytest.fixture
+def command(files, monkeypatch, capsys):
+    monkeypatch.chdir(files[0])
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+@pytest.fixture(scope="module")
+def results(files):
+    more = "--outcome relapsed --batch batch --grade grade --traits age --gene-sets sets.gmt --out out"
+    cohorts = "--validate new.tsv clinical.csv --validate array.csv outcomes.csv"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(files[0])
+        assert main(f"{RUN} {more} {cohorts}".split()) == 0
+    return files[0] / "out"
+
+
+def model_aucs(path):
+    return pd.read_csv(path).query("predictor == 'model' and stratum == 'all'").set_index("cohort")
+
+
+def test_run_recovers_the_truth(results, files):
+    subtypes = pd.read_csv(results / "subtypes.csv")
+    assert adjusted_rand_score(files[1].query("batch != 'run4'").subtype, subtypes.cluster) > 0.95
+    folds = model_aucs(results / "cv_auc.csv")
+    assert folds.n.tolist() == [50, 50, 50, 150]
+    assert folds.auc["all folds"] > 0.75
+    assert (model_aucs(results / "validation_auc.csv").auc[["new", "array"]] > 0.7).all()
+
+
+def test_names_stay_text_and_the_page_stands_alone(results):
+    tags, text = [], []
+    parser = HTMLParser()
+    parser.handle_starttag, parser.handle_data = (
+        lambda tag, attributes: tags.append((tag, dict(attributes))),
+        text.append,
+    )
+    parser.feed((results / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in dict(tags)
+    assert any(piece.startswith("<b>G0") for piece in text)
+    assert sum(tag == "img" for tag, _ in tags) == 12
+    assert all(a.get("src", a.get("href", "#")).startswith(("data:", "#")) for _, a in tags)
+    for path in results.glob("*.csv"):
+        assert not pd.read_csv(path, header=None, dtype=str).stack().str.startswith("=").any()
+
+
+def test_predict_one_patient_as_in_its_cohort(results, command, files):
+    assert command("predict out/risk_model.skfrna new.tsv --adapt new.tsv --out all.csv") == (0, "", "")
+    together = pd.read_csv("all.csv", index_col=0)["probability[1]"]
+    assert roc_auc_score(files[1].query("batch == 'run4'").relapsed, together) > 0.7
+    _, printed, _ = command("predict out/risk_model.skfrna patient.tsv --adapt new.tsv")
+    assert_allclose(float(printed.split(",")[-1]), together.iloc[0], atol=1e-4)
+    assert "average batch" in command("predict out/risk_model.skfrna patient.tsv")[2]
+
+
+def test_predict_subtypes_in_known_batches(results, command):
+    assert command("predict out/subtype_model.skfrna counts.tsv --annotations clinical.csv --out calls.csv") == (
+        0,
+        "",
+        "",
+    )
+    assert np.mean(pd.read_csv("calls.csv").predicted == pd.read_csv(results / "subtypes.csv").cluster) > 0.98
+
+
+def test_log_scale_censored_outcome_and_a_second_run(command, files):
+    run = "run logs.csv --annotations clinical.csv --quiet --batch batch --out logs"
+    assert command(f"{run} --outcome Status --event recurred --time time --horizon 5 --covariates age")[0] == 0
+    clinical = files[1].query("batch != 'run4'")
+    assert model_aucs("logs/cv_auc.csv").n["all folds"] == ((clinical.time >= 5) | (clinical.relapsed == 1)).sum()
+    predict = "predict logs/risk_model.skfrna new.tsv --annotations clinical.csv --out sequenced.csv"
+    assert "adapt" in command(predict)[2]
+    assert command(f"{predict} --adapt new.tsv")[0] == 0
+    assert (
+        roc_auc_score(files[1].query("batch == 'run4'").relapsed, pd.read_csv("sequenced.csv")["probability[1]"]) > 0.7
+    )
+
+    (files[0] / "logs/notes.txt").write_text("mine")
+    assert command(run)[0] == 0
+    left = {path.name for path in (files[0] / "logs").iterdir()}
+    assert "notes.txt" in left
+    assert not {"risk_model.skfrna", "cv_auc.csv"} & left
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--outcome relapse", "no column 'relapse'"),
+        ("--outcome subtype", "--event"),
+        ("--outcome status --time time --horizon 5", "--event"),
+        ("--outcome relapsed --time time", "--horizon"),
+        ("--outcome relapsed --time time --horizon 99", "needs two outcomes"),
+        ("--outcome relapsed --covariates relapsed", "part of the outcome"),
+        ("--outcome relapsed --validate counts.tsv clinical.csv", "repeats training samples"),
+        ("--gene-sets nowhere.gmt", "nowhere.gmt"),
+        ("--out clinical.csv/results", "Cannot write"),
+    ],
+)
+def test_error_is_one_line_and_leaves_the_results(results, command, arguments, cause):
+    before = {path: path.read_bytes() for path in results.iterdir()}
+    status, _, message = command(f"{RUN} --out out {arguments}")
+    assert (status, message.count("\n")) == (1, 1)
+    assert cause in message
+    assert {path: path.read_bytes() for path in results.iterdir()} == before
+
+
+def test_failure_while_writing_leaves_the_results(results, command, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("skfrna.report.folder.save", full_disk)
+    before = {path: path.read_bytes() for path in results.iterdir()}
+    assert command("run logs.csv --quiet --out out") == (1, "", "skfrna: No space left on device\n")
+    assert {path: path.read_bytes() for path in results.iterdir()} == before
+
+
+def test_other_files_are_never_replaced(command, tmp_path):
+    (tmp_path / "subtypes.csv").write_text("mine")
+    assert "would replace" in command(f"{RUN} --out {tmp_path}")[2]
+    assert "would overwrite" in command("predict model new.tsv --out new.tsv")[2]
+
+
+def test_messages_name_options_not_parameters(command, tmp_path):
+    (tmp_path / "square.csv").write_text(",a,b\nc,1,2\nd,3,4\n")
+    assert "--genes-in" in command(f"run {tmp_path}/square.csv --out {tmp_path}/out")[2]
+
+
+def test_demo_recovers_the_truth(command):
+    status, printed, _ = command("demo --quiet")
+    assert status == 0
+    assert "3 found, 3 true; ARI 1.00" in printed
+    assert "7 found, 7 true" in printed
+
+
+def test_help_loads_nothing_heavy():
+    code = "import atexit, sys; from skfrna.cli import main; atexit.register(lambda: print(*sys.modules)); main(['--help'])"
+    words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "usage:" in words
+    assert not {"torch", "umap", "numpy"} & set(words)
