@@ -61,7 +61,7 @@ def test_run_recovers_the_truth(results, files):
     subtypes = pd.read_csv(results / "subtypes.csv")
     assert adjusted_rand_score(files[1].query("batch != 'run4'").subtype, subtypes.cluster) > 0.95
     folds = model_aucs(results / "cv_auc.csv")
-    assert folds.n.tolist() == [50, 50, 50, 150]
+    assert folds.n.tolist() == [150, 50, 50, 50]
     assert folds.auc["all folds"] > 0.75
     assert (model_aucs(results / "validation_auc.csv").auc[["new", "array"]] > 0.7).all()
 
@@ -170,7 +170,7 @@ def test_demo_recovers_the_truth(command):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import atexit, sys; from skfrna.cli import main; atexit.register(lambda: print(*sys.modules)); main(['--help'])"
+    code = "import atexit, sys, skfrna.cli as cli; atexit.register(lambda: print(*sys.modules)); cli.main(['--help'])"
     words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "usage:" in words
     assert not {"torch", "umap", "numpy"} & set(words)

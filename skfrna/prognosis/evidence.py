@@ -19,14 +19,15 @@ _UNDEFINED = Estimate(np.nan, np.nan)
 def auc_table(sets: Sequence[HeldOut], strata: Sequence[str], *, are_folds: bool) -> pd.DataFrame:
     """AUCs by cohort, predictor and stratum; for folds also their means, since pooling would mix their scales."""
     rows: list[tuple[Any, ...]] = [(held.name, *row) for held in sets for row in _aucs(held, strata)]
+    means: list[tuple[Any, ...]] = []
     if are_folds:
         # Each fold has its own modules, so these have no mean.
         modules = {module for held in sets for module in held.modules}
         for key in dict.fromkeys(row[1:3] for row in rows if row[1] not in modules):
             _, _, _, n, n_events, aucs, gains = zip(*(row for row in rows if row[1:3] == key), strict=True)
-            rows.append((ALL_FOLDS, *key, sum(n), sum(n_events), _mean(aucs), _mean(gains)))
+            means.append((ALL_FOLDS, *key, sum(n), sum(n_events), _mean(aucs), _mean(gains)))
     columns = ["cohort", "predictor", "stratum", "n", "events", "auc", "low", "high", "model_gain", "pvalue"]
-    records = [(*head, *auc.interval(), gain.value, gain.test().pvalue) for *head, auc, gain in rows]
+    records = [(*head, *auc.interval(), gain.value, gain.test().pvalue) for *head, auc, gain in means + rows]
     return pd.DataFrame(records, columns=columns).set_index(columns[:3])
 
 

@@ -73,7 +73,7 @@ def test_nested_folds_hold_batches_out_and_are_not_pooled(relapse_study):
     result = cross_validate_risk(search, X, y, batch="batch", grade="grade")
     expected = cross_val_score(search, X, y, scoring="roc_auc", cv=cv)
     aucs = result.auc.auc.xs("all", level="stratum")
-    assert_allclose(aucs.xs("model", level="predictor"), [*expected, expected.mean()])
+    assert_allclose(aucs.xs("model", level="predictor"), [expected.mean(), *expected])
     assert aucs["all folds", "batch"] == 0.5
     assert aucs["all folds", "modules"] > 0.75
     assert result.odds_ratios.low["all folds", "model"] > 1
