@@ -1,6 +1,6 @@
 """The annotations that a tissue's model is conditioned on, as a design matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,15 +23,18 @@ from skfrna.cohort.names import first_few
 class Conditions:
     """The terms are, in order: the intercept, `preserved` and `removed` (both centred), one for each batch.
 
-    Batch effects sum to zero, so a row with no batch term set belongs to the average batch.
+    The average batch is an even mix of the `n_founding` batches of the first fit, so later ones never move it.
+    A `lone` batch has one sample, in which batch and biology are the same thing: it is taken as the average batch.
     """
 
     batch: str | None
-    batches: np.ndarray
     preserved: Coding
     removed: Coding
     preserved_means: np.ndarray
     removed_means: np.ndarray
+    batches: np.ndarray = field(default_factory=lambda: np.array([], str))
+    lone: np.ndarray = field(default_factory=lambda: np.array([], str))
+    n_founding: int = 0
 
     @classmethod
     def learn(cls, X: Any, batch: str | None, remove: Any, preserve: Any) -> Self:
@@ -42,8 +45,9 @@ class Conditions:
         kept, dropped = design_matrix(X, preserved), design_matrix(X, removed)
         if batch is not None:
             check_not_confounded(X, batch, preserved)
-        conditions = cls(batch, np.array([], str), preserved, removed, kept.mean(axis=0), dropped.mean(axis=0))
+        conditions = cls(batch, preserved, removed, kept.mean(axis=0), dropped.mean(axis=0))
         conditions = conditions.with_batches_of(X)
+        conditions.n_founding = len(conditions.batches)
         if preserved and removed:
             terms, rank = conditions.design(X, "error"), np.linalg.matrix_rank
             technical = np.delete(terms, conditions.preserved_terms, axis=1)
@@ -68,7 +72,9 @@ class Conditions:
         """These conditions with the new batches of `X` appended."""
         if self.batch is None:
             return self
-        return replace(self, batches=np.append(self.batches, np.setdiff1d(categories(X, self.batch), self.batches)))
+        labels, sizes = np.unique(categories(X, self.batch), return_counts=True)
+        batches = np.append(self.batches, np.setdiff1d(labels[sizes > 1], self.batches))
+        return replace(self, batches=batches, lone=np.setdiff1d(np.append(self.lone, labels), batches))
 
     def design(self, X: Any, handle_unknown: str) -> np.ndarray:
         """Samples × terms."""
@@ -78,18 +84,25 @@ class Conditions:
             design_matrix(X, self.removed) - self.removed_means,
         ]
         if self.batch is not None:
-            codes = batch_codes(X, self.batch, self.batches, handle_unknown)
-            blocks.append(codes[:, None] == np.arange(len(self.batches)))
+            codes = batch_codes(X, self.batch, np.append(self.batches, self.lone), handle_unknown)
+            own = codes[:, None] == np.arange(len(self.batches))
+            blocks.append(np.where(own.any(axis=1, keepdims=True), own, self.average()[self.first_batch_term :]))
         return np.hstack(blocks)
+
+    def average(self) -> np.ndarray:
+        """The design of a sample in the average batch, at the mean of every other annotation."""
+        row = np.eye(1, self.first_batch_term + len(self.batches))[0]
+        row[self.first_batch_term :][: self.n_founding] = 1 / max(self.n_founding, 1)
+        return row
 
     def adjusted(self, design: np.ndarray, reference: Any) -> np.ndarray:
         """`design` with every sample in the `reference` (or average) batch, at the mean of what is removed."""
-        target = design.copy()
-        target[:, self.preserved_terms.stop :] = 0
+        target = np.tile(self.average(), (len(design), 1))
+        target[:, self.preserved_terms] = design[:, self.preserved_terms]
         if reference is not None:
-            target[:, self.first_batch_term + reference_code(reference, self.batches)] = 1
+            target[:, self.first_batch_term :] = np.arange(len(self.batches)) == reference_code(reference, self.batches)
         return target
 
-    def estimable_batches(self, design: np.ndarray) -> np.ndarray:
-        """The terms of batches with two samples or more: in one sample, batch and biology are the same thing."""
-        return self.first_batch_term + np.flatnonzero(design[:, self.first_batch_term :].sum(axis=0) > 1)
+    def membership(self, design: np.ndarray) -> np.ndarray:
+        """Samples × batches: whether each sample is in each."""
+        return design[:, self.first_batch_term :] == 1

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +36,7 @@ class Draft(NamedTuple):
     noise: SampleNoise
 
 
-def blank_model(samples: Samples, zero_inflated: bool) -> TissueModel:
+def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
     """A model that knows only each gene's mean frequency."""
     counts, observed = samples.counts, ~samples.counts.isnan()
     n_genes, n_observed = counts.shape[1], observed.sum(0).clamp(min=1)
@@ -142,6 +143,15 @@ def with_terms(model: TissueModel, n_terms: int) -> TissueModel:
     names = ("baseline", "centre", "effects")
     padding = (0, 0, 0, n_terms - len(model.effects))
     return replace(model, **{name: torch.nn.functional.pad(getattr(model, name), padding) for name in names})
+
+
+def with_samples(model: TissueModel, kept: np.ndarray, design: Tensor) -> TissueModel:
+    """`model` with only the training samples `kept`, whose `design` is given."""
+    scores, weights = model.scores[kept], model.weights[kept]
+    if 0 < len(kept) < len(model.scores):
+        # Centred profiles sum to zero, so those that stay would give away those that go.
+        scores = scores - design @ torch.linalg.pinv(design * weights[:, None], rtol=1e-5) @ (scores * weights[:, None])
+    return replace(model, scores=scores, weights=weights, leverages=model.leverages[kept])
 
 
 def learn_batches(model: TissueModel, samples: Samples, free: Tensor) -> TissueModel:

@@ -15,21 +15,20 @@ from skorch.history import History
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, reference_code
-from skfrna.cohort.names import gene_names, wrap_like
+from skfrna.cohort.names import as_output, gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
 from skfrna.preffect import outputs
-from skfrna.preffect.conditions import Conditions
+from skfrna.preffect.blank import MIN_SAMPLES, Structure, blank_model
 from skfrna.preffect.context import check_graph
 from skfrna.preffect.devices import inference_device, training_device
 from skfrna.preffect.inference import Result, infer
 from skfrna.preffect.layout import per_tissue, split_columns
-from skfrna.preffect.learning import MIN_SAMPLES, Settings, blank_tissue, learn, learn_new_batches
-from skfrna.preffect.model import Cohort, Model
+from skfrna.preffect.learning import Settings, learn, learn_new_batches
+from skfrna.preffect.model import Cohort, Model, Reading
 from skfrna.preffect.training import Training, build_net, optimizer_class
 from skfrna.runtime import require_memory
 
 _BYTES_PER_COUNT = 64
-_SCORE_FOLDS = 5
 
 
 class PreffectImputer(TransformerMixin, CohortEstimator):
@@ -65,7 +64,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         Whether a further `fit` fine-tunes the model on the new cohort.
     random_state : int, RandomState or None
     library_size : {"latent", "observed"}, default="latent"
-        Whether the model corrects each sample's total count, or its means must add up to it.
+        Whether each sample's depth is inferred from all its genes, or its means must add up to its total count.
     rank : int, optional
     penalty : float, optional
         The linear path's number of components and ridge penalty. By default they are chosen on held-out counts.
@@ -78,7 +77,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     optimizer : str or class, default="Adam"
         An optimiser class, or the name of one in `torch.optim`.
     lr, weight_decay : float, default=0.01, 0.0005
-    batch_size, max_epochs, patience : int, default=64, 200, 8
+    batch_size, max_epochs, patience : int, default=64, 200, 10
         Samples per step, and when to stop: at `max_epochs`, or after `patience` epochs without a gain.
     callbacks : list, optional
         skorch callbacks, such as ``Checkpoint``. Shallow copies of them are run.
@@ -91,6 +90,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     rank_ : int
     penalty_ : float
     batches_ : ndarray of str
+    background_ : DataFrame of shape (n_batches, n_genes)
+        Reads that a batch adds to a typical sample. They are 0 unless the evidence for them is plain.
     history_ : DataFrame
         ``train_loss`` and ``valid_loss`` by epoch.
     best_epoch_ : int
@@ -142,7 +143,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         weight_decay: float = 0.0005,
         batch_size: int = 64,
         max_epochs: int = 200,
-        patience: int = 8,
+        patience: int = 10,
         callbacks: Sequence[Any] | None = None,
         verbose: bool = False,
     ) -> None:
@@ -185,17 +186,20 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             check_graph(graph)
         warm = self.warm_start and hasattr(self, "state_")
         if warm:
-            self._check_structure(list(self._structure()), "Set warm_start=False to start afresh.")
+            self._check_structure(Structure._fields, "Set warm_start=False to start afresh.")
         else:
             vars(self).pop("state_", None)
         cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
         require_memory(_BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
+        model = self._model() if warm else blank_model(cohort, gene_names(self), self._structure())
+        if self.reference is not None and not warm:
+            reference_code(self.reference, model.tissues[0].conditions.batches)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        settings = Settings(self.rank, self.penalty, graphs, self._training(), device, seed)
         with torch.enable_grad():
-            model, history, best_epoch = learn(self._model() if warm else self._blank_model(cohort), cohort, settings)
-        self.state_ = {"model": model.to_state(), "structure": self._structure(), "history": history}
-        self.best_epoch_ = best_epoch
+            learned = learn(model, cohort, Settings(self.rank, self.penalty, graphs, self._training(), device, seed))
+        structure = self._structure()._asdict()
+        self.state_ = {"model": learned.model.to_state(), "structure": structure, "history": learned.history}
+        self.best_epoch_ = learned.best_epoch
         return self
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
@@ -203,28 +207,11 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         check_choice("output", self.output, outputs.OUTPUTS)
         model = self._model()
         parts = [outputs.output(each, model, self.output, self.library_size, self.reference) for each in self._infer(X)]
-        if self.output == "latent" or self.tissues is not None or not hasattr(self, "feature_names_in_"):
-            return wrap_like(X, np.vstack(parts), self.get_feature_names_out())
-        return wrap_like(X, np.vstack(parts))
+        return as_output(self, X, np.vstack(parts))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the first tissue's counts, each scored while a fifth of the genes is hidden."""
-        cohort, model = self._cohort(X), self._model()
-        first, *others = (tissue.read(cohort, self.handle_unknown) for tissue in model.tissues)
-        fold = np.random.default_rng(0).permutation(first.counts.shape[1]) % _SCORE_FOLDS
-        total, n_scored = 0.0, 0
-        for hidden in (fold == each for each in np.unique(fold)):
-            masked = model.tissues[0].hide(first, hidden)
-            for result in infer(model, [masked, *others], self._graphs(), inference_device(self.device)):
-                counts = np.where(
-                    hidden & masked.present[result.block.rows, None], first.counts[result.block.rows], np.nan
-                )
-                distribution = outputs.count_distribution(result, self.library_size)
-                total += float(distribution.log_prob(distribution.mean.new_tensor(counts)).nansum())
-                n_scored += int((~np.isnan(counts)).sum())
-        if not n_scored:
-            raise ValueError("X has no sample with enough reads to score.")
-        return total / n_scored
+        return outputs.hidden_log_likelihood(*self._task(X), self.library_size)
 
     def distribution(self, X: Any) -> Bunch:
         """The ``mean``, ``theta`` and ``dropout`` of each count, in the sample's own batch, shaped like the counts."""
@@ -289,7 +276,15 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     @property
     def batches_(self) -> np.ndarray:
-        return self._model().tissues[0].conditions.batches
+        conditions = self._model().tissues[0].conditions
+        return np.append(conditions.batches, conditions.lone)
+
+    @property
+    def background_(self) -> pd.DataFrame:
+        tissue, found = self._model().tissues[0], self._model().tissues[0].background
+        levels = found["levels"] * tissue.linear["typical_depth"] ** found["depth_power"][:, None]
+        table = pd.DataFrame(levels, self.batches_[: len(levels)], self._genes())
+        return table.reindex(self.batches_, fill_value=0.0)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -347,35 +342,15 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             raise ValueError("graph is looked up by sample id, so X must be a DataFrame indexed by sample id.")
         return Cohort(counts, pd.DataFrame(index=range(len(counts))))
 
-    def _infer(self, X: Any) -> Iterator[Result]:
+    def _task(self, X: Any) -> tuple[Model, list[Reading], list[Any], torch.device]:
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
+        check_choice("library_size", self.library_size, outputs.LIBRARY_SIZES)
         cohort, model = self._cohort(X), self._model()
         readings = [tissue.read(cohort, self.handle_unknown) for tissue in model.tissues]
-        return infer(model, readings, self._graphs(), inference_device(self.device))
+        return model, readings, self._graphs(), inference_device(self.device)
 
-    def _blank_model(self, cohort: Cohort) -> Model:
-        layout = split_columns(gene_names(self), self.tissues)
-        shared_genes = pd.Index(np.concatenate([genes for _, genes in layout])).unique()
-        batches, graphs = (per_tissue(name, getattr(self, name), self.tissues) for name in ("batch", "graph"))
-        tissues = []
-        for (columns, genes), batch, graph in zip(layout, batches, graphs, strict=True):
-            counts = cohort.counts if len(layout) == 1 else cohort.counts[:, columns]
-            if len(columns) < 2:
-                raise ValueError("PreffectImputer predicts each gene from the others, but a tissue has 1 feature(s).")
-            if (has_reads := (counts > 0).any(axis=1)).sum() < MIN_SAMPLES:
-                raise ValueError(f"PreffectImputer needs {MIN_SAMPLES} samples with reads; got {has_reads.sum()}.")
-            conditions = Conditions.learn(cohort.rows[has_reads], batch, self.remove, self.preserve)
-            kind = {"zero_inflated": self.likelihood == "zinb", "has_graph": graph is not None}
-            tissues.append(
-                blank_tissue(counts, columns, shared_genes.get_indexer(genes), conditions, self.n_latent, **kind)
-            )
-        if self.reference is not None:
-            if batches[0] is None:
-                raise ValueError("reference picks a batch, so batch must be set too.")
-            reference_code(self.reference, tissues[0].conditions.batches)
-        paired = np.empty((0, len(tissues), self.n_latent), np.float32)
-        architecture = (self.n_hidden, self.n_layers, self.n_heads)
-        return Model(tissues, architecture, self.n_neighbors, None, paired, np.eye(self.n_latent))
+    def _infer(self, X: Any) -> Iterator[Result]:
+        return infer(*self._task(X))
 
     def _training(self) -> Training:
         return Training(
@@ -390,26 +365,26 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             self.verbose,
         )
 
-    def _structure(self) -> dict[str, Any]:
-        """The parameters that shape the fitted model."""
-        sizes = ("likelihood", "n_latent", "n_hidden", "n_layers", "n_heads")
-        return {
-            **{name: getattr(self, name) for name in sizes},
-            **{name: as_names(getattr(self, name)) for name in ("tissues", "remove", "preserve")},
-            "batch": per_tissue("batch", self.batch, self.tissues),
-            "graph": [graph is not None for graph in per_tissue("graph", self.graph, self.tissues)],
-        }
+    def _structure(self) -> Structure:
+        given = {name: getattr(self, name) for name in Structure._fields}
+        return Structure(**given)._replace(
+            tissues=None if self.tissues is None else as_names(self.tissues),
+            batch=per_tissue("batch", self.batch, self.tissues),
+            graph=[graph is not None for graph in per_tissue("graph", self.graph, self.tissues)],
+            remove=as_names(self.remove),
+            preserve=as_names(self.preserve),
+        )
 
-    def _check_structure(self, names: list[str], way_out: str) -> None:
+    def _check_structure(self, names: Sequence[str], way_out: str) -> None:
         now, fitted = self._structure(), self.state_["structure"]
-        if changed := [name for name in names if now[name] != fitted[name]]:
+        if changed := [name for name in names if getattr(now, name) != fitted[name]]:
             raise ValueError(f"{', '.join(changed)} changed since the model was fitted. {way_out}")
 
     def _check_parameters(self) -> None:
         check_choice("likelihood", self.likelihood, ("nb", "zinb"))
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
         check_choice("output", self.output, outputs.OUTPUTS)
-        check_choice("library_size", self.library_size, ("latent", "observed"))
+        check_choice("library_size", self.library_size, outputs.LIBRARY_SIZES)
         for name in ("n_latent", "n_hidden", "n_layers", "n_neighbors", "n_heads", "batch_size", "patience"):
             check_number(name, getattr(self, name), 1, whole=True)
         check_number("max_epochs", self.max_epochs, 0, whole=True)
@@ -423,3 +398,5 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             raise ValueError(f"missing_values must be NaN or a count, such as 0; got {self.missing_values!r}.")
         if not all(isinstance(batch, str | None) for batch in per_tissue("batch", self.batch, self.tissues)):
             raise ValueError("batch must be the name of an annotation: add the labels to X with skfrna.annotate.")
+        if self.reference is not None and per_tissue("batch", self.batch, self.tissues)[0] is None:
+            raise ValueError("reference picks a batch, so batch must be set too.")

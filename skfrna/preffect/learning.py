@@ -8,18 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import library_sizes
 from skfrna.preffect import fitting
-from skfrna.preffect.conditions import Conditions
+from skfrna.preffect.blank import MIN_SAMPLES
 from skfrna.preffect.context import from_other_tissues
-from skfrna.preffect.identity import Match, checksums, choose_markers, recognise
+from skfrna.preffect.identity import Match, recognise
 from skfrna.preffect.inference import PER_COUNT, blocks
 from skfrna.preffect.model import Cohort, Model, Reading, Tissue
 from skfrna.preffect.network import Preffect
 from skfrna.preffect.tissue import Samples, TissueModel
 from skfrna.preffect.training import Training, train
 
-MIN_SAMPLES = 3
 _HIDDEN_SHARE, _MOST_HIDDEN_PER_SAMPLE = 0.15, 256
 # With fewer genes, two samples may have equal counts by chance.
 _GENES_TO_TELL_COPIES = 20
@@ -55,27 +54,6 @@ class _Lesson(NamedTuple):
     rows: np.ndarray
     free: Tensor
     tuning: fitting.Tuning
-
-
-def blank_tissue(
-    counts: np.ndarray, columns: np.ndarray, genes: np.ndarray, conditions: Conditions, n_latent: int, **kind: bool
-) -> Tissue:
-    """A tissue with no training samples yet. `kind` holds ``zero_inflated`` and ``has_graph``."""
-    markers = choose_markers(counts)
-    return Tissue(
-        columns=columns,
-        genes=genes,
-        conditions=conditions,
-        shares=gene_shares(counts),
-        linear={"zero_inflated": kind["zero_inflated"]},
-        markers=markers,
-        marks=np.empty((0, len(markers)), np.float32),
-        sums=np.empty(0),
-        ids=np.empty(0, str),
-        anchors=np.empty((0, n_latent), np.float32),
-        spread=np.empty(0, np.float32),
-        has_graph=kind["has_graph"],
-    )
 
 
 def learn(model: Model, cohort: Cohort, settings: Settings) -> Learned:
@@ -118,14 +96,13 @@ def _with_new_batches(tissue: Tissue, cohort: Cohort) -> tuple[Tissue, Reading, 
     has_reads = (cohort.counts > 0)[:, tissue.columns].any(axis=1)
     tissue = replace(tissue, conditions=tissue.conditions.with_batches_of(cohort.rows[has_reads]))
     reading = tissue.read(cohort, "average")
-    batches = tissue.conditions.estimable_batches(reading.design[reading.present])
-    return tissue, reading, batches[batches >= n_known]
+    return tissue, reading, np.arange(n_known, reading.design.shape[1])
 
 
 def _prepare(tissue: Tissue, cohort: Cohort, settings: Settings, generator: Any, rng: np.random.Generator) -> _Lesson:
     tissue, full, free = _with_new_batches(tissue, cohort)
     conditions, (n_samples, n_genes), device = tissue.conditions, full.counts.shape, settings.device
-    marks, sums = full.counts[:, tissue.markers].astype(np.float32), checksums(full.counts, full.design)
+    marks, sums = full.measured[:, tissue.markers].astype(np.float32), full.sums
 
     # A sample that is there twice would predict itself, so only its first copy is learned from.
     first_copy = np.arange(n_samples)
@@ -135,12 +112,13 @@ def _prepare(tissue: Tissue, cohort: Cohort, settings: Settings, generator: Any,
     fresh = not len(tissue.ids)
     if fresh and len(rows) < MIN_SAMPLES:
         raise ValueError(
-            f"PreffectImputer needs at least {MIN_SAMPLES} different samples with reads in each tissue; got {len(rows)}."
+            f"PreffectImputer needs {MIN_SAMPLES} different samples with reads in each tissue; got {len(rows)}."
         )
     if len(rows) < MIN_SAMPLES:
         rows = rows[:0]
     # Likewise a sample of an earlier fit gives way to its new self.
     kept = np.setdiff1d(np.arange(len(tissue.ids)), full.match.position[rows])
+    kept_design = np.pad(tissue.design[kept], [(0, 0), (0, full.design.shape[1] - tissue.design.shape[1])])
     position = np.full(n_samples, -1)
     position[rows] = len(kept) + np.arange(len(rows))
     if len(rows):
@@ -150,6 +128,7 @@ def _prepare(tissue: Tissue, cohort: Cohort, settings: Settings, generator: Any,
             marks=np.vstack([tissue.marks[kept], marks[rows]]),
             sums=np.append(np.full(len(kept), np.nan), sums[rows]),
             ids=np.append(tissue.ids[kept], full.ids[rows]),
+            design=np.vstack([kept_design, full.design[rows]], dtype=np.float32),
             anchors=tissue.anchors[kept],
         )
 
@@ -165,11 +144,11 @@ def _prepare(tissue: Tissue, cohort: Cohort, settings: Settings, generator: Any,
     if fresh:
         some = masked.take(rows)
         samples = Samples.on(some.counts, some.depth, some.design, some.match, device, torch.float32)
-        start = fitting.blank_model(samples, tissue.linear["zero_inflated"])
-        free = np.append(np.arange(conditions.first_batch_term), conditions.estimable_batches(some.design))
+        start = fitting.mean_model(samples, tissue.linear["zero_inflated"])
+        free = np.arange(some.design.shape[1])
     else:
         start = fitting.with_terms(TissueModel.from_arrays(tissue.linear, device, torch.float32), full.design.shape[1])
-        start = replace(start, scores=start.scores[kept], weights=start.weights[kept], leverages=start.leverages[kept])
+        start = fitting.with_samples(start, kept, start.scale.new_tensor(kept_design))
         free = np.zeros(1, int) if conditions.batch is None else free
     tuning = fitting.Tuning(
         settings.rank, settings.penalty, tissue.anchors.shape[1], conditions.preserved_terms, generator

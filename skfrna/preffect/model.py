@@ -9,11 +9,11 @@ import torch
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.depth import library_sizes
+from skfrna.preffect.background import Background
 from skfrna.preffect.conditions import Conditions
 from skfrna.preffect.identity import Match, checksums, recognise
-from skfrna.preffect.network import Architecture, Preffect, Tables
+from skfrna.preffect.network import Architecture, Preffect, Tables, build_module
 from skfrna.preffect.tissue import Samples, TissueModel
-from skfrna.preffect.training import build_module
 
 
 class Cohort(NamedTuple):
@@ -22,23 +22,28 @@ class Cohort(NamedTuple):
     counts: np.ndarray
     rows: pd.DataFrame
 
+    def of_tissue(self, columns: np.ndarray) -> np.ndarray:
+        """The counts in a tissue's `columns`."""
+        return self.counts if len(columns) == self.counts.shape[1] else self.counts[:, columns]
+
 
 class Reading(NamedTuple):
     """One tissue of a cohort. A sample without reads is not `present`: its counts are taken as missing."""
 
-    counts: np.ndarray
+    match: Match
+    measured: np.ndarray
+    background: np.ndarray
+    counts: np.ndarray  # what was measured, less the background
     depth: np.ndarray
     design: np.ndarray
-    match: Match
     present: np.ndarray
     ids: np.ndarray
+    sums: np.ndarray
 
     def take(self, rows: Any) -> "Reading":
         """Some of the rows."""
-        match = Match(*(each[rows] for each in self.match))
-        return Reading(
-            self.counts[rows], self.depth[rows], self.design[rows], match, self.present[rows], self.ids[rows]
-        )
+        match, *arrays = self
+        return Reading(Match(*(each[rows] for each in match)), *(each[rows] for each in arrays))
 
     def samples(self, model: TissueModel) -> Samples:
         """The rows, on the device and in the precision of `model`."""
@@ -50,17 +55,19 @@ class Reading(NamedTuple):
 
 @dataclass
 class Tissue:
-    """One tissue's part of a fitted model. `marks`, `sums`, `ids` and `anchors` have a row per training sample."""
+    """One tissue's part of a fitted model. The arrays from `marks` to `anchors` have a row per training sample."""
 
     columns: np.ndarray
     genes: np.ndarray  # codes that the tissues share
     conditions: Conditions
     shares: np.ndarray
+    background: dict[str, np.ndarray]  # the fields of Background
     linear: dict[str, Any]  # TissueModel.to_arrays
     markers: np.ndarray
     marks: np.ndarray
     sums: np.ndarray
     ids: np.ndarray
+    design: np.ndarray
     anchors: np.ndarray
     spread: np.ndarray
     has_graph: bool
@@ -68,16 +75,21 @@ class Tissue:
 
     def read(self, cohort: Cohort, handle_unknown: str) -> Reading:
         """This tissue's counts in `cohort`, with their depth, design and place among the training samples."""
-        whole = len(self.columns) == cohort.counts.shape[1]
-        counts = cohort.counts if whole else cohort.counts[:, self.columns]
-        depth = library_sizes(counts, self.shares)
+        counts = measured = cohort.of_tissue(self.columns)
+        depth = library_sizes(measured, self.shares)
         # A patient who lacks a tissue has no batch for it.
-        annotated = np.ones(len(counts), bool) if whole else depth > 0
+        annotated = np.ones(len(depth), bool) if measured is cohort.counts else depth > 0
         known = self.conditions.design(cohort.rows[annotated], handle_unknown)
-        design = np.eye(1, known.shape[1]).repeat(len(counts), axis=0)
+        design = np.tile(self.conditions.average(), (len(depth), 1))
         design[annotated] = known
-        match = recognise(counts[:, self.markers], checksums(counts, design), self.marks, self.sums)
-        return Reading(counts, depth, design, match, depth > 0, sample_ids(cohort.rows).to_numpy().astype(str))
+        sums = checksums(measured, design)
+        match = recognise(measured[:, self.markers], sums, self.marks, self.sums)
+        background = Background(**self.background).of(self.conditions.membership(design), depth)
+        if background.any():
+            counts = np.maximum(measured - background, 0)
+            depth = library_sizes(counts, self.shares)
+        ids = sample_ids(cohort.rows).to_numpy().astype(str)
+        return Reading(match, measured, background, counts, depth, design, depth > 0, ids, sums)
 
     def hide(self, reading: Reading, genes: np.ndarray) -> Reading:
         """`reading` without the `genes` of a boolean mask. Training samples stay recognised."""

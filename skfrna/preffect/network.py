@@ -3,6 +3,7 @@
 Every output layer starts at zero, where the network returns the linear path's prediction unchanged.
 """
 
+import threading
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from skfrna.preffect.dispersion import SampleNoise, inverse_dispersion
 from skfrna.preffect.likelihood import CountDistribution
 
 N_SUMMARIES = 4
-_N_GATES = 3
+_N_GATES = 4
 _N_MEAN_TERMS, _N_DISPERSION_TERMS, _N_DROPOUT_TERMS = 4, 5, 2
 _LARGEST_CORRECTION = 8.0
 _WILD_LOSS = 25.0
+_GLOBAL_GENERATOR = threading.Lock()
 
 
 class Architecture(NamedTuple):
@@ -118,6 +120,7 @@ class TissueNetwork(nn.Module):
             + 2 * gates[:, 0:1] * has_nearby * (nearby - own)
             + gates[:, 1:2] * nearby
             + gates[:, 2:3] * has_matched * (matched - own)
+            + gates[:, 3:4] * own
         )
         # Training never sees a sample without counts, so its context stands in unweighted.
         latent = torch.where(rows["present"], latent, torch.where(has_matched, matched, nearby))
@@ -135,7 +138,7 @@ class TissueNetwork(nn.Module):
         deviation, log_dispersion = rows["deviation"], rows["log_dispersion"]
         scarcity = torch.sigmoid(1 - rows["log_mean"])
         # No intercept: the level of the means is set gene by gene, where wild counts are kept out of it.
-        terms = (deviation, deviation * scarcity, deviation - explained, 4 * rows["same_gene"])
+        terms: tuple[Any, ...] = (deviation, deviation * scarcity, deviation - explained, 4 * rows["same_gene"])
         correction = moved + 0.25 * _combine(for_mean, terms)
         mean = (rows["log_mean"] + correction.clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)).exp()
 
@@ -171,6 +174,19 @@ class Preffect(nn.Module):
     def forward(self, tissues: list[dict[str, Tensor]]) -> list[Decoded]:
         """Run each tissue's network on its rows."""
         return [network(rows) for network, rows in zip(self.tissues, tissues, strict=False)]
+
+
+def build_module(
+    tables: list[Tables], architecture: Architecture, seed: int, weights: dict[str, Any] | None = None
+) -> Preffect:
+    """The networks, with `weights` if given, on the device and in the precision of `tables`."""
+    # torch's layers draw their first weights from its global generator.
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        module = Preffect(tables, architecture)
+    if weights is not None:
+        module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    return module.to(tables[0].loadings).eval()
 
 
 class PreffectLoss(nn.Module):

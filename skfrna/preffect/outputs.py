@@ -7,11 +7,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from skfrna.preffect.inference import Result
+from skfrna.preffect.inference import Result, infer
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.model import Model
+from skfrna.preffect.model import Model, Reading
 
 OUTPUTS = ("denoised", "imputed", "expected", "frequencies", "latent")
+LIBRARY_SIZES = ("latent", "observed")
+_SCORE_FOLDS = 5
 
 
 def count_distribution(result: Result, library_size: str) -> CountDistribution:
@@ -37,10 +39,11 @@ def adjustment(result: Result, model: Model, reference: Any, rates: Tensor) -> T
     """The factors that free `rates` of the batch and the removed annotations, and keep each sample's total."""
     reading = result.block.readings[0]
     change = model.tissues[0].conditions.adjusted(reading.design, reference) - reading.design
-    if not change.any():
+    if not (change.any() or reading.background.any()):
         return rates.new_ones(1, 1)
     shift = (rates.new_tensor(change) @ result.linears[0].effects).clamp_(-30, 30).exp_()
-    return shift * (rates.sum(1, keepdim=True) / (rates * shift).sum(1, keepdim=True))
+    total = rates.sum(1, keepdim=True) + rates.new_tensor(reading.background).sum(1, keepdim=True)
+    return shift * (total / (rates * shift).sum(1, keepdim=True))
 
 
 def tissue_latents(result: Result, model: Model) -> list[Tensor]:
@@ -58,9 +61,10 @@ def output(result: Result, model: Model, kind: str, library_size: str, reference
     """One of `OUTPUTS`, for the rows of `result`."""
     if kind == "latent":
         return torch.cat(tissue_latents(result, model), 1).cpu().numpy() @ model.joint
-    distribution, counts = count_distribution(result, library_size), result.block.readings[0].counts
+    distribution, reading = count_distribution(result, library_size), result.block.readings[0]
     if kind == "imputed":
-        return np.where(np.isnan(counts), distribution.mean.cpu().numpy() * has_depth(result), counts)
+        expected = (distribution.mean.cpu().numpy() + reading.background) * has_depth(result)
+        return np.where(np.isnan(reading.measured), expected, reading.measured)
     rates = distribution.posterior_mean(result.block.samples[0].counts) if kind == "denoised" else distribution.mean
     values = (rates * adjustment(result, model, reference, rates)).cpu().numpy()
     return values / values.sum(axis=1, keepdims=True) if kind == "frequencies" else values * has_depth(result)
@@ -86,11 +90,30 @@ def draw_rates(
     return rng.gamma(theta + seen * counts, has_depth(result) * factors / (theta / mean + seen))
 
 
+def hidden_log_likelihood(
+    model: Model, readings: list[Reading], graphs: list[Any], device: torch.device, library_size: str
+) -> float:
+    """The mean log-likelihood of the first tissue's counts, each scored while its fold of the genes is hidden."""
+    first, *others = readings
+    fold = np.random.default_rng(0).permutation(first.counts.shape[1]) % _SCORE_FOLDS
+    total, n_scored = 0.0, 0
+    for hidden in (fold == each for each in np.unique(fold)):
+        masked = model.tissues[0].hide(first, hidden)
+        for result in infer(model, [masked, *others], graphs, device):
+            rows, distribution = result.block.rows, count_distribution(result, library_size)
+            counts = np.where(hidden & masked.present[rows, None], first.counts[rows], np.nan)
+            total += float(distribution.log_prob(distribution.mean.new_tensor(counts)).nansum())
+            n_scored += int((~np.isnan(counts)).sum())
+    if not n_scored:
+        raise ValueError("X has no sample with enough reads to score.")
+    return total / n_scored
+
+
 def parameters(result: Result, library_size: str) -> dict[str, np.ndarray]:
     """Each count's mean, theta and dropout rate."""
     mean, theta, dropout = count_distribution(result, library_size)
     return {
-        "mean": mean.cpu().numpy() * has_depth(result),
+        "mean": (mean.cpu().numpy() + result.block.readings[0].background) * has_depth(result),
         "theta": theta.cpu().numpy(),
         "dropout": np.zeros(mean.shape) if dropout is None else dropout.cpu().numpy(),
     }

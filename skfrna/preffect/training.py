@@ -1,7 +1,6 @@
 """Train the networks through skorch, on data that stay on the device."""
 
 import math
-import threading
 import traceback
 from collections.abc import Iterator
 from copy import copy, deepcopy
@@ -14,13 +13,12 @@ from skorch.helper import predefined_split
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from skfrna.preffect.network import Architecture, Preffect, PreffectLoss, Tables
+from skfrna.preffect.network import Preffect, PreffectLoss
 
 _VALIDATION_SHARE = 0.25
 _N_STRANGERS = 8
 # In nats per count: smaller gains are within the noise of the validation loss.
 _LEAST_GAIN = 5e-4
-_GLOBAL_GENERATOR = threading.Lock()
 
 
 class Training(NamedTuple):
@@ -126,19 +124,6 @@ def optimizer_class(optimizer: Any) -> type:
     if not (isinstance(found, type) and issubclass(found, torch.optim.Optimizer)):
         raise ValueError(f"optimizer must be an optimiser class or the name of one in torch.optim; got {optimizer!r}.")
     return found
-
-
-def build_module(
-    tables: list[Tables], architecture: Architecture, seed: int, weights: dict[str, Any] | None = None
-) -> Preffect:
-    """The networks, with `weights` if given, on the device and in the precision of `tables`."""
-    # torch's layers draw their first weights from its global generator.
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        module = Preffect(tables, architecture)
-    if weights is not None:
-        module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-    return module.to(tables[0].loadings).eval()
 
 
 def build_net(module: Preffect, training: Training, **settings: Any) -> NeuralNet:
