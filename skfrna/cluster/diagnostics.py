@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 from scipy.stats import false_discovery_control, rankdata
 from sklearn.metrics import adjusted_rand_score
-from sklearn.metrics.cluster import contingency_matrix
 
 from skfrna.cluster.agreement import indicators
 from skfrna.cluster.labels import check_labels, in_sample_order
@@ -108,15 +107,18 @@ def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame
     chunks = np.array_split(values, min(values.size // _VALUES_PER_CHUNK + 1, len(genes)), axis=1)
     own = indicators(codes[codes >= 0])
     tests = np.concatenate([_one_against_rest(chunk[codes >= 0], own) for chunk in chunks], axis=1)
-    tables = []
-    for name, (auc, change, pvalue) in zip(names, tests.transpose(2, 0, 1), strict=True):
-        table = dict(zip(columns, [name, genes, auc, change, pvalue, false_discovery_control(pvalue)], strict=True))
-        tables.append(pd.DataFrame(table).iloc[np.lexsort((-change, -auc))[:n_top]])
-    return pd.concat(tables, ignore_index=True)
+    auc, change, pvalue = tests.swapaxes(1, 2)
+    best = np.lexsort((-change, -auc))[:, :n_top]
+    figures = [
+        np.take_along_axis(x, best, axis=1).ravel()
+        for x in (auc, change, pvalue, false_discovery_control(pvalue, axis=1))
+    ]
+    return pd.DataFrame(dict(zip(columns, [names.repeat(best.shape[1]), genes[best.ravel()], *figures], strict=True)))
 
 
 def _are_counts(values: np.ndarray) -> bool:
-    return looks_like_counts(values) or not ((values < 0) | (values % 1 > 0)).any()
+    some = values[:: len(values) // 20 + 1]
+    return looks_like_counts(some) or not ((some < 0) | (some % 1 > 0)).any()
 
 
 def _are_codes(column: pd.Series) -> bool:
@@ -126,7 +128,9 @@ def _are_codes(column: pd.Series) -> bool:
 def _by_level(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float]:
     """Cramér's V less its expectation under chance, the ARI and the p-value."""
     levels, n = pd.factorize(column)[0], len(codes)
-    observed = contingency_matrix(codes, levels)
+    found, clusters = np.unique(codes, return_inverse=True)
+    observed = np.zeros((len(found), levels.max(initial=-1) + 1))
+    np.add.at(observed, (clusters, levels), 1)
     if not 1 < min(observed.shape) <= max(observed.shape) < n:
         return 0.0, 0.0, 1.0
     expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / n
@@ -138,10 +142,12 @@ def _by_level(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float
 
 def _by_rank(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float]:
     """The correlation ratio of the ranks less its expectation under chance, no ARI, and the p-value."""
-    ranks, n, n_groups = column.rank(), len(codes), len(np.unique(codes))
-    if not 1 < n_groups < n or ranks.nunique() < 2:
+    _, clusters, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    n, n_groups = len(codes), len(sizes)
+    ranks = column.rank().to_numpy(float) - (n + 1) / 2
+    if not 1 < n_groups < n or not ranks.any():
         return 0.0, np.nan, 1.0
-    statistic = (n - 1) * ranks.groupby(codes).transform("mean").var() / ranks.var()
+    statistic = (n - 1) * (np.bincount(clusters, ranks) ** 2 / sizes).sum() / (ranks @ ranks)
     return np.sqrt(max(statistic - n_groups + 1, 0) / (n - n_groups)), np.nan, chdtrc(n_groups - 1, statistic)
 
 

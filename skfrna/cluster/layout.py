@@ -16,7 +16,8 @@ _A, _B = 1.577, 0.895
 _NEGATIVE_SAMPLES = 5
 _LONGEST_STEP = 4.0
 _EPOCHS_PER_PASS = 20
-_PASSES = 15
+# Cohort sizes and their passes. A small cohort's layout is cheap, and gains most from a long descent.
+_SIZES, _PASSES = (300, 1500, 10_000), (20, 15, 10)
 _SMOOTHING_STEPS = 30
 # In units of curvature; beyond about 6, float32 cannot tell neighbours on the hyperboloid apart.
 _LARGEST_SINH = 200.0
@@ -29,7 +30,7 @@ def lay_out(graph: sparse.csr_array, geometry: Geometry, rng: np.random.Generato
     """
     positions = _starts(graph, geometry, rng)
     edges = _edge_schedule(graph, rng)
-    rates = np.linspace(1, 0, _PASSES + 1)
+    rates = np.linspace(1, 0, round(np.interp(len(positions), _SIZES, _PASSES)) + 1)
     for first, last in pairwise(rates):
         seed = rng.integers(2**63, dtype=np.uint64)
         _descend(positions, edges, geometry.curvature, geometry.radius**2, first, last, seed)
@@ -103,7 +104,8 @@ def _moved(p: Any, dt: Any, dx: Any, dy: Any, curvature: int) -> Any:
     squared = dx * dx + dy * dy - dt * dt
     cosh = sqrt(1 + if_less(squared, 0, 0, squared))
     x, y = cosh * p[1] + dx, cosh * p[2] + dy
-    shrink = if_less(x * x + y * y, _LARGEST_SINH**2, 1, 0.5)
+    squared = x * x + y * y
+    shrink = if_less(squared, _LARGEST_SINH**2, 1, 0.9 * _LARGEST_SINH * rough_power(squared, -0.5))
     x, y = x * shrink, y * shrink
     return sqrt(1 + x * x + y * y), x, y
 

@@ -1,70 +1,85 @@
-"""Nearest neighbours: exact up to 5,000 samples, and in linear time beyond."""
+"""Nearest neighbours: exact up to 5,000 samples, and in linear time beyond.
+
+A layout magnifies the last bit of a distance, and BLAS rounds differently for each number of threads. So the
+rows are rounded to whole numbers, whose products float64 sums exactly in any order.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.vq import vq
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 _CANDIDATES = 5000
 _ROWS_AT_ONCE = 1000
+_GENES_AT_ONCE = 2048
 _CELL_SIZE = 250
+_MOST_CELLS = 400
+# The longest row after rounding: float32 holds its entries exactly, and float64 its squared distances.
+_LENGTH = 2.0**24
 
 
 class Neighbors(NamedTuple):
-    """Each sample's nearest other samples and their distances, nearest first."""
+    """Each sample's nearest other samples and their distances, in an arbitrary unit, nearest first."""
 
     indices: np.ndarray
     distances: np.ndarray
 
 
-def nearest_neighbors(view: np.ndarray, scores: np.ndarray, compare: str, n_others: int) -> Neighbors:
-    """The neighbours among the rows of `view`, which have unit length if `compare` is ``"angle"``.
-
-    `scores`, the rows' first principal components, choose which pairs are compared in a large cohort.
-    """
-    indices, distances = np.empty((len(view), n_others), np.int32), np.empty((len(view), n_others), np.float32)
-    for members, candidates in _cells(scores, max(_CANDIDATES, 2 * n_others)):
+def nearest_neighbors(view: np.ndarray, compare: str, n_others: int) -> Neighbors:
+    """The neighbours among the rows of `view`, which is overwritten. To compare angles they must have length 1."""
+    view /= float(row_norms(view).max()) or 1
+    view *= _LENGTH
+    np.rint(view, out=view)
+    indices, distances = np.empty((len(view), n_others), np.int32), np.empty((len(view), n_others))
+    for members, candidates in _cells(view, max(_CANDIDATES, 2 * n_others)):
         others = view if len(candidates) == len(view) else view[candidates]
         for rows in np.array_split(members, -(-len(members) // _ROWS_AT_ONCE)):
-            apart = _dissimilarities(view[rows], others, compare)
+            apart = _dissimilarities(view if len(rows) == len(view) else view[rows], others, compare)
             apart[rows[:, None] == candidates] = np.inf
             nearest = np.argpartition(apart, n_others - 1, axis=1)[:, :n_others]
             apart = np.take_along_axis(apart, nearest, axis=1)
             order = np.lexsort((nearest, apart))
             indices[rows] = candidates[np.take_along_axis(nearest, order, axis=1)]
-            distances[rows] = np.maximum(np.take_along_axis(apart, order, axis=1), 0)
+            distances[rows] = np.take_along_axis(apart, order, axis=1)
     return Neighbors(indices, np.sqrt(distances) if compare == "length" else distances)
 
 
 def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Squared Euclidean distances by one matrix product; rounding may leave one just below zero."""
-    apart = rows @ others.T
-    apart *= -2
-    apart += row_norms(rows, squared=True)[:, None]
-    apart += row_norms(others, squared=True)
+    """Squared Euclidean distances in float64; unless the rows are whole, rounding may leave one just below zero."""
+    apart = np.zeros((len(rows), len(others)))
+    for start in range(0, rows.shape[1], _GENES_AT_ONCE):
+        left = rows[:, start : start + _GENES_AT_ONCE].astype(float)
+        right = left if others is rows else others[:, start : start + _GENES_AT_ONCE].astype(float)
+        apart -= left @ right.T
+        apart += row_norms(left, squared=True)[:, None] / 2
+        apart += row_norms(right, squared=True) / 2
+    apart *= 2
     return apart
 
 
 def _dissimilarities(rows: np.ndarray, others: np.ndarray, compare: str) -> np.ndarray:
-    if compare == "length":
-        return squared_distances(rows, others)
-    return 1 - rows @ others.T if compare == "angle" else cdist(rows, others, "cityblock")
+    if compare == "blocks":
+        return cdist(rows, others, "cityblock")
+    apart = squared_distances(rows, others)
+    if compare == "angle":
+        # Between unit rows this is twice the cosine distance. A row of zeros is at a right angle to all.
+        apart[~rows.any(axis=1)] += _LENGTH**2
+        apart[:, ~others.any(axis=1)] += _LENGTH**2
+    return apart
 
 
-def _cells(scores: np.ndarray, n_candidates: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups of similar samples, each with the samples that lie in it or closest to its border."""
-    if len(scores) <= n_candidates:
-        yield np.arange(len(scores)), np.arange(len(scores))
+def _cells(view: np.ndarray, n_candidates: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Groups of similar samples, from a few steps of k-means, each with the samples closest to it."""
+    if len(view) <= n_candidates:
+        yield np.arange(len(view)), np.arange(len(view))
         return
-    centres = scores[:: max(_CELL_SIZE, len(scores) // 400)]
+    centres = view[:: max(_CELL_SIZE, len(view) // _MOST_CELLS)]
     for _ in range(4):
-        cell = vq(scores, centres)[0]
-        centres = np.array([scores[cell == c].mean(axis=0) for c in np.unique(cell)])
-    apart = np.sqrt(np.maximum(squared_distances(centres, scores), 0))
-    cell = apart.argmin(axis=0)
+        apart = np.sqrt(squared_distances(centres, view))
+        cell = apart.argmin(axis=0)
+        centres = np.rint([view[cell == c].mean(axis=0, dtype=float) for c in np.unique(cell)])
     apart -= apart.min(axis=0)
     for c in np.unique(cell):
         yield np.flatnonzero(cell == c), np.sort(np.argpartition(apart[c], n_candidates)[:n_candidates])

@@ -17,8 +17,8 @@ _BALANCE = 0.5
 _SHARPNESS = 6.0
 _MOST_STEPS = 200
 _BRIDGE = 0.03
-_STRAY = 5.0  # standard deviations
-_FEWEST_TO_JUDGE = 10
+_FAR_APART = 6.0  # standard deviations between two centres
+_REACH = 2.0  # times the members' median squared distance from their centre
 
 
 def separation(graph: sparse.csr_array, labels: np.ndarray) -> float:
@@ -53,20 +53,21 @@ def refined(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
 
 
 def without_strays(components: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Move each sample that lies far outside its cluster, and nearer to another's centre, to that one.
+    """Move each sample that lies among the members of a cluster far from its own to that cluster.
 
     A sample close to the cohort's mean has no direction, so the cosine metrics can give it distant neighbours.
     """
-    present, components, moved = np.unique(labels), components.astype(float), labels.copy()
-    centres = np.array([np.median(components[labels == label], axis=0) for label in present])
-    nearest = squared_distances(components, centres).argmin(axis=1)
-    for label, centre in zip(present, centres, strict=True):
-        members = np.flatnonzero(labels == label)
-        toward = (components[members] - centre) @ (centres - centre).T
-        far = toward > _STRAY * median_abs_deviation(toward, scale="normal")
-        strays = members[far[np.arange(len(members)), nearest[members]] & (len(members) >= _FEWEST_TO_JUDGE)]
-        moved[strays] = present[nearest[strays]]
-    return moved
+    present, own = np.unique(labels, return_inverse=True)
+    members = [components[own == c].astype(float) for c in range(len(present))]
+    centres = np.array([np.median(points, axis=0) for points in members])
+    apart = squared_distances(components, centres)
+    nearest, moved = apart.argmin(axis=1), own.copy()
+    for home, host in np.unique(np.c_[own, nearest][own != nearest], axis=0):
+        axis, larger = centres[host] - centres[home], max(members[home], members[host], key=len)
+        if axis @ axis > _FAR_APART * median_abs_deviation(larger @ axis, scale="normal"):
+            among = apart[:, host] < _REACH * np.median(apart[own == host, host])
+            moved[(own == home) & (nearest == host) & among] = host
+    return present[moved] if len(np.unique(moved)) == len(present) else labels
 
 
 def surrounded(graph: sparse.csr_array, labels: np.ndarray, counted: np.ndarray) -> np.ndarray:

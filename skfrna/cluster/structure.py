@@ -24,11 +24,8 @@ def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
     verdict on a cohort never depends on a seed.
     """
     rng = np.random.default_rng(0)
-    # Sorting brings copies together.
-    scores = scores[np.argsort(np.abs(scores).sum(axis=1))]
-    distinct = np.r_[True, np.abs(np.diff(scores, axis=0)).max(axis=1) > 1e-5 * np.abs(scores).max()]
-    scores = scores[distinct] if distinct.sum() >= _MANY_DISTINCT else scores
-    frame, spread = _components(scores[rng.permutation(len(scores))[:_MOST_SAMPLES]])
+    rows = rng.permutation(_distinct_rows(scores))[:_MOST_SAMPLES]
+    frame, spread = _components(scores[rows])
     if not frame.size:
         return 0.0
     # Given their covariance, Gaussian samples' components are a uniformly random orthonormal frame.
@@ -38,6 +35,12 @@ def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
     observed, *null = run_tasks(_compactness, tasks, n_jobs=n_jobs)
     z = (np.mean(null, axis=0) - observed) / (np.std(null, axis=0, ddof=1) + 1e-6)
     return float(z.max() / np.sqrt(max(len(frame) / _SAMPLES_OF_FULL_WEIGHT, 1)))
+
+
+def _distinct_rows(scores: np.ndarray) -> np.ndarray:
+    order = np.argsort(np.abs(scores).sum(axis=1))
+    distinct = np.r_[True, np.abs(np.diff(scores[order], axis=0)).max(axis=1) > 1e-5 * np.abs(scores).max()]
+    return np.sort(order[distinct] if distinct.sum() >= _MANY_DISTINCT else order)
 
 
 def _components(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

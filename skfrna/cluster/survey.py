@@ -52,7 +52,7 @@ def default_neighbor_counts(n_samples: int) -> list[int]:
 def survey_cohort(values: np.ndarray, metrics: Sequence[str], counts: Sequence[int], n_jobs: int | None) -> Survey:
     """Survey `values` under each metric, with a graph for each neighbour count (at most the cohort's size)."""
     graph_bytes = 24.0 * len(values) * (sum(counts) + 4 * max(counts))
-    require_memory(len(metrics) * (5.0 * values.size + graph_bytes), "The neighbour graphs", "Keep fewer genes.")
+    require_memory(len(metrics) * (7.0 * values.size + graph_bytes), "The neighbour graphs", "Keep fewer genes.")
     scales = gene_scales(values)
     views = run_tasks(_view, [(values, metric, scales, counts) for metric in metrics], n_jobs=n_jobs)
     if "euclidean" in metrics:
@@ -74,12 +74,11 @@ def reference_graph(values: np.ndarray, n_jobs: int | None) -> sparse.csr_array:
 
 def _view(values: np.ndarray, metric: str, scales: GeneScales, counts: Sequence[int]) -> View:
     compare = METRICS[metric].compare
-    # Among few genes, neighbours can be closer than float32 resolves beside the cohort's whole extent.
-    view = standardised(values, metric, scales, np.float32 if values.shape[1] > 100 else np.float64)
+    view = standardised(values, metric, scales)
     axes = principal_axes(view)
     scores = view @ axes
     if compare == "angle":
         view, scores = unit_rows(view), unit_rows(scores)
-    indices, distances = nearest_neighbors(view, scores, compare, max(counts) - 1)
+    indices, distances = nearest_neighbors(view, compare, max(counts) - 1)
     graphs = {count: fuzzy_graph(indices[:, : count - 1], distances[:, : count - 1]) for count in counts}
     return View(axes, scores, graphs)

@@ -62,7 +62,9 @@ def standardised(values: np.ndarray, metric: str, scales: GeneScales, dtype: typ
 def principal_axes(view: np.ndarray) -> np.ndarray:
     """Genes × axes: an orthonormal basis that holds most of the variation of `view`."""
     n_axes = min(_N_AXES, *view.shape)
-    return randomized_svd(view, n_axes, n_iter=2, n_oversamples=6, random_state=0)[2].T.astype(np.float32)
+    return randomized_svd(view, n_axes, n_iter=2, n_oversamples=6, power_iteration_normalizer="LU", random_state=0)[
+        2
+    ].T.copy()
 
 
 def unit_rows(matrix: np.ndarray) -> np.ndarray:

@@ -1,0 +1,288 @@
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN, KMeans, SpectralClustering
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV, KFold
+from threadpoolctl import threadpool_limits
+
+from skfrna.cluster import ConsensusUMAPClusterer
+from skfrna.cluster.clusterers import CLUSTERERS
+from skfrna.cluster.consensus import Evidence, Rule, consensus_labels
+from skfrna.cluster.structure import structure_score
+from skfrna.datasets import make_ffpe_cohort
+from skfrna.preprocessing import CountNormalizer
+
+
+def quick(**parameters):
+    return ConsensusUMAPClusterer(**{"n_embeddings": 24, "random_state": 0, **parameters})
+
+
+@pytest.fixture(scope="module")
+def overlapping(groups):
+    X, _ = groups([70, 50, 40], n_genes=20, spacing=0.7)
+    return X, quick(n_embeddings=40).fit(X)
+
+
+@pytest.mark.parametrize("geometry", ["euclidean", "spherical", "hyperbolic"])
+@pytest.mark.parametrize("clusterer", [*CLUSTERERS, KMeans(3)], ids=str)
+def test_every_geometry_and_clusterer_finds_clear_groups_largest_first(groups, geometry, clusterer):
+    X, truth = groups([20, 40, 30])
+    labels = quick(n_embeddings=8, geometry=geometry, clusterer=clusterer).fit_predict(X)
+    np.testing.assert_array_equal(labels, np.array([2, 0, 1])[truth])
+
+
+@pytest.mark.parametrize("n_neighbors", [5, 10, 20])
+@pytest.mark.parametrize("n_genes", [5, 50])
+def test_three_separate_groups_are_three_clusters(groups, n_neighbors, n_genes):
+    X, truth = groups([40, 40, 40], n_genes, spacing=8)
+    np.testing.assert_array_equal(quick(n_neighbors=n_neighbors).fit_predict(X), truth)
+
+
+@pytest.mark.parametrize("sizes", [(95, 5), (200, 100, 60, 40, 20, 12), (300, 300), (8,) * 8, (15,) * 20])
+def test_rare_large_and_many_groups(groups, sizes):
+    X, truth = groups(sizes, n_genes=200, spacing=1)
+    np.testing.assert_array_equal(quick().fit_predict(X), truth)
+
+
+def test_a_group_at_the_cohorts_mean_loses_no_samples():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [200, 26, 24])
+    X = rng.normal(size=(250, 100)) + np.outer(np.array([0, 1, -1])[truth], rng.normal(size=100))
+    np.testing.assert_array_equal(quick().fit_predict(X), truth)
+
+
+def test_gradients_within_subtypes_do_not_split_them():
+    study = make_ffpe_cohort(400, 500, n_batches=1, random_state=0)
+    labels = quick().fit_predict(CountNormalizer().fit_transform(study.counts))
+    assert adjusted_rand_score(study.clinical["subtype"], labels) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["noise", "gradients", "outlier", "copies", "identical"])
+def test_no_structure_is_one_cluster(kind):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(150, 50))
+    X = {
+        "noise": noise,
+        "gradients": noise + rng.normal(size=(150, 3)) @ rng.normal(size=(3, 50)),
+        "outlier": np.vstack([noise, np.full(50, 20)]),
+        "copies": np.repeat(noise[:50], 3, axis=0),
+        "identical": np.ones((30, 50)),
+    }[kind]
+    model = quick(n_embeddings=8).fit(X)
+    assert model.n_clusters_ == 1
+    assert not model.labels_.any()
+    assert model.score(X) == 0
+
+
+def test_structure_is_seen_in_a_small_cohort_beneath_a_stronger_gradient():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(60, 20)) * np.r_[30, 20, np.ones(18)]
+    assert structure_score(scores) < 4
+    scores[:30, 2] += 8
+    assert structure_score(scores) > 4
+
+
+def test_n_clusters_overrides_the_runs_and_the_structure_test(groups):
+    noise = np.random.default_rng(0).normal(size=(100, 20))
+    assert quick(n_clusters=3).fit(noise).n_clusters_ == 3
+    assert quick(min_structure=None).fit(noise).n_clusters_ > 1
+    X, truth = groups()
+    assert pd.crosstab(truth, quick(n_clusters=2).fit_predict(X)).gt(0).sum(axis=1).eq(1).all()
+    with pytest.raises(ValueError, match="tell only 3 groups"):
+        quick(n_clusters=5, clusterer=KMeans(3)).fit(X)
+
+
+def test_the_papers_consensus_is_spectral_clustering_at_the_modal_k(overlapping):
+    model = quick(n_clusters="modal", refine=False).fit(overlapping[0])
+    assert model.n_clusters_ == np.bincount(model.run_labels_.max(axis=1) + 1).argmax()
+    spectral = SpectralClustering(model.n_clusters_, affinity="precomputed", random_state=0)
+    assert adjusted_rand_score(spectral.fit_predict(model.consensus_matrix_), model.labels_) > 0.9
+
+
+def test_noise_shares_no_cluster_and_does_not_count_in_k():
+    run_labels = np.array([[0, 0, 0, 1, 1, 1, -1, -1]] * 3 + [[-1] * 8] * 5)
+    labels = consensus_labels(run_labels, Rule("modal", False, None), Evidence(None, None, 0))
+    assert labels.tolist() == [0, 0, 0, 1, 1, 1, -1, -1]
+
+
+def test_figures_follow_their_definitions(overlapping):
+    model = overlapping[1]
+    runs, labels = model.run_labels_, model.labels_
+    same = (runs[:, :, None] == runs[:, None]) & (runs[:, :, None] >= 0)
+    together, pairs = same.mean(axis=0), ~np.eye(len(labels), dtype=bool)
+    assert (runs < 0).any()
+    np.testing.assert_allclose(model.consensus_matrix_, np.where(pairs, together, 1), atol=1e-6)
+    assert model.pac_ == pytest.approx(np.mean((together[pairs] > 0.1) & (together[pairs] < 0.9)))
+    for label, row in model.clusters_.iterrows():
+        assert row["stability"] == pytest.approx(together[np.outer(labels == label, labels == label) & pairs].mean())
+    for i in np.flatnonzero(((runs >= 0).mean(axis=0) > 0.25) & (labels >= 0))[:20]:
+        shares = [np.mean(labels[run[i] & (labels >= 0)] == labels[i]) for run in same if run[i].any()]
+        assert model.confidence_[i] == pytest.approx(np.mean(shares))
+
+
+def test_one_seed_gives_one_result_whatever_the_threads(groups):
+    X, _ = groups([150, 150], n_genes=1500, spacing=0.15)
+    before, state, fits = X.copy(), np.random.get_state()[1].copy(), []  # noqa: NPY002
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            fits.append(quick(n_jobs=threads).fit(X))
+    np.testing.assert_array_equal(fits[0].embeddings_, fits[1].embeddings_)
+    np.testing.assert_array_equal(fits[0].labels_, fits[1].labels_)
+    assert (quick(n_embeddings=1, random_state=None).fit(X).embeddings_ != fits[0].embeddings_[0]).any()
+    np.testing.assert_array_equal(X, before)
+    np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
+
+
+def test_a_disconnected_graph_gives_the_same_result_twice(groups):
+    X, truth = groups([4, 3, 3], n_genes=5, spacing=20)
+    first, second = (quick(n_neighbors=2).fit(X) for _ in range(2))
+    np.testing.assert_array_equal(first.labels_, truth)
+    np.testing.assert_array_equal(first.consensus_matrix_, second.consensus_matrix_)
+
+
+def test_tiny_cohorts(groups):
+    X, truth = groups([5, 5], spacing=20)
+    with pytest.raises(ValueError, match="at least 5 samples"):
+        quick().fit(X[:3])
+    np.testing.assert_array_equal(quick(n_neighbors=15).fit_predict(X), truth)
+    for last in ([-1, -1], [0, 0]):
+        model = quick(n_neighbors=2, metric="cosine").fit([[1, 1], [1, 1.1], [1.1, 1], [1, 1.2], last])
+        assert np.isfinite(model.embeddings_).all()
+        assert np.isfinite(model.consensus_matrix_).all()
+
+
+def test_copies_of_three_samples_are_three_clusters(groups):
+    X, truth = (np.repeat(array, 50, axis=0) for array in groups([1, 1, 1]))
+    model = quick().fit(X)
+    np.testing.assert_array_equal(model.labels_, truth)
+    np.testing.assert_array_equal(model.predict(X), truth)
+
+
+def test_runs_of_nothing_but_noise_are_an_error(groups):
+    with pytest.raises(ValueError, match="called every sample noise"):
+        quick(clusterer=DBSCAN(1e-9)).fit(groups()[0])
+
+
+def test_a_new_sample_does_not_depend_on_its_neighbours_in_the_call(overlapping):
+    X, model = overlapping
+    rng = np.random.default_rng(0)
+    new = X[::3] + rng.normal(size=X[::3].shape)
+    new[rng.random(new.shape) < 0.03] = np.nan
+    together = model.transform(new)
+    np.testing.assert_allclose(together.sum(axis=1), 1)
+    np.testing.assert_allclose(np.vstack([model.transform(row[None]) for row in new]), together, atol=1e-9)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).transform(new[::-1])[::-1], together, atol=1e-9)
+    np.testing.assert_array_equal(model.predict(new), together.argmax(axis=1))
+    np.testing.assert_array_equal(model.predict(X)[model.labels_ >= 0], model.labels_[model.labels_ >= 0])
+
+
+def test_gaps_and_absent_genes():
+    # The groups lie on a line, so shrinking toward the mean would move the outer ones to the middle.
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 55, 50])
+    X, new = rng.normal(size=(2, 165, 400)) + np.outer(truth, rng.normal(size=400))
+    X[rng.random(X.shape) < 0.02], new[:, :240] = np.nan, np.nan
+    model = quick(metric="euclidean").fit(X)
+    np.testing.assert_array_equal(model.labels_, truth)
+    np.testing.assert_array_equal(model.predict(new), truth)
+    with pytest.raises(ValueError, match="Every gene is NaN in samples '0'"):
+        model.predict(np.full((1, 400), np.nan))
+
+
+def test_names_survive_transform(groups):
+    X = pd.DataFrame(groups()[0]).add_prefix("gene").rename(index="S{}".format)
+    affinities = quick(n_embeddings=8).fit_transform(X)
+    assert affinities.index.equals(X.index)
+    assert affinities.columns.tolist() == ["cluster0", "cluster1", "cluster2"]
+
+
+def test_score_prefers_the_true_number_to_the_trivial_split(groups):
+    X, _ = groups([40, 40, 40, 40])
+    X[:40] += 30
+    search = GridSearchCV(quick(n_embeddings=8, clusterer="agglomerative"), {"n_clusters": [1, 2, 4, 8]})
+    search.set_params(cv=KFold(2, shuffle=True, random_state=0)).fit(X)
+    assert search.best_params_ == {"n_clusters": 4}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n_embeddings", 0),
+        ("n_neighbors", 1),
+        ("n_neighbors", []),
+        ("n_neighbors", "many"),
+        ("geometry", "flat"),
+        ("clusterer", "kmeans"),
+        ("clusterer", KMeans),
+        ("n_clusters", 500),
+        ("n_clusters", "auto"),
+        ("metric", ["euclidean", "jaccard"]),
+        ("min_cluster_size", 1),
+        ("refine", "yes"),
+        ("min_structure", -1),
+    ],
+)
+def test_bad_parameters_are_named(groups, name, value):
+    with pytest.raises(ValueError, match=name):
+        quick(**{name: value}).fit(groups()[0])
+
+
+def test_counts_draw_a_warning():
+    with pytest.warns(UserWarning, match="CountNormalizer"):
+        quick(n_embeddings=1).fit(make_ffpe_cohort(30, 100, random_state=0).counts)
+
+
+def test_a_large_cohort_needs_no_square_matrix(groups):
+    X, truth = groups([6000, 4000, 2000], n_genes=8, spacing=5)
+    model = quick(n_embeddings=8, n_neighbors=15)
+    clone(model).fit(X[::100])
+    tracemalloc.start()
+    labels = model.fit_predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) ** 2
+    assert adjusted_rand_score(truth, labels) > 0.97
+
+
+def test_a_fit_does_not_import_umap():
+    fit = "skfrna.ConsensusUMAPClusterer(1).fit(numpy.eye(20))"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, numpy, skfrna; {fit}; assert 'umap' not in sys.modules"], check=True
+    )
+
+
+def test_real_subtypes_are_found_with_either_seed(real_cohort):
+    X, meta = real_cohort("tcga_ov")
+    first, second = (ConsensusUMAPClusterer(random_state=seed).fit_predict(X) for seed in (0, 1))
+    assert adjusted_rand_score(first, second) >= 0.95
+    assert adjusted_rand_score(meta["subtype"], first) > 0.4
+    assert quick().fit(X[::5]).n_clusters_ > 1
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_cohort_and_setting_gives_a_sound_result(seed):
+    rng = np.random.default_rng(seed)
+    n_samples = rng.integers(5, 25)
+    X = rng.integers(0, rng.integers(1, 6), (n_samples, rng.integers(1, 15)))
+    choices = {
+        "n_neighbors": [2, 3, 50, "auto"],
+        "geometry": ["euclidean", "spherical", "hyperbolic"],
+        "clusterer": CLUSTERERS,
+        "metric": ["auto", "cosine", "correlation", "manhattan"],
+        "n_clusters": [None, "modal"],
+        "min_cluster_size": [None, 2, int(n_samples)],
+        "refine": [True, False],
+        "min_structure": [None, 0, 4],
+    }
+    model = quick(n_embeddings=9, **{name: values[rng.integers(len(values))] for name, values in choices.items()})
+    affinities = model.fit_transform(X)
+    assert np.isfinite(model.embeddings_).all()
+    assert set(model.labels_) - {-1} == set(range(model.n_clusters_))
+    assert 0 <= model.confidence_.min() <= model.confidence_.max() <= 1 + 1e-9
+    np.testing.assert_allclose(affinities.sum(axis=1), 1)
+    assert np.isfinite(model.score(X))

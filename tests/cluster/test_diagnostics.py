@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+
+from skfrna.cluster import (
+    ConsensusUMAPClusterer,
+    annotation_agreement,
+    marker_genes,
+    reproducibility_curve,
+    resampling_stability,
+)
+from skfrna.cohort import annotate
+from skfrna.datasets import make_ffpe_cohort
+from skfrna.preprocessing import CountNormalizer
+
+
+@pytest.fixture(scope="module")
+def study():
+    return make_ffpe_cohort(120, 300, random_state=0)
+
+
+def test_agreement_has_scipys_pvalues_and_finds_the_batch(study):
+    clinical = study.clinical.assign(run=study.clinical["batch"].map({"run1": 1, "run2": 3, "run3": 2}), one="x")
+    clinical = clinical.assign(patient=clinical.index + "p", age=clinical["age"].mask(np.arange(120) < 10))
+    labels = pd.factorize(clinical["batch"])[0]
+    labels[-5:] = -1
+    table = annotation_agreement(annotate(study.counts, clinical), labels)
+    assert set(table.index[:2]) == {"batch", "run"}
+    np.testing.assert_allclose(table.loc[["batch", "run"], ["association", "ari"]], 1)
+    assert table["association"][2:].max() < 0.3
+    assert table.loc[["one", "patient"], "association"].tolist() == [0, 0]
+    crossed = pd.crosstab(labels[:-5], clinical["subtype"][:-5])
+    assert table.loc["subtype", "pvalue"] == pytest.approx(stats.chi2_contingency(crossed).pvalue)
+    ages = [ages for _, ages in clinical["age"][10:-5].groupby(labels[10:-5])]
+    assert table.loc["age", "pvalue"] == pytest.approx(stats.kruskal(*ages).pvalue)
+    assert table.loc["age", "n_samples"] == 105
+
+
+def test_clusters_that_follow_depth_are_shown(study):
+    depth, expression = study.counts.sum(axis=1), CountNormalizer().fit_transform(study.counts)
+    labels = pd.qcut(depth, 3, labels=False)
+    assert annotation_agreement(study.counts, labels).loc["depth", "association"] > 0.9
+    assert annotation_agreement(expression, labels, depth=depth[::-1]).loc["depth", "association"] > 0.9
+    assert annotation_agreement(expression, labels).empty
+    for trivial in (0, -1):
+        assert annotation_agreement(study.counts, np.full(120, trivial)).loc["depth", "pvalue"] == 1
+        annotated = annotate(expression, study.clinical["batch"])
+        assert annotation_agreement(annotated, np.full(120, trivial)).loc["batch", "association"] == 0
+
+
+def test_markers_are_the_subtypes_genes_with_scipys_statistics(study):
+    X, subtype = CountNormalizer().fit_transform(study.counts).round(1).assign(flat=1.0), study.clinical["subtype"]
+    top = marker_genes(X, subtype, n_top=10)
+    assert study.modules[top["gene"]].tolist() == [5] * 10 + [6] * 10 + [7] * 10
+
+    subtype = subtype.mask(np.arange(120) < 7)
+    table = marker_genes(X, subtype, n_top=None).query("cluster == 'B'").set_index("gene").loc[X.columns]
+    inside, outside = X[subtype == "B"], X[subtype.isin(["A", "C"])]
+    test = stats.mannwhitneyu(inside, outside, nan_policy="omit")
+    np.testing.assert_allclose(table["pvalue"], np.nan_to_num(test.pvalue, nan=1))
+    np.testing.assert_allclose(table["auc"], test.statistic / (inside.count() * outside.count()))
+    np.testing.assert_allclose(table["log_fold_change"], inside.mean() - outside.mean(), atol=1e-9)
+    assert marker_genes(X, np.zeros(120)).empty
+    with pytest.raises(ValueError, match="looks like counts"):
+        marker_genes(study.counts, subtype)
+
+
+def test_resampling_tells_real_clusters_from_arbitrary_ones(groups):
+    X, _ = groups([150, 30], n_genes=200)
+    found = resampling_stability(KMeans(4, n_init=5), X, n_resamples=10, random_state=0)
+    clusters = found.clusters.set_index("size")
+    assert clusters.loc[30].tolist() == [1, 1, 0]
+    assert clusters.drop(30)["jaccard"].max() < 0.6
+    assert found.resamples["n_clusters"].tolist() == [4] * 10
+    again = resampling_stability(KMeans(4, n_init=5), X, n_resamples=10, random_state=0, n_jobs=2)
+    pd.testing.assert_frame_equal(again.clusters, found.clusters)
+
+
+def test_resampling_takes_a_pipeline_and_named_labels():
+    study = make_ffpe_cohort(90, 400, n_batches=1, random_state=0)
+    pipeline = make_pipeline(CountNormalizer(), ConsensusUMAPClusterer(16))
+    found = resampling_stability(pipeline, study.counts, study.clinical["subtype"], n_resamples=2, random_state=0)
+    assert found.clusters.index.tolist() == ["A", "B", "C"]
+    assert found.clusters["recovered"].eq(1).all()
+
+
+def test_the_curve_is_the_agreement_of_separate_fits_and_rises(groups):
+    X, _ = groups([70, 50, 40], n_genes=20, spacing=0.7)
+    model = ConsensusUMAPClusterer(n_clusters="modal", refine=False, random_state=3)
+    curve = reproducibility_curve(model, X, [40, 1, 10], n_repeats=2)
+    assert not hasattr(model, "n_features_in_")
+    fits = [model.set_params(n_embeddings=10, random_state=seed).fit_predict(X) for seed in (3, 4)]
+    assert curve.loc[10, "ari"] == adjusted_rand_score(*fits)
+    assert curve.loc[1, "ari"] < curve.loc[40, "ari"]
