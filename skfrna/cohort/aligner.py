@@ -16,6 +16,7 @@ from skfrna.cohort.validation import (
     check_cohort,
     check_log_scale,
     check_values,
+    holds_logs,
     is_log_scale,
     with_text_gene_names,
 )
@@ -57,7 +58,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         _, self.mean_, variance = gene_moments(values)
         self.std_ = np.sqrt(variance)
         self.source_mean_, self.source_std_ = self.mean_, self.std_
-        self.log_scale_ = is_log_scale(values)
+        self.log_scale_ = holds_logs(values)
         self.adapted_ = False
         return self
 

@@ -64,3 +64,8 @@ def test_adapt_refuses_what_it_cannot_learn_from(counts, logs):
         adapt(GeneAligner().fit(logs), counts)
     with pytest.raises(ValueError, match="no step that can adapt"):
         adapt(QuantileNormalizer().fit(logs), logs)
+
+
+def test_adapt_moves_a_small_panel_too(logs):
+    panel = logs.iloc[:, :21]
+    assert_allclose(adapt(GeneAligner().fit(panel), panel / 3 + 2).transform(panel / 3 + 2), panel)
