@@ -15,7 +15,8 @@ def adapt(model: Any, cohort: Any) -> Any:
     """Return a copy of a fitted model for the run or platform that `cohort` comes from.
 
     `GeneAligner` learns each gene's shift and scale (log expression only), `ComBat` and `PreffectImputer`
-    the new batches, and nothing else moves. No outcomes are used. The copy scores single patients.
+    the new batches, and nothing else moves. Behind a `GeneAligner` every batch is new to `ComBat`, whatever
+    its name. No outcomes are used. The copy scores single patients.
 
     The cohort is taken to have the training cohort's mix of cases. If it has not, the ranking of its
     patients survives and their absolute risk does not.
@@ -46,6 +47,9 @@ def adapt(model: Any, cohort: Any) -> Any:
     if not learners:
         raise ValueError("The model has no step that can adapt: fit it with GeneAligner, ComBat or PreffectImputer.")
     for position, step in enumerate(steps[: learners[-1] + 1]):
+        # Batch effects learned on the training scale would be removed a second time from a rescaled cohort.
+        if hasattr(step, "_forget_batches") and any(getattr(s, "adapted_", False) for s in steps[:position]):
+            step._forget_batches()
         if position in learners:
             step._adapt(cohort)
         if position < learners[-1]:

@@ -79,8 +79,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each batch's effect."""
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
-        values = check_cohort(self, X, reset=True, min_samples=2)
-        check_log_scale(values, "ComBat")
+        values = self._logs(X, reset=True)
         labels = np.full(len(values), "") if self.batch is None else categories(X, self.batch)
         self.batches_, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         self.coding_ = learn_coding(X, self.preserve)
@@ -100,7 +99,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """`X` without its batches' effects."""
-        values = check_cohort(self, X, reset=False)
+        values = self._logs(X, reset=False)
         codes = np.zeros(len(values), int)
         if self.batch is not None:
             codes = batch_codes(X, self.batch, self.batches_, self.handle_unknown)
@@ -119,18 +118,30 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     def unadjusted_(self) -> np.ndarray:
         return gene_names(self)[~self.adjusted_]
 
+    def _logs(self, X: Any, *, reset: bool) -> np.ndarray:
+        values = check_cohort(self, X, reset=reset, min_samples=1 + reset)
+        check_log_scale(values, "ComBat")
+        return values
+
+    def _forget_batches(self) -> None:
+        if self.batch is not None:
+            self.batches_, self.batch_shares_ = self.batches_[:0], self.batch_shares_[:0]
+            self.shift_, self.scale_ = self.shift_[:0], self.scale_[:0]
+
     def _adapt(self, X: Any) -> None:
-        values = check_cohort(self, X, reset=False)
+        values = self._logs(X, reset=False)
         if self.batch is None:
             return
         labels = categories(X, self.batch)
         if (rows := ~np.isin(labels, self.batches_)).any():
-            new, codes = np.unique(labels[rows], return_inverse=True)
+            new, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
             values, terms = values[rows], design_matrix(X, self.coding_)[rows]
             shift, scale = self._estimate(values, terms, codes, new, varying_genes(values, codes))
             self.shift_, self.scale_ = np.vstack([self.shift_, shift]), np.vstack([self.scale_, scale])
             self.batches_ = np.concatenate([self.batches_, new])
-            self.batch_shares_ = np.pad(self.batch_shares_, (0, len(new)))
+            # The average batch stays the training cohort's, unless that has been forgotten.
+            shares = self.batch_shares_
+            self.batch_shares_ = np.pad(shares, (0, len(new))) if len(shares) else sizes / sizes.sum()
 
     def _estimate(
         self, values: np.ndarray, terms: np.ndarray, codes: np.ndarray, batches: np.ndarray, varies: np.ndarray

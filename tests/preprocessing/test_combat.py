@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
-from skfrna import ComBat, adapt, annotate
+from skfrna import ComBat, GeneAligner, adapt, annotate
 
 
 def batched(sizes, n_genes=60, seed=0):
@@ -82,6 +83,8 @@ def test_counts_and_unknown_reference_are_refused():
     X = batched([5, 5])
     with pytest.raises(ValueError, match="takes log expression"):
         ComBat("batch").fit(2**X)
+    with pytest.raises(ValueError, match="takes log expression"):
+        ComBat("batch").fit(X).transform(2**X)
     with pytest.raises(ValueError, match="'Z' is none of the batches"):
         ComBat("batch", reference="Z").fit(X)
 
@@ -92,3 +95,20 @@ def test_gene_that_one_platform_lacks_is_adjusted_on_the_others():
     result = ComBat("batch").fit_transform(X.assign(g0=gene)).g0
     assert result[:30].isna().all()
     assert_allclose([result[30:60].mean(), result[60:].mean()], 7, atol=0.1)
+
+
+@pytest.mark.parametrize("reference", [None, "B"])
+def test_known_batch_is_not_corrected_twice_behind_an_adapted_aligner(reference):
+    X = batched([60, 60])
+    model = make_pipeline(GeneAligner(), ComBat("batch", reference=reference, handle_unknown="average"))
+    centre = model.fit_transform(X).mean()
+    adapted = adapt(model, X[:60])
+    assert_allclose(adapted.transform(X[:60]).mean(), centre, atol=0.3)
+    unseen = annotate(X[:60], pd.Series(["Z"] * 60, name="batch"))
+    assert_allclose(adapted.transform(unseen), adapted.transform(X[:60]))
+
+
+def test_default_reads_no_annotation_but_the_batch():
+    X, y = batched([20, 20]), pd.Series([0, 1] * 20, name="relapsed")
+    expected = ComBat("batch").fit_transform(X)
+    assert_array_equal(ComBat("batch").fit(annotate(X, y), y).transform(annotate(X, 1 - y)), expected)
