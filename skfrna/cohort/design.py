@@ -59,7 +59,8 @@ def learn_coding(X: Any, names: str | Sequence[str] | None) -> Coding:
             numbers = _numbers(X, name)
             coding[name] = np.array([numbers.mean(), (numbers.std(ddof=1) if np.ptp(numbers) else 1.0)])
         else:
-            coding[name] = np.unique(categories(X, name))
+            ordered = values.sort_values() if values.dtype == "category" else sorted(categories(X, name))
+            coding[name] = np.array([*dict.fromkeys(map(level_name, ordered))])
     return coding
 
 

@@ -15,20 +15,14 @@ def per_sample(values: Any, X: Any, name: str) -> np.ndarray:
     """One value per sample of `X`. A Series of the same samples in another order is refused, not misread."""
     if isinstance(values, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
         mine, theirs = sample_ids(values), sample_ids(X)
-        if (
-            mine.dtype.kind not in "iu"
-            and len(mine) == len(theirs)
-            and not mine.equals(theirs)
-            and mine.isin(theirs).all()
-        ):
-            raise ValueError(
-                f"{name} lists the samples in another order, from {first_few(mine[mine != theirs], 3)}. "
-                "Reorder it with .loc[sample ids]."
-            )
+        # The row numbers that pandas gives by default are no ids.
+        if not (mine.equals(theirs) or mine.equals(pd.RangeIndex(len(mine))) or theirs.equals(pd.RangeIndex(len(X)))):
+            _refuse_other_order(mine.astype(str), theirs.astype(str), name)
     column = column_or_1d(values, warn=True)
     if len(column) != len(sample_ids(X)):
         raise ValueError(f"{name} has {len(column)} values for {len(sample_ids(X))} samples.")
-    return column
+    # Numbers and booleans stay objects after their gaps are dropped.
+    return pd.Series(column).infer_objects().to_numpy() if column.dtype == object else column
 
 
 def class_codes(y: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -51,3 +45,11 @@ def events(y: Any, X: Any) -> np.ndarray:
     if len(classes) > 2:
         raise ValueError(f"y must hold two classes, and holds {first_few(classes)}.")
     return codes == 1
+
+
+def _refuse_other_order(mine: pd.Index, theirs: pd.Index, name: str) -> None:
+    if len(mine) == len(theirs) and not mine.equals(theirs) and mine.isin(theirs).all():
+        raise ValueError(
+            f"{name} lists the samples in another order, from {first_few(mine[mine != theirs], 3)}. "
+            "Reorder it with .loc[sample ids]."
+        )

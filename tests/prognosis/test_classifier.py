@@ -105,3 +105,28 @@ def test_training_sample_without_a_selected_module_is_left_out(study):
     model = MetaGeneClassifier().fit(X.assign(M2=X.M2.mask(first), M1=X.M1.where(first)), y)
     assert model.left_out_.tolist() == ["0"]
     assert_allclose(model.predict_proba(X), MetaGeneClassifier().fit(X[1:], y[1:]).predict_proba(X))
+
+
+def test_categorical_covariate_is_compared_with_its_first_level(study):
+    X, clinical, y = study
+    grade = pd.Categorical(clinical.grade.map({"I": "low", "II": "mid", "III": "high"}), ["low", "mid", "high", "x"])
+    model = MetaGeneClassifier(covariates="grade")
+    expected = model.fit(X, y).odds_ratios_
+    result = model.fit(annotate(X, clinical.assign(grade=grade)), y).odds_ratios_
+    assert result.index[-2:].tolist() == ["grade[mid]", "grade[high]"]
+    assert_allclose(result, expected)
+
+
+def test_outcome_of_booleans_held_as_objects(study):
+    X, _, y = study
+    objects = pd.Series([*y, None]).dropna()
+    assert_allclose(MetaGeneClassifier().fit(X, objects).coef_, MetaGeneClassifier().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_outcome_in_another_order_is_refused_under_numeric_ids(study, kind):
+    X, _, y = study
+    X = X.set_axis(range(1000, 1300))
+    with pytest.raises(ValueError, match="another order, from '1299'"):
+        MetaGeneClassifier().fit(X, pd.Series(y, X.index.astype(kind))[::-1])
+    assert MetaGeneClassifier().fit(X, pd.Series(y, X.index.astype(kind))).selected_.tolist() == ["M2", "M4"]
