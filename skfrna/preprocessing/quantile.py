@@ -23,10 +23,10 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
 
     Attributes
     ----------
-    reference_ : ndarray of shape (n_genes,)
+    reference_ : ndarray of shape (n_measured_genes,)
         The mean of the training samples' sorted values.
-    gene_order_ : ndarray of shape (n_genes,)
-        The genes, by rising mean in the training cohort.
+    gene_order_ : ndarray of shape (n_measured_genes,)
+        The genes that the training cohort measured, by rising mean.
 
     Examples
     --------
@@ -39,15 +39,15 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the reference."""
         values = check_cohort(self, X, reset=True)
-        total, n_samples = np.zeros(values.shape[1]), 0
+        if not len(measured := np.flatnonzero(~np.isnan(values).all(axis=0))):
+            raise ValueError("Every value in X is NaN.")
+        total, n_samples, width = np.zeros(len(measured)), 0, len(measured)
         for row in np.ascontiguousarray(values):
             if len(present := np.sort(row[~np.isnan(row)])):
-                total += present if len(present) == len(row) else _stretch(np.arange(len(row)), len(row), present)
+                total += present if len(present) == width else _stretch(np.arange(width), width, present)
                 n_samples += 1
-        if not n_samples:
-            raise ValueError("Every value in X is NaN.")
         self.reference_ = total / n_samples
-        self.gene_order_ = np.argsort(gene_means(values), kind="stable")
+        self.gene_order_ = measured[np.argsort(gene_means(values)[measured], kind="stable")]
         return self
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
@@ -56,8 +56,8 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
         for row in normalised:
             present = ~np.isnan(row)
             if n_present := int(present.sum()):
-                sporadic = n_present >= (1 - _SPORADIC_GAPS) * len(row)
-                reference = self.reference_ if sporadic else self.reference_[present[self.gene_order_]]
+                held = present[self.gene_order_]
+                reference = self.reference_[held] if 0 < held.mean() < 1 - _SPORADIC_GAPS else self.reference_
                 row[present] = _stretch(midranks(row[present]), n_present, reference)
         return as_output(self, X, normalised)
 

@@ -22,3 +22,9 @@ def test_panel_of_abundant_genes_stays_abundant():
     model = QuantileNormalizer().fit(X)
     panel = np.where(np.arange(300) >= 200, X, np.nan)
     assert np.abs(model.transform(panel) - model.transform(X))[:, 200:].mean() < 0.05
+
+
+def test_genes_that_no_training_sample_has_change_nothing():
+    X = np.random.default_rng(0).normal(8, 2, (10, 50))
+    padded = np.c_[X, np.full((10, 30), np.nan)]
+    assert_allclose(QuantileNormalizer().fit_transform(padded)[:, :50], QuantileNormalizer().fit_transform(X))
