@@ -92,7 +92,8 @@ def chromosomal_linkage(
     -1.0
     """
     check_number("n_permutations", n_permutations, 1, whole=True)
-    check_values(expression, "chromosomal_linkage", allow_nan=True, min_samples=3)
+    values = check_values(expression, "chromosomal_linkage", allow_nan=True, min_samples=3)
+    expression = pd.DataFrame(values, columns=expression.columns.astype(str))
     placed = _locate(positions, expression.columns[expression.std() > 0])
     sizes = placed.chromosome.value_counts()
     if (n_pairs := (sizes * (sizes - 1) // 2).sum()) < 3:
@@ -122,7 +123,9 @@ def _locate(positions: pd.DataFrame, genes: Collection[str]) -> pd.DataFrame:
     table = positions.set_index("gene") if "gene" in positions else positions
     if absent := [column for column in ("chromosome", "start", "end") if column not in table]:
         raise ValueError(f"positions lacks the columns {first_few(absent)}; it has {first_few(table.columns)}.")
-    placed = table[table.index.isin(list(genes))].dropna(subset=["chromosome", "start", "end"])
+    # As text, which is how a model holds numeric gene ids.
+    table = table.set_axis(table.index.astype(str))
+    placed = table[table.index.isin(list(map(str, genes)))].dropna(subset=["chromosome", "start", "end"])
     if placed.empty:
         raise ValueError(
             f"No gene has a position: the genes are {first_few(genes)}; positions has {first_few(table.index)}."
@@ -133,7 +136,7 @@ def _locate(positions: pd.DataFrame, genes: Collection[str]) -> pd.DataFrame:
 
 def _pairs(expression: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
     a, b = np.triu_indices(len(genes), 1)
-    midpoints, values = genes.midpoint.to_numpy(), expression[genes.index]
+    midpoints, values = genes.midpoint.to_numpy(float), expression[genes.index]
     correlation = values.corr().to_numpy() if values.isna().any(axis=None) else np.corrcoef(values.T)
     columns = {
         "gene_a": genes.index[a],

@@ -32,3 +32,13 @@ def test_neighbours_are_found_alike_only_if_they_are():
 def test_unknown_genes_are_shown():
     with pytest.raises(ValueError, match=r"'ESR1'.*'G0'"):
         chromosomal_linkage(pd.DataFrame({"ESR1": [1, 2, 3]}), POSITIONS)
+
+
+def test_numeric_ids_and_nullable_dtypes_change_nothing():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 60)), columns=GENES)
+    numbered = POSITIONS.assign(gene=range(100, 160)).convert_dtypes()
+    result = chromosomal_linkage(X.set_axis(range(100, 160), axis=1).convert_dtypes(), numbered, random_state=0)
+    assert_allclose(result[1:], chromosomal_linkage(X, POSITIONS, random_state=0)[1:])
+    as_a_model_holds_them = [str(gene) for gene in numbered.gene]
+    [row] = chromosome_enrichment({"M1": as_a_model_holds_them[30:50]}, numbered, as_a_model_holds_them).itertuples()
+    assert (row.term, row.overlap) == ("X", 20)
