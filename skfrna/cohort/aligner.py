@@ -103,7 +103,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
                 raise ValueError(
                     f"X has only {wanted.sum()} of the {len(genes)} genes seen in fit. The model has "
                     f"{first_few(genes)}; X has {first_few(X.columns)}. Rows must be samples, and "
-                    "skfrna.GeneMapper converts between kinds of gene identifier."
+                    "skfrna.GeneMapper converts between kinds of gene identifier. For a small panel, fit the "
+                    "model on the shared genes."
                 )
             X = X.loc[:, wanted]
             refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")

@@ -153,9 +153,13 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     def _log_odds(self, X: Any) -> np.ndarray:
         values = self._meta_genes(X, reset=False)
         if (lost := np.isnan(values[:, self.columns_])).any():
+            modules = self.selected_[lost.any(axis=0)]
+            # A Pipeline passes on nothing but the table, so the step before lists the genes there.
+            genes = [gene for module in modules for gene in X.attrs.get("missing_genes", {}).get(module, [])]
             raise ValueError(
-                f"The model needs the modules {first_few(self.selected_[lost.any(axis=0)])}, which are NaN for "
-                f"samples {first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured. "
-                "WGCNATransformer's modules_ lists those genes, and its coverage(X) the share present."
+                f"The model needs the modules {first_few(modules)}, which are NaN for samples "
+                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured. "
+                + (f"Missing are {first_few(genes, 10)}. " if genes else "")
+                + "WGCNATransformer's modules_ lists all their genes, and its coverage(X) the share present."
             )
         return self._terms(X, values) @ self.coef_.T + self.intercept_
