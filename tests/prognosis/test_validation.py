@@ -95,3 +95,12 @@ def test_any_classifier_and_confounded_batches(relapse_study):
     )
     with pytest.raises(ValueError, match="confounded with the batch"):
         cross_validate_risk(MetaGeneClassifier(), annotate(X, y.rename("batch")), y, batch="batch")
+
+
+@pytest.mark.parametrize(("name", "recipe"), [("vdx150", 0.562), ("gse42568", 0.670)])
+def test_external_auc_is_the_recipes_on_real_cohorts(real_cohort, relapse_study, name, recipe):
+    (X, clinical), (new, truth) = real_cohort("nki150"), real_cohort(name)
+    y = clinical.recurrence.dropna()
+    model = clone(relapse_study.model).set_params(metageneclassifier__alpha=0.05)
+    model.fit(X.loc[y.index, X.columns.intersection(new.columns)], y)
+    assert validate(model, {name: (new, truth.recurrence)}, adapt=True).auc.auc[name, "model", "all"] > recipe - 0.01
