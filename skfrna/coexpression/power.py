@@ -75,7 +75,13 @@ def choose_power(table: np.ndarray, target: float, n_samples: int, network: str)
 
 def usual_power(n_samples: int, network: str) -> int:
     """The fallback: fewer samples give larger chance correlations, which take a higher power to suppress."""
-    return (6 + (n_samples <= 40) + (n_samples <= 30) + (n_samples < 20)) * (2 if network == "signed" else 1)
+    steps = (n_samples <= 40) + (n_samples <= 30) + (n_samples < 20)
+    return standard_power(network) + steps * (2 if network == "signed" else 1)
+
+
+def standard_power(network: str) -> int:
+    """The power that is customary for a cohort of ordinary size."""
+    return 12 if network == "signed" else 6
 
 
 def _near_a_bin_edge(connectivity: np.ndarray, lowest: np.ndarray) -> np.ndarray:

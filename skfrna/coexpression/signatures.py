@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skfrna.coexpression.projection import genes_needed
+from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few, refuse_duplicates
 
 
@@ -28,7 +29,8 @@ def match_signatures(modules: Any, genes: np.ndarray, usable: np.ndarray, min_co
     index, found = pd.Index(genes), Signatures({}, {})
     for name, listed in modules.items():
         is_list = isinstance(listed, Iterable) and not isinstance(listed, str)
-        wanted = pd.Index(sorted({str(gene) for gene in listed}) if is_list else [])
+        # A spreadsheet pads its shorter columns with NaN, which also turns Entrez ids into floats.
+        wanted = pd.Index(sorted({level_name(gene) for gene in listed if pd.notna(gene)}) if is_list else [])
         if wanted.empty:
             raise ValueError(f"Module {name!r} must be a list of one or more genes; got {listed!r}.")
         positions = np.maximum(index.get_indexer(wanted), index.get_indexer("x" + wanted))

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import betainc
 
 from skfrna.coexpression.correlation import pearson
-from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.cohort.annotations import annotate, annotation, sample_ids
 from skfrna.cohort.validation import check_values
 
 
@@ -35,11 +34,9 @@ def match_samples(X: Any, traits: Any) -> pd.DataFrame:
         if len(table) != len(ids):
             raise ValueError(f"X has {len(ids)} samples and traits has {len(table)}.")
         return table
-    known = sample_ids(table)
-    refuse_duplicates(known, "sample ids in traits")
-    if not ids.isin(known).all():
-        raise ValueError(f"traits lacks the samples {first_few(ids[~ids.isin(known)])}; it has {first_few(known)}.")
-    return table.set_axis(known).loc[ids]
+    # Row numbers, since an index level would not keep each trait's type.
+    rows = pd.Series(range(len(table)), table.index, name="row")
+    return table.iloc[annotation(annotate(X, rows), "row").to_numpy()]
 
 
 def _numeric(traits: pd.DataFrame) -> pd.DataFrame:

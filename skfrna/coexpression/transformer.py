@@ -22,13 +22,14 @@ from skfrna.coexpression.discovery import (
 )
 from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules, module_members
 from skfrna.coexpression.linkage import join_trees
+from skfrna.coexpression.power import standard_power
 from skfrna.coexpression.signatures import match_signatures
-from skfrna.coexpression.tables import ModuleTables
+from skfrna.coexpression.tables import ModuleTables, check_expression
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.names import gene_names, wrap_like
-from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
+from skfrna.cohort.names import as_output, gene_names
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_number
 
 
 class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
@@ -42,8 +43,8 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     ----------
     power : "auto" or float, default="auto"
         The power to which correlations are raised. "auto" takes the lowest of 1 to 20 that reaches
-        `scale_free_fit`. If none does it takes 6 (7 for up to 40 samples, 8 for up to 30, 9 for under 20),
-        or twice that for a signed network.
+        `scale_free_fit`. If none does it takes 6 (7 for up to 40 samples, 8 for up to 30, 9 for under 20,
+        unless that leaves no module), or twice that for a signed network.
     scale_free_fit : float, default=0.9
         The signed R² of the scale-free model that the power should reach.
     network : {"unsigned", "signed", "signed hybrid"}, default="unsigned"
@@ -147,7 +148,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self._check_parameters()
         # First, so that a fit that fails does not leave the last one's modules on the new genes.
         self.__dict__.pop("module_names_", None)
-        values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
+        values = check_expression(self, X, reset=True, min_samples=MIN_SAMPLES)
         moments = gene_moments(values)
         self.mean_, self.std_ = moments.mean, np.sqrt(moments.variance)
         measured = measured_genes(moments, len(values))
@@ -182,15 +183,15 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Each sample's meta-genes; NaN where it has too few of a module's genes."""
-        values = check_cohort(self, X, reset=False)
-        return wrap_like(X, self._projection().meta_genes(values, self.min_coverage), self.module_names_)
+        values = check_expression(self, X)
+        return as_output(self, X, self._projection().meta_genes(values, self.min_coverage))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The share of the standardised variance of `X` that the modules predict, each gene from the rest of its own.
 
         On held-out samples this penalises both lumping and splitting, and needs no labels.
         """
-        values = check_cohort(self, X, reset=False)
+        values = check_expression(self, X)
         total = np.nansum(((values - self.mean_)[:, self.usable_] / self.std_[self.usable_]) ** 2)
         return self._projection().squared_error_saved(values) / total if total else 0.0
 
@@ -219,8 +220,22 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_number("max_memory_gb", self.max_memory_gb, 1e-4)
 
     def _discover(self, values: np.ndarray, n_constant: int, eigengenes: Eigengenes) -> None:
+        power, n_genes = None if isinstance(self.power, str) else self.power, int(self.usable_.sum())
+        self._cut_network(values, power, n_constant, eigengenes)
+        standard = standard_power(self.network)
+        # The higher fallback of a small cohort can flatten the tree until no branch stands out.
+        if not (power or self.scale_free_reached_ or self.unmerged_labels_.any() or self.power_ == standard):
+            self._cut_network(values, standard, n_constant, eigengenes)
+        self.labels_ = merge_modules(self.unmerged_labels_, eigengenes, self.merge_threshold)
+        if not any(exceeds_chance(module, n_genes) for module in eigengenes.of(module_members(self.labels_))):
+            raise ValueError(
+                f"No module was found among {n_genes} genes: no branch is large, distinct and more correlated "
+                f"than noise. Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
+                f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=."
+            )
+
+    def _cut_network(self, values: np.ndarray, power: float | None, n_constant: int, eigengenes: Eigengenes) -> None:
         genes, n_genes = np.flatnonzero(self.usable_), values.shape[1]
-        power = None if isinstance(self.power, str) else self.power
         found = find_branches(
             values if len(genes) == n_genes else values[:, genes],
             Recipe(self.correlation, self.network, power, self.scale_free_fit, n_constant),
@@ -239,13 +254,6 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         if not found.labels.any():
             [whole] = eigengenes.of([genes])
             self.unmerged_labels_[genes] = single_module(whole, self.network, self.min_module_size)
-        self.labels_ = merge_modules(self.unmerged_labels_, eigengenes, self.merge_threshold)
-        if not any(exceeds_chance(module, len(genes)) for module in eigengenes.of(module_members(self.labels_))):
-            raise ValueError(
-                f"No module was found among {len(genes)} genes: no branch is large, distinct and more correlated "
-                f"than noise. Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
-                f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=."
-            )
 
     def _fix_loadings(self, values: np.ndarray, eigengenes: list[Eigengene], members: list[np.ndarray]) -> None:
         self.module_sizes_ = np.array([len(genes) for genes in members])

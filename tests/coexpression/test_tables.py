@@ -45,10 +45,25 @@ def test_trait_correlations(fitted):
     assert table.xs("k", level="trait")["pvalue"].isna().all()
     assert_allclose(table["qvalue"].dropna(), false_discovery_control(table["pvalue"].dropna()))
     assert model.trait_correlations(X, traits["age"].to_numpy()).iloc[0, 0] == pytest.approx(table.iloc[0, 0])
-    with pytest.raises(ValueError, match="lacks the samples 's0'"):
+    with pytest.raises(ValueError, match="not in the index of the annotations: 's0'"):
         model.trait_correlations(X, traits[1:])
     with pytest.raises(ValueError, match="60 samples and traits has 2"):
         model.trait_correlations(X, [1, 2])
+
+
+def test_traits_match_numeric_sample_ids_to_text(fitted):
+    X, model = fitted
+    age = pd.Series(model.transform(X)["M1"].to_numpy(), range(100, 160), name="age")
+    table = model.trait_correlations(X.set_axis(age.index.astype(str)), age[::-1])
+    assert table.loc[("M1", "age"), "correlation"] == pytest.approx(1)
+
+
+def test_counts_are_refused(fitted):
+    X, model = fitted
+    uses = [WGCNATransformer().fit, model.transform, model.edge_list, lambda new: module_preservation(model, X, new)]
+    for use in uses:
+        with pytest.raises(ValueError, match=r"takes log expression.*CountNormalizer"):
+            use((2**X).round())
 
 
 def test_edge_list_has_rs_weights(r_table):

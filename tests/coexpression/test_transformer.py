@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skfrna import GeneAligner, WGCNATransformer
+from skfrna import GeneAligner, WGCNATransformer, load, save
 from skfrna.coexpression import discovery
 from skfrna.runtime import memory
 
@@ -56,6 +56,16 @@ def test_fallback_power(simulate, n_samples, network, power):
     model = WGCNATransformer(network=network).fit(simulate(n_samples, (200, 150, 150), noise=0.4)[0])
     assert (model.power_, model.scale_free_reached_) == (power, False)
     assert (model.scale_free_["fit"] < 0.9).all() and len(model.scale_free_) == 20
+
+
+@pytest.mark.parametrize(("seed", "n_branches"), [(0, 6), (1, 8), (3, 5)])
+def test_the_standard_power_is_used_where_the_fallback_leaves_no_branch(seed, n_branches):
+    # R's cutreeDynamic finds no branch at power 9, and this many at 6.
+    X = np.random.default_rng(seed).normal(size=(11, 500))
+    model = WGCNATransformer().fit(X)
+    assert (model.power_, model.scale_free_reached_, model.unmerged_labels_.max()) == (6, False, n_branches)
+    with pytest.raises(ValueError, match=r"No module was found.*power \(now 9\)"):
+        WGCNATransformer(power=9).fit(X)
 
 
 @pytest.mark.parametrize(("network", "n_modules"), [("signed", 2), ("signed hybrid", 2), ("unsigned", 1)])
@@ -131,6 +141,23 @@ def test_signatures_may_overlap_and_lack_genes(simulate):
     assert_allclose(model.transform(X)["single"], (X["g150"] - X["g150"].mean()) / X["g150"].std())
     by_position = WGCNATransformer(modules={"first": [0, 1, 2]}).fit_transform(X.to_numpy())
     assert_allclose(by_position[:, 0], model.transform(X)["first"])
+
+
+def test_signatures_from_a_padded_sheet_of_entrez_ids(simulate):
+    X = simulate()[0].set_axis(range(1000, 1160), axis=1)
+    sheet = pd.DataFrame({"long": pd.Series([1000, 1001, 1002]), "short": pd.Series([1080, 1081])})
+    model = WGCNATransformer(modules=dict(sheet)).fit(X)
+    assert model.modules_ == {"long": ["1000", "1001", "1002"], "short": ["1080", "1081"]}
+    assert model.absent_genes_ == {"long": [], "short": []}
+
+
+def test_signatures_as_sets_and_indexes_are_saved(simulate, tmp_path):
+    X, _ = simulate()
+    model = WGCNATransformer(modules={"set": {"g0", "g1"}, "index": X.columns[70:90]}).fit(X)
+    save(model, tmp_path / "model.skops")
+    loaded = load(tmp_path / "model.skops")
+    pd.testing.assert_frame_equal(loaded.transform(X), model.transform(X))
+    assert loaded.fit(X).modules_ == model.modules_
 
 
 @pytest.mark.parametrize(
