@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import annotation
 from skfrna.cohort.depth import gene_shares, library_sizes
@@ -101,8 +102,15 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit every family to every gene of the samples × genes counts `X`."""
         names = self._check_parameters()
+        # First, so that a fit that fails does not leave the last one's results on the new genes.
+        self.__dict__.pop("support_", None)
         families = [FAMILIES.index(name) for name in names]
         counts = check_cohort(self, X, reset=True, min_samples=2, dtype=_DTYPES)
+        if counts.shape[1] == 1 and self.library_size == "total":
+            raise ValueError(
+                "With n_features=1 the total count is the gene itself, and no measure of depth. "
+                "Set library_size to an annotation's name, or to None."
+            )
         if (huge := np.fmax.reduce(counts, axis=0) > _LARGEST_COUNT).any():
             raise ValueError(f"Counts above {_LARGEST_COUNT:g} cannot be fitted: {first_few(gene_names(self)[huge])}.")
         labels = np.array([], dtype=str) if self.groupby is None else categories(X, self.groupby)
@@ -139,6 +147,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""
+        check_is_fitted(self)
         return gene_names(self, input_features)[self.support_]
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -216,6 +225,9 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         """
         counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
         return depth_by_group(self._library_sizes(X, counts, self._gene_shares), categories(X, name))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
 
     def _check_parameters(self) -> list[str]:
         """Check the parameters, and return the competing families."""

@@ -251,3 +251,19 @@ def test_a_fit_needs_less_than_two_more_copies_of_the_cohort(simulate, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.6 * counts.nbytes
+
+
+def test_a_lone_gene_is_not_its_own_library_size():
+    gene = np.random.default_rng(0).negative_binomial(3, 0.1, (200, 1))
+    with pytest.raises(ValueError, match=r"no measure of depth.*library_size"):
+        NBDistributionSelector().fit(gene)
+    assert NBDistributionSelector(library_size=None).fit(gene).best_distribution_.tolist() == ["nb"]
+
+
+def test_a_failed_fit_forgets_the_last_one():
+    counts = np.random.default_rng(0).poisson(5, (20, 4))
+    selector = NBDistributionSelector().fit(counts)
+    with pytest.raises(ValueError, match="No gene can be modelled"):
+        selector.fit(0 * counts)
+    with pytest.raises(NotFittedError):
+        selector.transform(counts)
