@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.utils import Bunch, check_random_state
 
 from skfrna.cohort.validation import check_number
+from skfrna.datasets.draws import Seed, check_size, gene_labels, sample_names
 
 
 def make_ffpe_cohort(
@@ -15,7 +16,7 @@ def make_ffpe_cohort(
     n_modules: int = 4,
     n_batches: int = 3,
     dropout: float = 0.03,
-    random_state: int | np.random.RandomState | None = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate counts with subtypes, gene modules, a batch effect, dropout and relapse.
 
@@ -43,10 +44,14 @@ def make_ffpe_cohort(
     >>> make_ffpe_cohort(60, 200, random_state=0).counts.shape
     (60, 200)
     """
+    check_size(n_samples, n_genes)
+    check_number("n_subtypes", n_subtypes, 1, whole=True)
+    check_number("n_modules", n_modules, 0, whole=True)
+    check_number("n_batches", n_batches, 1, whole=True)
+    check_number("dropout", dropout, 0, 1)
     check_number("n_subtypes + n_modules", n_subtypes + n_modules, 2, 16, whole=True)
     rng = check_random_state(random_state)
-    samples = pd.Index([f"S{i:04d}" for i in range(n_samples)], name="sample")
-    genes = pd.Index([f"G{i:05d}" for i in range(n_genes)])
+    samples, genes = sample_names(n_samples), gene_labels(n_genes)
     subtype, batch = rng.permutation(n_samples) % n_subtypes, rng.permutation(n_samples) % n_batches
     activity = np.hstack([rng.normal(size=(n_samples, n_modules)), 3.0 * np.eye(n_subtypes)[subtype]])
 

@@ -136,3 +136,9 @@ def test_bad_input_is_named(call, message):
 def test_a_cohort_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match="fewer"):
         datasets.make_nb_counts(10**7, 10**6)
+
+
+@pytest.mark.parametrize(("name", "value"), [("n_samples", 0), ("n_subtypes", 0), ("n_batches", 0), ("dropout", 3)])
+def test_ffpe_cohort_names_a_bad_parameter(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        datasets.make_ffpe_cohort(**{name: value})
