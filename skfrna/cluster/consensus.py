@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from skfrna.cluster.agreement import membership
 from skfrna.cluster.kmeans import k_means
 from skfrna.cluster.partition import best_merges, islands, refined, separation, surrounded, without_strays
-from skfrna.cluster.structure import structure_score
+from skfrna.cluster.structure import SMALLEST_GROUP, splinter, structure_score
 from skfrna.cluster.views import unit_rows
 
 # An eigenvalue of the normalised consensus matrix is about the share of runs that make one split.
@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     n_clusters: int | str | None
     refine: bool
     min_structure: float | None
+    min_cluster_size: int | None = None
 
 
 class Evidence(NamedTuple):
@@ -46,6 +47,11 @@ def consensus_labels(run_labels: np.ndarray, rule: Rule, evidence: Evidence) -> 
     clustered = np.mean(run_labels < 0, axis=0) <= _MOST_NOISE
     if not clustered.any():
         return np.full(run_labels.shape[1], -1)
+    if rule.n_clusters is None and rule.min_structure is not None:
+        # A few odd samples pass the test for the whole cohort, and the runs would then tear the plain rest.
+        odd = splinter(evidence.components)
+        if odd.any() and structure_score(evidence.components[~odd]) < rule.min_structure:
+            return odd * (1 if odd.sum() >= (rule.min_cluster_size or SMALLEST_GROUP) else -1)
     found = run_labels.max(axis=1) + 1
     modal = int(np.bincount(found[found > 0]).argmax())
     wanted = int(rule.n_clusters) if given else modal  # type: ignore[arg-type]
@@ -114,6 +120,6 @@ def _mend_islands(labels: np.ndarray, min_structure: float, evidence: Evidence) 
     island_of, labels = islands(evidence.graph, labels), labels.copy()
     for island in np.flatnonzero(np.bincount(island_of) > 1) if island_of.any() else ():
         inside = np.isin(labels, np.flatnonzero(island_of == island))
-        if inside.sum() < 5 or structure_score(evidence.components[inside]) < min_structure:
+        if inside.sum() < SMALLEST_GROUP or structure_score(evidence.components[inside]) < min_structure:
             labels[inside] = labels[inside].min()
     return labels

@@ -69,7 +69,7 @@ def consensus_rule(estimator: Any, n_samples: int) -> Rule:
     check_choice("refine", estimator.refine, [True, False, np.True_, np.False_])
     if estimator.min_structure is not None:
         check_number("min_structure", estimator.min_structure, 0)
-    return Rule(estimator.n_clusters, estimator.refine, estimator.min_structure)
+    return Rule(estimator.n_clusters, estimator.refine, estimator.min_structure, estimator.min_cluster_size)
 
 
 def run_recipe(estimator: Any, geometry: Any, clusterers: list[Any], n_samples: int) -> Recipe:

@@ -10,7 +10,8 @@ _MOST_SAMPLES = 800
 _N_COMPONENTS = 10
 _N_NULLS = 32
 _STEPS = 6
-_SMALLEST_GROUP = 5
+_CLEAR_GAP = 2.0  # standard deviations
+SMALLEST_GROUP = 5
 # With fewer distinct samples, their copies are the clusters; with more, copies are no further evidence.
 _MANY_DISTINCT = 20
 # No real cohort is exactly Gaussian, so beyond this many samples the score measures size, not significance.
@@ -37,6 +38,20 @@ def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
     return float(z.max() / np.sqrt(max(len(frame) / _SAMPLES_OF_FULL_WEIGHT, 1)))
 
 
+def splinter(scores: np.ndarray) -> np.ndarray:
+    """Mark the group of under √n samples that the widest gap parts from all others, if a clear gap does."""
+    rng, points = np.random.default_rng(0), scores[:, :_N_COMPONENTS].astype(float)
+    fits = np.concatenate([k_means(points, k, rng, _STEPS).labels for k in (2, 4)])
+    best, widest = np.zeros(len(points), bool), _CLEAR_GAP
+    for group in (labels == label for labels in fits for label in np.unique(labels)):
+        if 1 < group.sum() < min(np.sqrt(len(points)), len(points) / 5):
+            along = points @ (points[group].mean(axis=0) - points[~group].mean(axis=0))
+            gap = (along[group].min() - along[~group].max()) / (along[~group].std() + 1e-12)
+            if gap > widest:
+                best, widest = group, gap
+    return best
+
+
 def _distinct_rows(scores: np.ndarray) -> np.ndarray:
     order = np.argsort(np.abs(scores).sum(axis=1))
     distinct = np.r_[True, np.abs(np.diff(scores[order], axis=0)).max(axis=1) > 1e-5 * np.abs(scores).max()]
@@ -58,8 +73,8 @@ def _components(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A Gaussian sample's leverage is Beta-distributed. The members of a small group share theirs.
         usual = betainccinv(n_components / 2, (n_samples - 1 - n_components) / 2, 1e-3)
         leverage = (frame**2).sum(axis=1)
-        outlying = leverage > max(usual, 1 / _SMALLEST_GROUP)
-        outlying[outlying] = (frame[outlying] @ frame.T > 0.3 * leverage[outlying, None]).sum(axis=1) < _SMALLEST_GROUP
+        outlying = leverage > max(usual, 1 / SMALLEST_GROUP)
+        outlying[outlying] = (frame[outlying] @ frame.T > 0.3 * leverage[outlying, None]).sum(axis=1) < SMALLEST_GROUP
         if not outlying.any() or n_samples - outlying.sum() < 5:
             break
         scores = scores[~outlying]

@@ -45,7 +45,7 @@ def test_three_separate_groups_are_three_clusters(groups, n_neighbors, n_genes):
     np.testing.assert_array_equal(quick(n_neighbors=n_neighbors).fit_predict(X), truth)
 
 
-@pytest.mark.parametrize("sizes", [(95, 5), (200, 100, 60, 40, 20, 12), (300, 300), (8,) * 8, (15,) * 20])
+@pytest.mark.parametrize("sizes", [(95, 5), (392, 8), (200, 100, 60, 40, 20, 12), (300, 300), (8,) * 8, (15,) * 20])
 def test_rare_large_and_many_groups(groups, sizes):
     X, truth = groups(sizes, n_genes=200, spacing=1)
     np.testing.assert_array_equal(quick().fit_predict(X), truth)
@@ -78,6 +78,14 @@ def test_no_structure_is_one_cluster(kind):
     assert model.n_clusters_ == 1
     assert not model.labels_.any()
     assert model.score(X) == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_odd_samples_do_not_license_a_split_of_the_rest(groups, seed):
+    X, _ = groups([57, 3], n_genes=200, seed=seed)
+    labels = quick().fit_predict(X)
+    assert labels.max() == 0
+    assert not labels[:57].any()
 
 
 def test_structure_is_seen_in_a_small_cohort_beneath_a_stronger_gradient():
