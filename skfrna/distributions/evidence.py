@@ -27,11 +27,11 @@ def advise_likelihood(test: pd.DataFrame) -> str:
     return "zinb" if widespread or (test.qvalue < 0.01).all() else "nb"
 
 
-def group_test(statistic: np.ndarray, sizes: np.ndarray, tested: np.ndarray) -> pd.DataFrame:
+def group_test(statistic: np.ndarray, sizes: np.ndarray, misfit: np.ndarray, tested: np.ndarray) -> pd.DataFrame:
     """P- and q-values for twice the gain of one NB per group; `sizes` is groups × genes, 0 where left out.
 
     Small groups overfit θ, which inflates the statistic. It is divided by Bartlett's correction for the
-    same test on Gaussian data, its expected value over its degrees of freedom.
+    same test on Gaussian data, its expected value over its degrees of freedom, and by each gene's `misfit`.
     """
 
     def overfit(n: np.ndarray) -> np.ndarray:
@@ -42,6 +42,7 @@ def group_test(statistic: np.ndarray, sizes: np.ndarray, tested: np.ndarray) -> 
     tested = tested & (df > 0)
     correction, pvalue = np.ones(len(df)), np.ones(len(df))
     correction[tested] = (overfit(sizes).sum(axis=0) - overfit(sizes.sum(axis=0)))[tested] / df[tested]
+    correction[tested] *= misfit[tested]
     pvalue[tested] = special.chdtrc(df, statistic / correction)[tested]
     columns = {"statistic": statistic, "df": df, "correction": correction, "pvalue": pvalue}
     return pd.DataFrame({**columns, "qvalue": _qvalues(pvalue, tested)})

@@ -115,7 +115,8 @@ class SelectorTables(CohortEstimator):
         ``statistic`` / ``correction`` is referred to χ² with ``df`` degrees of freedom for ``pvalue`` and ``qvalue``.
         """
         self._by_group()
-        test = evidence.group_test(self._groups["statistic"], self._groups["sizes"], self._best >= 0)
+        groups = self._groups
+        test = evidence.group_test(groups["statistic"], groups["sizes"], groups["misfit"], self._best >= 0)
         return test.set_axis(self._genes())
 
     def gene_probabilities(self, gene: str | int, counts: Any, *, cumulative: bool = False) -> pd.DataFrame:

@@ -74,6 +74,25 @@ def test_group_test_keeps_its_level(simulate, sizes, lowest):
     assert (test.df == 2 * (sum(size > 1 for size in sizes) - 1)).all()
 
 
+@pytest.mark.parametrize("n_groups", [2, 5])
+def test_group_test_keeps_its_level_with_heavy_tails(n_groups):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(4, 1.3, (100, 1000))).astype(float)
+    counts[rng.random(counts.shape) < 0.05] = np.nan
+    X = in_batches(counts, np.arange(100) % n_groups)
+    test = NBDistributionSelector(["nb"], library_size=None, groupby="batch").fit(X).group_test_
+    assert 0.025 < (test.pvalue < 0.05).mean() < 0.075
+    assert (test.qvalue < 0.05).mean() < 0.003
+
+
+def test_group_test_tells_tissues_from_random_groups(real_cohort):
+    counts, meta = real_cohort("tcga_kirc_pairs")
+    X = annotate(counts, meta.assign(random=np.random.default_rng(0).permutation(len(meta)) % 2))
+    tissue, random = (NBDistributionSelector(["nb"], groupby=name).fit(X).group_test_ for name in ("tissue", "random"))
+    assert (tissue.qvalue < 0.05).mean() > 0.8
+    assert (random.qvalue < 0.05).mean() < 0.005
+
+
 def test_group_test_finds_mean_and_dispersion_but_not_depth():
     rng, batch = np.random.default_rng(0), np.arange(200) % 2
     reads = 1.0 + 4 * batch
