@@ -1,17 +1,21 @@
 """Read a table that turns gene identifiers into symbols."""
 
+import re
+
 import pandas as pd
 
 from skfrna.io.delimited import find_table
 from skfrna.io.gtf import read_gtf
+from skfrna.io.numbers import MISSING
 from skfrna.io.source import FilePath, as_utf8, read_bytes, reading
-from skfrna.io.vocabulary import tidy_all
+from skfrna.io.vocabulary import GENE_ID, is_row_numbers, refuse_dates, tidy_all
 
 
 def read_gene_map(path: FilePath) -> pd.DataFrame:
     """Read a table for :class:`skfrna.GeneMapper`: a GTF, or two columns, of identifiers and then symbols.
 
-    The table needs no header; if it has one, that is a row which matches no gene.
+    The table needs no header; if it has one, that is a row which matches no gene. Ensembl, Entrez, RefSeq and
+    probe ids may also come second. An empty symbol, or R's ``NA``, is missing.
 
     Examples
     --------
@@ -28,6 +32,17 @@ def read_gene_map(path: FilePath) -> pd.DataFrame:
         sheet = find_table(as_utf8(read_bytes(path)))
         body = sheet.text_body().columns
         columns = [[name, *tidy_all(cells.to_numpy().tolist())] for name, cells in zip(sheet.header, body, strict=True)]
-        if len(filled := [column for column in columns if any(column)]) != 2:
+        filled = [column for column in columns if any(column)]
+        if len(filled) == 3 and is_row_numbers(filled[0][0], filled[0][1:]):
+            del filled[0]
+        if len(filled) != 2:
             raise ValueError(f"a gene map has two columns, of identifiers and symbols; this has {len(filled)}.")
-    return pd.DataFrame(dict(zip(["gene_id", "gene"], filled, strict=True)))
+        ids, symbols = filled[::-1] if _holds_ids(filled[1]) and not _holds_ids(filled[0]) else filled
+        refuse_dates([symbol for symbol in symbols if symbol], "empty those cells")
+    # pandas writes a column of Entrez ids with gaps as floats.
+    ids = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in ids]
+    return pd.DataFrame({"gene_id": ids, "gene": [None if symbol in MISSING else symbol for symbol in symbols]})
+
+
+def _holds_ids(cells: list[str]) -> bool:
+    return sum(cell.isdecimal() or GENE_ID.fullmatch(cell) is not None for cell in cells) >= len(cells) / 2

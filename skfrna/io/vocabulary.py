@@ -41,8 +41,10 @@ _SUMMARY = re.compile(
     | not_aligned | alignment_not_unique
     | ((grand\ ?)?totals?([ _](reads|counts))? | sum | mean | average | median):?"""
 )
+GENE_ID = re.compile(r"(?ix) ENS[A-Z]*[GT]\d{11}.* | [NX][MR]_\d+.* | .*_at | ILMN_\d+ | A_\d+_P\d+")
 GENE_NAME = re.compile(
-    r"""(?ix) ENS[A-Z]*[GT]\d{11}.* | [NX][MR]_\d+.* | .*_at | ILMN_\d+ | A_\d+_P\d+ | (hsa|mmu)-.* | C\d+orf\d+
+    GENE_ID.pattern
+    + r""" | (hsa|mmu)-.* | C\d+orf\d+
     | LOC\d{6,} | LINC\d{5} | .*-AS\d | MIR\d{2,}.* | SLC\d+A\d+ | ZNF\d+ | RP[LS]\d+ | COL\d+A\d | KRT\d+ | MMP\d+
     | ABC[A-G]\d+ | CXCL\d+ | CYP\d+[A-Z]\d+ | CCN[ABDE]\d | CDKN\d[A-D] | TMEM\d+ | HLA-[A-Z]+\d? | FOX[A-Z]\d
     | A1BG | A2M | ACTB | GAPDH | B2M | GUSB | TFRC | TP53 | ESR1 | PGR | ERBB[234] | EGFR | MKI67 | MYC | KRAS | BRAF

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from skfrna import GeneMapper
-from skfrna.io import read_gmt, read_gtf
+from skfrna.io import read_gene_map, read_gmt, read_gtf
 
 GMT = "luminal\tna\tESR1\tPGR\tESR1\nbasal, core\t\tKRT5\tNA\n"
 SETS = {"luminal": ["ESR1", "PGR"], "basal, core": ["KRT5", "NA"]}
@@ -70,3 +70,26 @@ def test_gtf(file, content):
 def test_gff3_is_refused(file):
     with pytest.raises(ValueError, match="line 2 is not GTF"):
         read_gtf(file("##gff-version 3\nchr1\tx\tgene\t1\t9\t.\t+\t.\tID=gene:A\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1_at,ESR1\n2_at,NA\n3_at,NA\n4_at,\n",
+        "symbol\tprobe\nESR1\t1_at\nNA\t2_at\nNA\t3_at\n\t4_at\n",
+        '"","probe","symbol"\n"1","1_at","ESR1"\n"2","2_at",NA\n"3","3_at",NA\n',
+    ],
+)
+def test_gene_map_keeps_genes_without_a_symbol_apart(file, content):
+    counts = pd.DataFrame({"1_at": [1], "2_at": [2], "3_at": [3], "4_at": [4]})
+    assert list(GeneMapper(read_gene_map(file(content))).fit_transform(counts)) == ["ESR1", "2_at", "3_at", "4_at"]
+
+
+@pytest.mark.parametrize("content", ["2099.0,ESR1\n5241.0,PGR\n", "ESR1,2099\nPGR,5241\n"])
+def test_gene_map_of_entrez_ids(file, content):
+    assert read_gene_map(file(content)).to_numpy().tolist() == [["2099", "ESR1"], ["5241", "PGR"]]
+
+
+def test_gene_map_names_symbols_that_became_dates(file):
+    with pytest.raises(ValueError, match="1-Mar"):
+        read_gene_map(file("1_at,ESR1\n2_at,1-Mar\n"))
