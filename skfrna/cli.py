@@ -10,8 +10,16 @@ from skfrna import __version__
 
 # The library's messages name parameters; the command's users know them as options.
 _PARAMETER = re.compile(
-    r"\b(genes_in|strand|decimal|sheet|drop_dates|sample_column|text_columns|min_module_size)(=True|=|(?= \(now))"
+    r"\b(genes_in|strand|decimal|sheet|annotations_sheet|drop_dates|sample_column|text_columns|min_module_size)"
+    r"(=True|=|(?= \(now))"
 )
+_ADVICE = {
+    r", a higher deep_split .*": ", more --top-genes, or no --outcome for the subtypes alone.",
+    r"skfrna\.GeneMapper converts": "--gene-map converts",
+    r"Pass counts: skfrna\.adapt .*": "Pass counts, or name a cohort from this platform with --adapt.",
+    r"call skfrna\.adapt\(model, cohort\) .*": "name ten or more of its samples with --adapt.",
+    r"WGCNATransformer's modules_ .*": "Run with --validate on that cohort and --common-genes.",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,13 +36,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         getattr(commands, arguments.command)(arguments)
     except (ValueError, OSError, MemoryError, ImportError) as error:
-        message = _PARAMETER.sub(lambda found: f"--{found[1].replace('_', '-')} ", str(error) or type(error).__name__)
-        print("skfrna:", *message.split(), file=sys.stderr)
+        print("skfrna:", _in_command_terms(str(error) or type(error).__name__), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("skfrna: interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _in_command_terms(message: str) -> str:
+    for advice, replacement in _ADVICE.items():
+        message = re.sub(advice, replacement, message)
+    message = _PARAMETER.sub(lambda found: f"--{found[1].replace('_', '-')} ", message)
+    return re.sub(r" ([.,])(?= |$)", r"\1", " ".join(message.split()))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     roles = run.add_argument_group("columns of the clinical sheet")
     roles.add_argument("--outcome", metavar="COLUMN", help="what to predict; without it no risk model is fitted")
     roles.add_argument(
-        "--event", metavar="VALUE", help="the outcome's value to predict (default: the one that sorts last)"
+        "--event", metavar="VALUE", help="the outcome's value to predict (default: 1, yes, dead and the like)"
     )
     roles.add_argument("--time", metavar="COLUMN", help="time to the event or to the end of follow-up")
     roles.add_argument(
@@ -57,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     roles.add_argument(
         "--batch", metavar="COLUMN", help="removed from the expression, and held out in cross-validation"
     )
-    roles.add_argument("--hold-out", metavar="COLUMN", help="hold these groups out instead, such as patients")
+    roles.add_argument("--hold-out", metavar="COLUMN", help="hold these groups out instead, such as hospitals")
     roles.add_argument("--grade", metavar="COLUMN", help="a clinical score to compare with, adjust for and stratify by")
     roles.add_argument("--covariates", metavar="COLUMN", nargs="+", default=[], help="further predictors")
     roles.add_argument("--traits", metavar="COLUMN", nargs="+", default=[], help="to compare subtypes and modules with")
@@ -105,6 +119,7 @@ def _add_cohort_arguments(command: argparse.ArgumentParser) -> None:
     files.add_argument("--strand", choices=["unstranded", "forward", "reverse"])
     files.add_argument("--decimal", choices=[".", ","], metavar="MARK")
     files.add_argument("--sheet", metavar="NAME", help="of the expression workbook, or an h5ad layer")
+    files.add_argument("--annotations-sheet", metavar="NAME", help="of the clinical workbook")
     files.add_argument("--drop-dates", action="store_true", help="leave out genes that a spreadsheet turned into dates")
     files.add_argument("--sample-column", metavar="COLUMN", help="the sample ids in the clinical sheet")
     files.add_argument(

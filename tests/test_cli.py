@@ -11,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 import skfrna
 from skfrna.cli import main
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.report.folds import make_folds
+from skfrna.report.outcome import implied_event
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
 RUN = "run counts.tsv --annotations clinical.csv --quiet --jobs 1"
@@ -24,6 +26,10 @@ def files(tmp_path_factory):
     counts = cohort.counts.rename(names).rename(columns=lambda gene: f"<b>{gene}")
     clinical = cohort.clinical.rename(names).replace({"batch": {"run1": MARKUP, "run2": FORMULA}})
     clinical["status"] = clinical.relapsed.map({1: "Recurred", 0: "well"})
+    clinical["vague"] = clinical.status.mask(np.arange(200) % 10 == 0, "Unknown")
+    clinical["size"] = clinical.age.mask(np.arange(200) % 10 == 1)
+    clinical["lone"] = clinical.batch.mask(np.arange(200) == 5, "extra")
+    clinical["nested"] = clinical.relapsed * 2 + np.arange(200) % 2
     clinical["unused"] = [">90", *range(199)]
     new, logs = (clinical.batch == "run4").to_numpy(), skfrna.CountNormalizer().fit_transform(counts) / 3 - 2
     for name, X in {"counts": counts[~new], "new": counts[new], "patient": counts[new][:1]}.items():
@@ -32,6 +38,11 @@ def files(tmp_path_factory):
     logs[new].iloc[:, ::2].to_csv(folder / "array.csv")
     clinical.to_csv(folder / "clinical.csv")
     clinical[["relapsed"]].to_csv(folder / "outcomes.csv")
+    clinical[["vague", "size"]].to_csv(folder / "vague.csv")
+    clinical[10:].to_csv(folder / "short.csv")
+    with pd.ExcelWriter(folder / "book.xlsx") as book:
+        clinical[:9].to_excel(book, sheet_name="pilot")
+        clinical.to_excel(book, sheet_name="all")
     sets = (f"{MARKUP}{k}\t\t" + "\t".join(counts.columns[cohort.modules == k]) for k in (1, 2))
     (folder / "sets.gmt").write_text("\n".join(sets))
     return folder, clinical
@@ -119,6 +130,62 @@ def test_log_scale_censored_outcome_and_a_second_run(command, files):
     assert not {"risk_model.skfrna", "cv_auc.csv"} & left
 
 
+def test_sheet_as_clinicians_keep_it(command, files):
+    run = "run logs.csv --annotations clinical.csv --quiet --jobs 1 --out vague --outcome vague --covariates size"
+    assert command(f"{run} --batch lone --text-columns grade --validate new.tsv vague.csv")[0] == 0
+    known = files[1].query("batch != 'run4' and vague != 'Unknown'").dropna(subset="size")
+    folds = model_aucs("vague/cv_auc.csv")
+    assert (folds.n["all folds"], folds.events["all folds"]) == (len(known), known.relapsed.sum())
+    assert "<b>Recurred</b>" in (files[0] / "vague/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("event", "other"),
+    [("Relapse", "no relapse"), ("Dead", "Living"), ("Yes", "no"), ("yes", "no"), ("Recurred", "disease-free")],
+)
+def test_event_is_not_just_the_label_that_sorts_last(event, other):
+    assert (implied_event(pd.Series([event, other])) or max(event, other)) == event
+
+
+@pytest.mark.parametrize("n_batches", [2, 8])
+def test_folds_hold_batches_and_patients_out(n_batches):
+    patient = np.arange(80) // 2
+    batch = (patient + np.arange(80) % 2) % n_batches
+    X = skfrna.annotate(pd.DataFrame({"ESR1": range(80)}), pd.DataFrame({"patient": patient, "batch": batch}))
+    folds = make_folds(X, patient // 20, "batch", seed=0)
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(80))
+    for train, test in folds:
+        assert len(train) >= 20
+        assert not {*patient[train]} & {*patient[test]}
+        assert not {*batch[train]} & {*batch[test]}
+
+
+def test_repeated_patients_do_not_pass_for_skill(command, tmp_path):
+    logs = pd.read_csv("logs.csv", index_col=0)[2:62]
+    twice = pd.concat([logs, logs.add_suffix("b", axis=0)])
+    twice.to_csv(tmp_path / "twice.csv")
+    sheet = pd.DataFrame({"Patient ID": [*range(60)] * 2, "coin": [0, 1] * 60}, twice.index)
+    sheet.to_csv(tmp_path / "sheet.csv")
+    run = f"run {tmp_path}/twice.csv --annotations {tmp_path}/sheet.csv --outcome coin --quiet --jobs 1"
+    assert command(f"{run} --out {tmp_path}/out")[0] == 0
+    fold = pd.read_csv(tmp_path / "out/cv_predictions.csv").set_index("sample").cohort
+    assert (fold.groupby(sheet["Patient ID"]).nunique() == 1).all()
+
+
+def test_batches_of_one_outcome_are_called_out(command, tmp_path):
+    run = f"run logs.csv --annotations clinical.csv --outcome relapsed --batch nested --quiet --jobs 1 --out {tmp_path}"
+    assert command(run)[0] == 0
+    assert "No nested has both outcomes" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_noise_gives_a_report_without_modules(command, tmp_path):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 200))).add_prefix("g").add_prefix("s", axis=0)
+    noise.to_csv(tmp_path / "noise.csv", index_label="sample")
+    assert command(f"run {tmp_path}/noise.csv --quiet --jobs 1 --out {tmp_path}/out")[0] == 0
+    assert "No gene module" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert len(pd.read_csv(tmp_path / "out/subtypes.csv")) == 60
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -129,6 +196,8 @@ def test_log_scale_censored_outcome_and_a_second_run(command, files):
         ("--outcome relapsed --time time --horizon 99", "needs two outcomes"),
         ("--outcome relapsed --covariates relapsed", "part of the outcome"),
         ("--outcome relapsed --validate counts.tsv clinical.csv", "repeats training samples"),
+        ("--annotations short.csv", "samples have no row"),
+        ("--annotations book.xlsx", "with --annotations-sheet."),
         ("--gene-sets nowhere.gmt", "nowhere.gmt"),
         ("--out clinical.csv/results", "Cannot write"),
     ],
@@ -155,6 +224,11 @@ def test_other_files_are_never_replaced(command, tmp_path):
     (tmp_path / "subtypes.csv").write_text("mine")
     assert "would replace" in command(f"{RUN} --out {tmp_path}")[2]
     assert "would overwrite" in command("predict model new.tsv --out new.tsv")[2]
+
+
+def test_advice_is_for_the_command(results, command):
+    assert command("predict out/risk_model.skfrna array.csv")[2].endswith("with --adapt.\n")
+    assert "it is a folder" in command("predict out/risk_model.skfrna patient.tsv --out out")[2]
 
 
 def test_messages_name_options_not_parameters(command, tmp_path):

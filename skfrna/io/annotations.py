@@ -104,8 +104,9 @@ def read_annotations(
             wanted = {name: name for name in table if name and name != key}
         else:
             wanted = {name: _find_column(name, table) for name in _listed(columns)}
-        wanted |= {name: found for name in _listed(optional_columns) if (found := _match_column(name, table))}
-        text = {_find_column(name, table) for name in _listed(text_columns)}
+        optional = {name: _match_column(name, table) for name in _listed(optional_columns)}
+        wanted |= {name: found for name, found in optional.items() if found}
+        text = {optional[name] if name in optional else _find_column(name, table) for name in _listed(text_columns)}
         numeric = [
             name for name in dict.fromkeys(wanted.values()) if name not in text and _is_numeric(name, table[name])
         ]

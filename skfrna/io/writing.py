@@ -22,6 +22,8 @@ def write_atomically(content: bytes, path: FilePath) -> None:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as stream:

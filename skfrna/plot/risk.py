@@ -32,7 +32,8 @@ class CohortRocDisplay(Display):
                 label = f"{literal(cohort)}: {auc:.2f} ({low:.2f}–{high:.2f})"
                 ax.plot(*roc_curve(rows["event"], rows["risk"])[:2], label=label)
         ax.set(xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
-        ax.legend(title="AUC", loc="lower right", frameon=False, fontsize=9)
+        if len(ax.lines) > 1:
+            ax.legend(title="AUC", loc="lower right", frameon=False, fontsize=9)
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from skfrna.io import load, read_gmt, write_table
 from skfrna.io.writing import inert_csv
 from skfrna.report.demo import run_demo
 from skfrna.report.folder import REPORT, check_folder, write_results
-from skfrna.report.inputs import read_cohort
+from skfrna.report.inputs import read_cohort, read_discovery
 from skfrna.report.options import FileOptions, StudyOptions
 from skfrna.report.study import Study, run_study
 from skfrna.report.transfer import annotations_for, carry_over, count_in_unknown_batches, predictions
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     if arguments.validate and not options.outcome:
         raise ValueError("--validate needs --outcome.")
     check_folder(Path(arguments.out), _inputs(arguments))
-    X = read_cohort(arguments.expression, arguments.annotations, options.columns, files)
+    X = read_discovery(arguments.expression, arguments.annotations, options.columns, files)
     required = list(filter(None, [options.outcome, options.time, *options.covariates]))
     cohorts: dict[str, pd.DataFrame] = {}
     for expression, sheet in arguments.validate:

@@ -33,7 +33,7 @@ def study_figures(study: Study, tables: Mapping[str, pd.DataFrame]) -> dict[str,
         draw("batches", plot.BatchAdjustmentDisplay.from_cohorts, before, study.expression, study.batch, panels=2)
     draw("consensus", plot.ConsensusDisplay.from_estimator, study.clusterer)
     draw("embedding", plot.EmbeddingDisplay.from_estimator, study.clusterer)
-    if study.network.linkage_ is not None:
+    if study.network and study.network.linkage_ is not None:
         draw("scale_free", plot.ScaleFreeDisplay.from_estimator, study.network, panels=2)
         draw("dendrogram", plot.DendrogramDisplay.from_estimator, study.network)
     if (traits := tables.get("module_traits")) is not None:

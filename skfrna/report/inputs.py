@@ -1,17 +1,17 @@
-"""From a user's files to an annotated cohort and its outcome."""
+"""From a user's files to an annotated cohort."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from skfrna.cohort import annotate, annotation
+from skfrna.cohort import annotate, annotation_table, sample_ids
 from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few
 from skfrna.io import read_annotations, read_expression, read_gene_map
+from skfrna.io.vocabulary import PATIENT_HEADINGS
 from skfrna.preprocessing import GeneMapper
-from skfrna.prognosis import outcome_at_horizon
-from skfrna.report.options import FileOptions, StudyOptions
+from skfrna.report.folds import FOLDS, PATIENT
+from skfrna.report.options import FileOptions
 
 
 def read_cohort(
@@ -30,9 +30,10 @@ def read_cohort(
             sample_column=files.sample_column,
             samples=samples,
             columns=wanted,
-            optional_columns=if_present,
+            optional_columns=[*if_present, *files.text_columns],
             text_columns=files.text_columns,
             decimal=files.decimal,
+            sheet=files.annotations_sheet,
         )
 
     try:
@@ -43,27 +44,26 @@ def read_cohort(
     X = read_expression(paths, samples=known, **settings)
     if files.gene_map:
         X = GeneMapper(read_gene_map(files.gene_map)).fit_transform(X)
-    table = clinical(X.index, columns, optional) if sheet else pd.DataFrame(index=X.index)
+    try:
+        table = clinical(X.index, columns, optional) if sheet else pd.DataFrame(index=X.index)
+    except ValueError as error:
+        raise ValueError(str(error).replace("with sheet=", "with annotations_sheet=")) from error
+    if len(absent := X.index.difference(table.index, sort=False)):
+        raise ValueError(
+            f"{sheet}: {len(absent)} of the {len(X)} samples have no row: {first_few(absent)}. Its ids are "
+            f"{first_few(table.index)}. Correct the ids, or add rows; an unknown outcome may stay empty."
+        )
     return annotate(X, table.reindex(columns=list(dict.fromkeys([*columns, *optional]))))
 
 
-def read_outcome(X: pd.DataFrame, options: StudyOptions, classes: Sequence[object] | None = None) -> pd.Series:
-    """Each sample's outcome, missing where unknown: 0 or 1 under --event or --time, else the sheet's two labels.
-
-    A validation cohort's labels are spelt as the discovery cohort's `classes`.
-    """
-    assert options.outcome is not None
-    y = annotation(X, options.outcome, allow_missing=True)
-    folded = y.map(lambda label: level_name(label).casefold(), na_action="ignore")
-    levels = first_few(map(level_name, y.dropna().unique()), 10)
-    if options.event is not None:
-        if options.event.casefold() not in set(folded):
-            raise ValueError(f"--event {options.event!r} is no value of {options.outcome!r}, which holds {levels}.")
-        y = (folded == options.event.casefold()).astype(float).where(y.notna())
-    elif y.nunique() > 2 or (options.time and not y.dropna().isin([0, 1]).all()):
-        raise ValueError(f"{options.outcome!r} holds {levels}: say with --event which one to predict.")
-    elif classes is not None:
-        y = folded.map({level_name(label).casefold(): label for label in classes}).combine_first(y)
-    if options.time and options.horizon is not None:
-        y = outcome_at_horizon(annotation(X, options.time, allow_missing=True), y, options.horizon).reindex(y.index)
-    return y.astype("Int64") if y.dtype.kind == "f" and np.all(y.dropna() % 1 == 0) else y
+def read_discovery(paths: Sequence[str], sheet: str | None, columns: Sequence[str], files: FileOptions) -> pd.DataFrame:
+    """`read_cohort`, with each sample's patient if the sheet shows that some have several samples."""
+    X = read_cohort(paths, sheet, [*columns, *files.text_columns], files, PATIENT_HEADINGS)
+    table, ids = annotation_table(X), sample_ids(X)
+    X = annotate(X.set_axis(ids), table[list(columns)])
+    for name in PATIENT_HEADINGS:
+        # A sample of no named patient is a patient of its own.
+        patients = table[name].map(level_name, na_action="ignore").astype(object).where(pd.notna, "sample " + ids)
+        if table[name].nunique() >= FOLDS and patients.duplicated().any():
+            return annotate(X, patients.rename(PATIENT))
+    return X

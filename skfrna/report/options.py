@@ -12,6 +12,7 @@ class FileOptions:
     decimal: str | None = None
     sheet: str | None = None
     drop_dates: bool = False
+    annotations_sheet: str | None = None
     sample_column: str | None = None
     text_columns: list[str] = field(default_factory=list)
     gene_map: str | None = None

@@ -1,44 +1,48 @@
 """Fit and validate every model of a study."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from tqdm.auto import tqdm
 
 import skfrna
 from skfrna.cohort import annotate, annotation, sample_ids
-from skfrna.cohort.design import categories
+from skfrna.cohort.design import categories, level_name
 from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import holds_logs
 from skfrna.prognosis import Validation, cross_validate_risk, validate
-from skfrna.report.inputs import read_outcome
+from skfrna.report.folds import PATIENT, make_folds, repeats_patients
 from skfrna.report.options import StudyOptions
+from skfrna.report.outcome import implied_event, outcome_labels, read_outcome
 from skfrna.report.transfer import carry_over
 
-_FOLDS = 5
+_MIN_SAMPLES = 10
 
 
 @dataclass
 class Risk:
-    """The risk model, the samples with an outcome, and the held-out evidence."""
+    """The risk model, the samples with an outcome, the count of each of their labels, and the held-out evidence."""
 
     model: Pipeline
     known: np.ndarray
     y: np.ndarray
-    held_out: str | None
+    labels: dict[str, int]
+    held_out: list[str]
     folds: Validation
     cohorts: Validation | None
 
 
 @dataclass
 class Study:
-    """Everything that was fitted. `expression` is the log expression that the subtypes and modules come from."""
+    """Everything that was fitted.
+
+    `expression` is the log expression that the subtypes and modules come from. `network` is None if it has no module.
+    """
 
     options: StudyOptions
     X: pd.DataFrame
@@ -55,19 +59,33 @@ class Study:
         return self.preparation.named_steps.get("nbdistributionselector")
 
     @property
+    def confounded(self) -> bool:
+        """Whether no batch has both outcomes."""
+        if self.risk is None or self.batch is None:
+            return False
+        batches = categories(self.X[self.risk.known], self.batch)
+        return bool(pd.Series(self.risk.y).groupby(batches).nunique().max() == 1)
+
+    @property
     def subtype_model(self) -> Pipeline:
         return make_pipeline(*self.preparation.named_steps.values(), self.clusterer)
 
 
 def run_study(X: pd.DataFrame, options: StudyOptions, cohorts: Mapping[str, pd.DataFrame] | None = None) -> Study:
     """Find the subtypes and modules of the annotated cohort `X` and, given an outcome, a validated risk model."""
-    batch = _if_varied(X, options.batch)
-    y = None if options.outcome is None else read_outcome(X, options)
-    if y is not None and y.nunique() < 2:
-        horizon = f" at {options.time} {options.horizon:g}" if options.time else ""
-        raise ValueError(
-            f"{options.outcome!r} needs two outcomes{horizon}; it has {first_few(y.dropna().unique()) or 'none'}."
-        )
+    if len(X) < _MIN_SAMPLES:
+        raise ValueError(f"A study needs {_MIN_SAMPLES} samples or more; there are only {first_few(sample_ids(X), 9)}.")
+    batch, cohorts, y = _if_varied(X, options.batch), cohorts or {}, None
+    if options.outcome is not None:
+        if options.event is None and options.time is None:
+            options = replace(options, event=implied_event(outcome_labels(X, options.outcome)))
+        y = read_outcome(X, options)
+        _check_outcome(y, options)
+    for name, cohort in cohorts.items():
+        if repeated := _repeated_samples(cohort, X):
+            raise ValueError(
+                f"Cohort {name!r} repeats training samples, which validate nothing: {first_few(repeated)}."
+            )
     with tqdm(total=3 + (y is not None), disable=options.quiet, bar_format="{desc:<12}{bar:30} {elapsed}") as bar:
 
         def stage(name: str, done: int = 1) -> None:
@@ -75,24 +93,45 @@ def run_study(X: pd.DataFrame, options: StudyOptions, cohorts: Mapping[str, pd.D
             bar.set_description_str(name)
 
         stage("Preparing", done=0)
-        preparation = _preparation(holds_logs(X.to_numpy()), batch, options)
+        preparation = _preparation(X, batch, options)
         expression = preparation.fit_transform(X)
         stage("Subtypes")
         clusterer = skfrna.ConsensusUMAPClusterer(n_jobs=options.jobs, random_state=options.seed).fit(expression)
         stage("Modules")
-        network = skfrna.WGCNATransformer(min_module_size=options.min_module_size, n_jobs=options.jobs).fit(expression)
+        network = _find_modules(expression, options)
         study = Study(options, X, batch, preparation, expression, clusterer, network, None)
         if y is not None:
             stage("Risk")
-            study.risk = _fit_risk(study, y, cohorts or {})
+            study.risk = _fit_risk(study, y, cohorts)
         stage("Fitted")
     return study
 
 
-def _preparation(log_scale: bool, batch: str | None, options: StudyOptions) -> Pipeline:
-    if log_scale:
+def _check_outcome(y: pd.Series, options: StudyOptions) -> None:
+    sizes = y.value_counts()
+    if len(sizes) < 2 or sizes.min() < 2:
+        horizon = f" at {options.time} {options.horizon:g}" if options.time else ""
+        found = " and ".join(f"{n} of {level_name(label)!r}" for label, n in sizes.items()) or "none"
+        raise ValueError(f"{options.outcome!r} needs two outcomes{horizon}, each in several samples; it has {found}.")
+
+
+def _find_modules(expression: pd.DataFrame, options: StudyOptions) -> Any:
+    try:
+        return skfrna.WGCNATransformer(min_module_size=options.min_module_size, n_jobs=options.jobs).fit(expression)
+    except ValueError as error:
+        # The subtypes stand without modules; a risk model does not.
+        if options.outcome or not str(error).startswith("No module"):
+            raise
+        return None
+
+
+def _preparation(X: pd.DataFrame, batch: str | None, options: StudyOptions) -> Pipeline:
+    if holds_logs(X.to_numpy()):
         steps = [skfrna.GeneFilter(min_cpm=None, min_fraction=0.5, n_top=options.top_genes)]
-        steps += [skfrna.ComBat(batch, handle_unknown="average")] if batch else []
+        if batch:
+            steps.append(
+                skfrna.ComBat(batch, mean_only=_has_lone_sample(categories(X, batch)), handle_unknown="average")
+            )
     else:
         steps = [
             skfrna.GeneFilter(n_top=options.top_genes),
@@ -112,28 +151,25 @@ def _fit_risk(study: Study, outcome: pd.Series, cohorts: Mapping[str, pd.DataFra
     model = make_pipeline(*study.preparation.named_steps.values(), study.network, classifier)
 
     batch = _if_varied(X, study.batch)
-    held_out = options.hold_out or batch
-    n_splits = min(_FOLDS, max(np.unique(y, return_counts=True)[1].min(), 2))
-    cv = (
-        skfrna.AnnotationKFold(held_out)
-        if held_out
-        else StratifiedKFold(n_splits, shuffle=True, random_state=options.seed)
-    )
+    patient = PATIENT if repeats_patients(X) else None
+    held_out = options.hold_out or batch or patient
+    cv = make_folds(X, y, held_out, options.seed)
     folds = cross_validate_risk(clone(model), X, y, cv=cv, grade=options.grade, batch=batch, verbose=not options.quiet)
     results = [_validate_on(name, cohort, model, study) for name, cohort in cohorts.items()]
     tables = (pd.concat([getattr(result, table.name) for result in results]) for table in fields(Validation))
-    return Risk(model, known, y, held_out, folds, Validation(*tables) if results else None)
+    assert options.outcome is not None
+    labels = dict(outcome_labels(X, options.outcome).map(level_name).value_counts())
+    groups = list(dict.fromkeys(filter(None, [held_out, patient])))
+    return Risk(model, known, y, labels, groups, folds, Validation(*tables) if results else None)
 
 
 def _validate_on(name: str, X: pd.DataFrame, model: Pipeline, study: Study) -> Validation:
-    if repeated := _repeated_samples(X, study.X):
-        raise ValueError(f"Cohort {name!r} repeats training samples, which validate nothing: {first_few(repeated)}.")
     try:
         y = read_outcome(X, study.options, model.classes_.tolist())
         if study.batch:
             # Its batch 1 is not the discovery cohort's batch 1.
-            own = annotation(X, study.batch, allow_missing=True).astype(str)
-            X = annotate(X, f"{name}: " + own)
+            own = f"{name}: " + annotation(X, study.batch, allow_missing=True).map(level_name)
+            X = annotate(X, pd.Series(f"{name}: all", own.index, name=own.name) if _has_lone_sample(own) else own)
         model = carry_over(model, X)
     except ValueError as error:
         raise ValueError(f"Cohort {name!r}: {error}") from error
@@ -145,6 +181,11 @@ def _repeated_samples(X: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     samples, genes = sample_ids(X).intersection(sample_ids(other)), X.columns.intersection(other.columns)
     a, b = (cohort.set_axis(sample_ids(cohort)).loc[samples, genes] for cohort in (X, other))
     return samples[np.isclose(a, b, equal_nan=True).all(axis=1)].tolist() if len(genes) else []
+
+
+def _has_lone_sample(batches: Any) -> bool:
+    """Whether a batch has one sample, which shows no spread."""
+    return bool(np.unique(batches, return_counts=True)[1].min() == 1)
 
 
 def _if_varied(X: pd.DataFrame, batch: str | None) -> str | None:

@@ -21,6 +21,8 @@ _TABLES: dict[str, Callable[[Study], pd.DataFrame | None]] = {
     "subtype_summary": lambda study: study.clusterer.clusters_,
     "subtype_agreement": lambda study: annotation_agreement(study.X, study.clusterer.labels_),
     "subtype_markers": lambda study: marker_genes(study.expression, study.clusterer.labels_),
+}
+_MODULE_TABLES: dict[str, Callable[[Study], pd.DataFrame | None]] = {
     "modules": lambda study: study.network.summary_.drop(columns=["label", "hex"]),
     "module_genes": lambda study: study.network.genes_,
     "meta_genes": lambda study: study.network.transform(study.expression).set_axis(sample_ids(study.X)),
@@ -29,14 +31,20 @@ _TABLES: dict[str, Callable[[Study], pd.DataFrame | None]] = {
     "training_odds_ratios": lambda study: study.risk and study.risk.model[-1].odds_ratios_,
 }
 _EVIDENCE = [table.name for table in fields(Validation)]
-TABLE_NAMES = [*_TABLES, "enrichment", *(f"{source}_{name}" for source in ("cv", "validation") for name in _EVIDENCE)]
+TABLE_NAMES = [
+    *_TABLES,
+    *_MODULE_TABLES,
+    "enrichment",
+    *(f"{source}_{name}" for source in ("cv", "validation") for name in _EVIDENCE),
+]
 _MOST_TRAIT_LEVELS = 8
 
 
 def study_tables(study: Study, gene_sets: Mapping[str, list[str]] | None) -> dict[str, pd.DataFrame]:
     """Those of `TABLE_NAMES` that the study has."""
-    tables = {name: table for name, make in _TABLES.items() if (table := make(study)) is not None}
-    if gene_sets:
+    makers = _TABLES | (_MODULE_TABLES if study.network else {})
+    tables = {name: table for name, make in makers.items() if (table := make(study)) is not None}
+    if gene_sets and study.network:
         tables["enrichment"] = enrich(study.network, gene_sets)
     for source, result in ({"cv": study.risk.folds, "validation": study.risk.cohorts} if study.risk else {}).items():
         tables |= {f"{source}_{name}": getattr(result, name) for name in _EVIDENCE if result}

@@ -1,0 +1,57 @@
+"""From a column of the clinical sheet to the outcome that is predicted."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from skfrna.cohort import annotation, annotation_table
+from skfrna.cohort.design import level_name
+from skfrna.cohort.names import first_few
+from skfrna.prognosis import outcome_at_horizon
+from skfrna.report.options import StudyOptions
+
+_UNKNOWN = re.compile(r"(?i)unknown|unk|missing|\?|n\.a\.|not (known|reported|available)")
+_NO_EVENT = re.compile(
+    r"(?i)(no?|not|neg|negative|false|alive|living|well|censored|normal|control|good|low)([\W_]|$)|non|.*free$"
+)
+
+
+def outcome_labels(X: pd.DataFrame, name: str) -> pd.Series:
+    """The annotation `name`, missing also where the sheet says that it is unknown."""
+    y = annotation(X, name, allow_missing=True)
+    return y.mask([_UNKNOWN.fullmatch(str(label)) is not None for label in y])
+
+
+def implied_event(labels: pd.Series) -> str | None:
+    """The first of two labels, if it is the event: estimators take the last, which in "Dead", "Living" is wrong."""
+    levels = sorted(labels.dropna().unique())
+    if len(levels) != 2 or not isinstance(levels[0], str):
+        return None
+    first, last = (_NO_EVENT.match(level) is not None for level in levels)
+    return levels[0] if last and not first else None
+
+
+def read_outcome(X: pd.DataFrame, options: StudyOptions, classes: Sequence[object] | None = None) -> pd.Series:
+    """Each sample's outcome: 0 or 1 under --event or --time, else the sheet's two labels.
+
+    It is missing where it or a covariate is unknown. A validation cohort's labels are spelt as the discovery
+    cohort's `classes`.
+    """
+    assert options.outcome is not None
+    y = outcome_labels(X, options.outcome)
+    folded = y.map(lambda label: level_name(label).casefold(), na_action="ignore")
+    levels = first_few(map(level_name, y.dropna().unique()), 10)
+    if options.event is not None:
+        if options.event.casefold() not in set(folded):
+            raise ValueError(f"The event {options.event!r} is no value of {options.outcome!r}, which holds {levels}.")
+        y = (folded == options.event.casefold()).astype(float).where(y.notna())
+    elif y.nunique() > 2 or (options.time and not y.dropna().isin([0, 1]).all()):
+        raise ValueError(f"{options.outcome!r} holds {levels}: say with --event which one to predict.")
+    elif classes is not None:
+        y = folded.map({level_name(label).casefold(): label for label in classes}).combine_first(y)
+    if options.time and options.horizon is not None:
+        y = outcome_at_horizon(annotation(X, options.time, allow_missing=True), y, options.horizon).reindex(y.index)
+    y = y.where(annotation_table(X)[options.covariates].notna().all(axis=1))
+    return y.astype("Int64") if y.dtype.kind == "f" and np.all(y.dropna() % 1 == 0) else y
