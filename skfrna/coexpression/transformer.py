@@ -184,7 +184,16 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Each sample's meta-genes; NaN where it has too few of a module's genes."""
         values = check_expression(self, X)
-        return as_output(self, X, self._projection().meta_genes(values, self.min_coverage))
+        meta_genes = self._projection().meta_genes(values, self.min_coverage)
+        output = as_output(self, X, meta_genes)
+        if isinstance(output, pd.DataFrame) and (lost := np.isnan(meta_genes)).any():
+            # For MetaGeneClassifier's error: only it knows whether a lost module is needed.
+            output.attrs["missing_genes"] = {
+                module: gene_names(self)[genes[np.isnan(values[np.ix_(samples, genes)]).any(axis=0)]].tolist()
+                for (module, genes), samples in zip(self._members().items(), lost.T, strict=True)
+                if samples.any()
+            }
+        return output
 
     def score(self, X: Any, y: Any = None) -> float:
         """The share of the standardised variance of `X` that the modules predict, each gene from the rest of its own.

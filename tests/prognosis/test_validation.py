@@ -104,3 +104,10 @@ def test_external_auc_is_the_recipes_on_real_cohorts(real_cohort, relapse_study,
     model = clone(relapse_study.model).set_params(metageneclassifier__alpha=0.05)
     model.fit(X.loc[y.index, X.columns.intersection(new.columns)], y)
     assert validate(model, {name: (new, truth.recurrence)}, adapt=True).auc.auc[name, "model", "all"] > recipe - 0.01
+
+
+def test_a_lost_module_is_named_with_its_genes(relapse_study):
+    model = relapse_study.model
+    genes = model[1].modules_[module := model[-1].selected_[0]]
+    with pytest.raises(ValueError, match=f"modules '{module}'.*Missing are '{genes[0]}'"):
+        model.predict(relapse_study.X.drop(columns=genes))
