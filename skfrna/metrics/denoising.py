@@ -1,5 +1,6 @@
 """Judge imputed counts and batch adjustment."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -131,8 +132,8 @@ def _frequencies(values: Any, name: str) -> np.ndarray:
 
 def _check_same_labels(given: dict[str, Any]) -> None:
     """Labelled inputs are compared by position, so their labels must agree, from the last axis back."""
-    (name, first), *others = [item for item in given.items() if hasattr(item[1], "axes")] or [("", None)]
-    for other_name, other in others:
+    labelled = [item for item in given.items() if isinstance(item[1], pd.DataFrame | pd.Series)]
+    for (name, first), (other_name, other) in pairwise(labelled):
         for mine, theirs in zip(first.axes[::-1], other.axes[::-1], strict=False):
             if not mine.get_level_values(0).equals(theirs.get_level_values(0)):
                 raise ValueError(

@@ -18,6 +18,9 @@ from skfrna.cohort.design import (
 )
 from skfrna.cohort.names import first_few
 
+# In standard deviations: a log-linear effect is not extrapolated beyond this.
+_FARTHEST = 6.0
+
 
 @dataclass
 class Conditions:
@@ -87,7 +90,7 @@ class Conditions:
             codes = batch_codes(X, self.batch, np.append(self.batches, self.lone), handle_unknown)
             own = codes[:, None] == np.arange(len(self.batches))
             blocks.append(np.where(own.any(axis=1, keepdims=True), own, self.average()[self.first_batch_term :]))
-        return np.hstack(blocks)
+        return np.hstack(blocks).clip(-_FARTHEST, _FARTHEST)
 
     def average(self) -> np.ndarray:
         """The design of a sample in the average batch, at the mean of every other annotation."""

@@ -6,6 +6,8 @@ import numpy as np
 
 _N_MARKERS = 96
 _LEAST_EVIDENCE = 6
+_ROUNDING = 1e-9
+_BLOCK = 256
 
 
 class Match(NamedTuple):
@@ -26,26 +28,41 @@ def checksums(counts: np.ndarray, design: np.ndarray) -> np.ndarray:
     return logs @ np.sin(np.arange(1, logs.shape[1] + 1)) + design @ np.cos(np.arange(design.shape[1]))
 
 
-def recognise(
-    marks: np.ndarray, sums: np.ndarray, known_marks: np.ndarray, known_sums: np.ndarray, prefer_unchanged: bool = True
-) -> Match:
-    """Match rows to the first known sample with the same marker counts, wherever both have them."""
-    marks = marks.astype(np.float32)
-    position, unchanged = np.full(len(marks), -1), np.zeros(len(marks), bool)
-    for first in range(0, len(marks), 256):
-        block = marks[first : first + 256]
-        differs = np.zeros((len(block), len(known_marks)), bool)
-        for mine, theirs in zip(block.T[:4, :, None], known_marks.T[:4].copy(), strict=True):
-            differs |= np.abs(mine - theirs) > 0
-        rows, known = np.nonzero(~differs)
-        evidence = np.zeros(len(rows), int)
-        for mine, theirs in zip(block.T, known_marks.T, strict=True):
-            agrees = ~(np.abs(mine[rows] - theirs[known]) > 0)
-            rows, known = rows[agrees], known[agrees]
-            evidence = evidence[agrees] + (mine[rows] * theirs[known] > 0)
-        same = np.abs(sums[first + rows] - known_sums[known]) < 1e-8
-        # The last assignment wins: unchanged samples over others, and early ones over later.
-        order = np.lexsort((-known, same & prefer_unchanged))
-        order = order[(same | (evidence >= _LEAST_EVIDENCE))[order]]
-        position[first + rows[order]], unchanged[first + rows[order]] = known[order], same[order]
+def recognise(marks: np.ndarray, sums: np.ndarray, known_marks: np.ndarray, known_sums: np.ndarray) -> Match:
+    """Match each row to a known sample: by its checksum, or else by its marker counts."""
+    position = np.full(len(sums), -1)
+    if len(known_sums):
+        order = np.argsort(known_sums, kind="stable")
+        nearest = order[np.searchsorted(known_sums[order], sums - _ROUNDING).clip(max=len(order) - 1)]
+        position = np.where(np.abs(known_sums[nearest] - sums) <= _ROUNDING, nearest, -1)
+    unchanged = position >= 0
+    position[~unchanged] = match_markers(marks[~unchanged], known_marks)
     return Match(position, unchanged)
+
+
+def first_copies(marks: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """For each row, the first row that is the same sample."""
+    by_markers = match_markers(marks, marks)
+    return np.where(by_markers >= 0, by_markers, recognise(marks, sums, marks, sums).position)
+
+
+def match_markers(marks: np.ndarray, known_marks: np.ndarray) -> np.ndarray:
+    """The first known sample with each row's marker counts, wherever both have them; -1 if there is none."""
+    position = np.full(len(marks), -1)
+    queries, candidates = (np.flatnonzero((each > 0).sum(axis=1) >= _LEAST_EVIDENCE) for each in (marks, known_marks))
+    # The markers that the rows have most often rule the most pairs out, so they go first.
+    order = np.argsort(np.isnan(marks[queries]).sum(axis=0), kind="stable")
+    theirs = known_marks[candidates].T[order]
+    for first in range(0, len(queries), _BLOCK):
+        block = queries[first : first + _BLOCK]
+        mine = marks[block].T[order].astype(np.float32)
+        rows, known = np.nonzero(~(np.abs(mine[:2, :, None] - theirs[:2, None]) > 0).any(axis=0))
+        for left, right in zip(mine[2:], theirs[2:], strict=True):
+            if not len(rows):
+                break
+            agrees = ~(np.abs(left[rows] - right[known]) > 0)
+            rows, known = rows[agrees], known[agrees]
+        evident = ((mine[:, rows] > 0) & (theirs[:, known] > 0)).sum(axis=0) >= _LEAST_EVIDENCE
+        matched, earliest = np.unique(rows[evident], return_index=True)
+        position[block[matched]] = candidates[known[evident][earliest]]
+    return position

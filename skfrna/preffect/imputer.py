@@ -76,9 +76,11 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         The weight of the KL term against the log-likelihood.
     optimizer : str or class, default="Adam"
         An optimiser class, or the name of one in `torch.optim`.
-    lr, weight_decay : float, default=0.01, 0.0005
-    batch_size, max_epochs, patience : int, default=64, 200, 10
-        Samples per step, and when to stop: at `max_epochs`, or after `patience` epochs without a gain.
+    lr, weight_decay : float, default=0.01, 0.001
+    batch_size : int, optional
+        Samples per step. By default 64, or more where an epoch would take over about 24 steps.
+    max_epochs, patience : int, default=200, 10
+        When to stop: at `max_epochs`, or after `patience` epochs without a gain.
     callbacks : list, optional
         skorch callbacks, such as ``Checkpoint``. Shallow copies of them are run.
     verbose : bool, default=False
@@ -112,6 +114,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     _takes_counts = True
     _takes_missing = True
+    state_: dict[str, Any]
 
     def __init__(
         self,
@@ -140,8 +143,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         kl_weight: float = 0.001,
         optimizer: Any = "Adam",
         lr: float = 0.01,
-        weight_decay: float = 0.0005,
-        batch_size: int = 64,
+        weight_decay: float = 0.001,
+        batch_size: int | None = None,
         max_epochs: int = 200,
         patience: int = 10,
         callbacks: Sequence[Any] | None = None,
@@ -187,8 +190,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         warm = self.warm_start and hasattr(self, "state_")
         if warm:
             self._check_structure(Structure._fields, "Set warm_start=False to start afresh.")
-        else:
-            vars(self).pop("state_", None)
+        elif hasattr(self, "state_"):
+            del self.state_
         cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
         require_memory(_BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
         model = self._model() if warm else blank_model(cohort, gene_names(self), self._structure())
@@ -385,13 +388,14 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
         check_choice("output", self.output, outputs.OUTPUTS)
         check_choice("library_size", self.library_size, outputs.LIBRARY_SIZES)
-        for name in ("n_latent", "n_hidden", "n_layers", "n_neighbors", "n_heads", "batch_size", "patience"):
+        for name in ("n_latent", "n_hidden", "n_layers", "n_neighbors", "n_heads", "patience"):
             check_number(name, getattr(self, name), 1, whole=True)
         check_number("max_epochs", self.max_epochs, 0, whole=True)
         for name in ("kl_weight", "lr", "weight_decay"):
             check_number(name, getattr(self, name), 0)
-        if self.rank is not None:
-            check_number("rank", self.rank, 1, whole=True)
+        for name in ("rank", "batch_size"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 1, whole=True)
         if self.penalty is not None:
             check_number("penalty", self.penalty, 0.01)
         if not isinstance(self.missing_values, Real) or self.missing_values < 0:

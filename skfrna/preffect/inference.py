@@ -15,6 +15,7 @@ from skfrna.preffect.tissue import Evidence, Samples, TissueModel, rows_per_bloc
 
 # The inputs with a value per count, though some repeat along an axis and are stored only once.
 PER_COUNT = ("log_mean", "deviation", "same_gene", "log_dispersion", "relative_dispersion", "dropout")
+_MOST_ROWS = 2048
 
 
 class Block(NamedTuple):
@@ -48,7 +49,8 @@ def blocks(model: Model, linears: list[TissueModel], readings: list[Reading], gr
     like = linears[0].scale
     paired, anchors = like.new_tensor(model.paired), [like.new_tensor(tissue.anchors) for tissue in model.tissues]
     genes = [torch.tensor(tissue.genes, device=like.device) for tissue in model.tissues]
-    size = min(rows_per_block(sum(map(len, genes)), like.device), 2048)
+    graphs_are_sparse = not any(isinstance(graph, pd.DataFrame) for graph in graphs)
+    size = min(rows_per_block(sum(map(len, genes)), like.device), _MOST_ROWS if graphs_are_sparse else _MOST_ROWS // 8)
     for first in range(0, len(readings[0].counts), size):
         rows = slice(first, first + size)
         parts = [reading.take(rows) for reading in readings]

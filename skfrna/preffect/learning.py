@@ -12,7 +12,7 @@ from skfrna.cohort.depth import library_sizes
 from skfrna.preffect import fitting
 from skfrna.preffect.blank import MIN_SAMPLES
 from skfrna.preffect.context import from_other_tissues
-from skfrna.preffect.identity import Match, recognise
+from skfrna.preffect.identity import Match, first_copies
 from skfrna.preffect.inference import PER_COUNT, blocks
 from skfrna.preffect.model import Cohort, Model, Reading, Tissue
 from skfrna.preffect.network import Preffect
@@ -107,7 +107,7 @@ def _prepare(tissue: Tissue, cohort: Cohort, settings: Settings, generator: Any,
     # A sample that is there twice would predict itself, so only its first copy is learned from.
     first_copy = np.arange(n_samples)
     if n_genes >= _GENES_TO_TELL_COPIES:
-        first_copy = recognise(marks, sums, marks, sums, prefer_unchanged=False).position
+        first_copy = first_copies(marks, sums)
     rows = np.flatnonzero(full.present & (first_copy == np.arange(n_samples)))
     fresh = not len(tissue.ids)
     if fresh and len(rows) < MIN_SAMPLES:

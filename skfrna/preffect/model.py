@@ -1,6 +1,6 @@
 """A fitted PREFFECT model as plain arrays, and how a cohort is read against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -123,7 +123,7 @@ class Model:
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The inverse of `to_state`."""
         tissues = [Tissue(**each | {"conditions": Conditions(**each["conditions"])}) for each in state["tissues"]]
-        return cls(**state | {"tissues": tissues})
+        return replace(cls(**state), tissues=tissues)
 
     def on(self, device: torch.device, dtype: torch.dtype, seed: int = 0) -> tuple[list[TissueModel], Preffect]:
         """The linear paths and the networks, as tensors. `seed` starts networks that have no weights yet."""

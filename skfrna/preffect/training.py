@@ -18,7 +18,7 @@ from skfrna.preffect.network import Preffect, PreffectLoss
 _VALIDATION_SHARE = 0.25
 _N_STRANGERS = 8
 # In nats per count: smaller gains are within the noise of the validation loss.
-_LEAST_GAIN = 5e-4
+_LEAST_GAIN = 1e-3
 
 
 class Training(NamedTuple):
@@ -28,7 +28,7 @@ class Training(NamedTuple):
     lr: float
     weight_decay: float
     kl_weight: float
-    batch_size: int
+    batch_size: int | None
     max_epochs: int
     patience: int
     callbacks: list[Any]
@@ -128,6 +128,7 @@ def optimizer_class(optimizer: Any) -> type:
 
 def build_net(module: Preffect, training: Training, **settings: Any) -> NeuralNet:
     """An initialised skorch net around `module`."""
+    batch_size = training.batch_size or max(64, len(module.tissues[0].anchors) // 32)
     decay = {"optimizer__weight_decay": training.weight_decay} if training.weight_decay else {}
     return NeuralNet(
         module,
@@ -135,11 +136,11 @@ def build_net(module: Preffect, training: Training, **settings: Any) -> NeuralNe
         criterion__kl_weight=training.kl_weight,
         optimizer=training.optimizer,
         lr=training.lr,
-        batch_size=training.batch_size,
+        batch_size=batch_size,
         max_epochs=training.max_epochs,
         iterator_train=Minibatches,
         iterator_valid=Minibatches,
-        iterator_valid__batch_size=4 * training.batch_size,
+        iterator_valid__batch_size=max(batch_size, 256),
         device=module.tissues[0].loadings.device,
         verbose=0,
         callbacks__print_log=None,

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_sample_graph, make_subtype_cohort
+from skfrna.metrics.denoising import jensen_shannon_divergence, median_relative_error
 from skfrna.preffect import annotation_graph, correlation_graph, feature_graph
 
 
@@ -26,15 +29,25 @@ def with_graph(cohort):
     return fit(cohort.counts[:280], graph=cohort.graph)
 
 
-def test_a_true_graph_lowers_the_error_and_a_random_one_does_no_harm(cohort, with_graph, log_error):
-    random = make_sample_graph(cohort.clinical.subtype, false_negatives=0.9, false_positives=0.1, random_state=0).graph
-    reads = cohort.counts.sum(axis=1) > 0
-    simple, true, useless = (
-        log_error(model.transform(cohort.counts[reads]) + 0.3, cohort.rates[reads] + 0.3)
-        for model in (fit(cohort.counts[:280]), with_graph, fit(cohort.counts[:280], graph=random))
+def test_a_true_graph_lowers_the_error(cohort, with_graph):
+    simple, true = (
+        jensen_shannon_divergence(model.set_params(output="frequencies").transform(cohort.counts), cohort.rates).mean()
+        for model in (fit(cohort.counts[:280]), deepcopy(with_graph))
     )
-    assert true < 0.85 * simple
-    assert useless < 1.03 * simple
+    assert true < 0.5 * simple
+
+
+@pytest.mark.parametrize(("removed", "added"), [(0.9, 0.1), (0, 0.8)])
+def test_a_useless_or_false_graph_does_no_harm(removed, added, study, hide):
+    graph = make_sample_graph(
+        study.clinical.subtype, false_negatives=removed, false_positives=added, random_state=0
+    ).graph
+    masked = hide(study.counts)
+    simple, misled = (
+        median_relative_error(study.counts, fit(masked, graph=each).transform(masked), masked.isna())
+        for each in (None, graph)
+    )
+    assert misled < 1.03 * simple
 
 
 def test_a_new_sample_without_counts_is_placed_by_its_edges(cohort, with_graph):

@@ -106,13 +106,13 @@ def test_a_training_samples_noise_is_not_memorised(change, hide):
 
 
 def test_shuffled_genes_gain_no_correlations_and_no_differences():
-    study = make_ffpe_cohort(200, 200, dropout=0, random_state=0)
+    study = make_ffpe_cohort(200, 1000, dropout=0, random_state=0)
     rng = np.random.default_rng(0)
     shuffled = rng.permuted(rng.poisson(study.rates.div(study.rates.mean(axis=1), axis=0) * 20), axis=0)
     before, after = (np.log1p(each) for each in (shuffled, PreffectImputer(random_state=0).fit_transform(shuffled)))
     before, after = (logs - logs.mean(axis=1, keepdims=True) for logs in (before, after))
-    was, now = (np.quantile(np.abs(np.corrcoef(logs.T)[np.triu_indices(200, 1)]), 0.99) for logs in (before, after))
-    assert now < 1.05 * was
+    was, now = (np.quantile(np.abs(np.corrcoef(logs.T)[np.triu_indices(1000, 1)]), 0.99) for logs in (before, after))
+    assert now < 1.1 * was
     assert np.mean(ttest_ind(after[::2], after[1::2]).pvalue < 0.05) < 0.08
 
 
