@@ -16,7 +16,7 @@ from skfrna.cluster.views import unit_rows
 # An eigenvalue of the normalised consensus matrix is about the share of runs that make one split.
 _SURE_SPLIT, _POSSIBLE_SPLIT, _ANY_SPLIT = 0.9, 0.2, 0.05
 # Between those, a split gains or loses this much separation per unit by which it exceeds an even case.
-_SAY_OF_RUNS, _EVEN_SPLIT = 0.02, 0.65
+_SAY_OF_RUNS, _EVEN_SPLIT = 0.005, 0.65
 _MOST_NOISE = 0.95
 _K_MEANS_ROUNDS = 4
 
