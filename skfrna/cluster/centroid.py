@@ -1,23 +1,20 @@
 """Call known subtypes by their nearest centroid."""
 
-import warnings
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, TransformerMixin
-from sklearn.utils import Tags, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skfrna.cluster.labels import in_sample_order
-from skfrna.cluster.scale import refuse_counts
 from skfrna.cluster.spearman import balanced_medians, spearman
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
-from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
+from skfrna.cohort.outcomes import class_codes
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_log_scale, check_number
 
 _MIN_SAMPLES_TO_CENTRE = 10
 # Whole breast cohorts reach 0.56 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
@@ -122,19 +119,11 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
 
     def _check(self, X: Any, *, reset: bool) -> np.ndarray:
         values = check_cohort(self, X, reset=reset)
-        refuse_counts(values, type(self).__name__)
+        check_log_scale(values, type(self).__name__)
         return values
 
     def _learn_centroids(self, X: Any, values: np.ndarray, y: Any) -> None:
-        if y is None:
-            raise ValueError("Without centroids, CentroidSubtyper requires y to be passed, but the target y is None.")
-        y = in_sample_order(X, y if isinstance(y, pd.Series) else column_or_1d(y, warn=True), "y")
-        if pd.isna(y).any():
-            raise ValueError(f"y is NaN for samples {first_few(sample_ids(X)[pd.isna(y)])}.")
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {first_few(classes)}; centroids need two or more.")
+        classes, codes = class_codes(y, X)
         means = np.array([gene_moments(values[codes == code]).mean for code in range(len(classes))])
         positions = np.flatnonzero(~np.isnan(means).any(axis=0))
         if len(positions) < 2:
@@ -164,7 +153,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         self.classes_, self.gene_positions_ = table.columns.to_numpy(), positions[found]
         self.centroid_values_, self.absent_genes_ = table[found].to_numpy().T, table.index[~found].to_numpy(str)
         if self.centre is None and self.balance is None:
-            self._warn_if_lopsided(values[:, self.gene_positions_] - self.centre_values_)
+            self._refuse_lopsided(values[:, self.gene_positions_] - self.centre_values_)
 
     def _positions(self, genes: pd.Index, n_genes: int) -> np.ndarray:
         if hasattr(self, "feature_names_in_"):
@@ -199,14 +188,18 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
             raise ValueError(f"centre has no finite value for {first_few(genes[positions[~np.isfinite(centre)]])}.")
         return centre
 
-    def _warn_if_lopsided(self, centred: np.ndarray) -> None:
+    def _refuse_lopsided(self, centred: np.ndarray) -> None:
         typical = np.median(spearman(centred[:: -(-len(centred) // 200)], self.centroid_values_).max(axis=1))
         if typical < _WEAK_CORRELATION:
-            warnings.warn(
-                f"Centred on itself, this cohort follows the centroids weakly (median correlation {typical:.2f}). "
-                "If it is mostly one subtype, many calls will be wrong: set centre or balance.",
-                stacklevel=4,
+            del self.classes_
+            raise ValueError(
+                f"Centred on itself, this cohort follows the centroids weakly (median correlation {typical:.2f}), as "
+                "one of mostly one subtype does, and many calls would be wrong. Set centre or balance; "
+                "centre=X.median() if you know it to be a mix."
             )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
 
     def _correlations(self, X: Any) -> np.ndarray:
         values = self._check(X, reset=False)[:, self.gene_positions_]

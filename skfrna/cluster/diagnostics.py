@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
-from scipy.stats import false_discovery_control, rankdata
+from scipy.stats import false_discovery_control
 from sklearn.metrics import adjusted_rand_score
 
 from skfrna.cluster.agreement import indicators
-from skfrna.cluster.labels import check_labels, in_sample_order
-from skfrna.cluster.scale import looks_like_counts, refuse_counts
+from skfrna.cluster.labels import check_labels
 from skfrna.cohort.annotations import annotation_table
 from skfrna.cohort.depth import gene_shares, library_sizes
-from skfrna.cohort.validation import check_number, check_values
+from skfrna.cohort.outcomes import per_sample
+from skfrna.cohort.ranks import midranks
+from skfrna.cohort.validation import check_log_scale, check_number, check_values, is_linear_scale
 
 # Numbers with no more distinct whole values than this may be batch codes, so they are taken as levels.
 _MOST_CODES = 12
@@ -52,7 +53,7 @@ def annotation_agreement(X: Any, labels: Any, *, depth: Any = None) -> pd.DataFr
     values, codes = check_values(X, "annotation_agreement", allow_nan=True), check_labels(X, labels).codes
     table = annotation_table(X)
     if depth is not None:
-        table["depth"] = in_sample_order(X, depth, "depth").astype(float)
+        table["depth"] = per_sample(depth, X, "depth").astype(float)
     elif "depth" not in table and _are_counts(values):
         table["depth"] = library_sizes(values, gene_shares(values))
     rows = []
@@ -99,7 +100,7 @@ def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame
     if n_top is not None:
         check_number("n_top", n_top, 1, whole=True)
     values, (codes, names) = check_values(X, "marker_genes", allow_nan=True), check_labels(X, labels)
-    refuse_counts(values, "marker_genes")
+    check_log_scale(values, "marker_genes")
     columns = ["cluster", "gene", "auc", "log_fold_change", "pvalue", "qvalue"]
     if len(names) < 2:
         return pd.DataFrame(columns=columns)
@@ -118,7 +119,7 @@ def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame
 
 def _are_counts(values: np.ndarray) -> bool:
     some = values[:: len(values) // 20 + 1]
-    return looks_like_counts(some) or not ((some < 0) | (some % 1 > 0)).any()
+    return is_linear_scale(some) or not ((some < 0) | (some % 1 > 0)).any()
 
 
 def _are_codes(column: pd.Series) -> bool:
@@ -156,7 +157,7 @@ def _one_against_rest(values: np.ndarray, own: np.ndarray) -> np.ndarray:
     by_gene = np.ascontiguousarray(values.T)
     present = ~np.isnan(by_gene)
     n, inside = present.sum(axis=1, keepdims=True), present @ own
-    ranks = (rankdata(np.where(present, by_gene, np.inf), axis=1) - (n + 1) / 2) * present
+    ranks = np.where(present, midranks(by_gene) - (n - 1) / 2, 0)
     excess, pairs, sums = ranks @ own, inside * (n - inside), np.where(present, by_gene, 0) @ own
     with np.errstate(invalid="ignore", divide="ignore"):
         # The variance of the ranks themselves allows for ties.

@@ -1,6 +1,5 @@
 """The parameters that `ConsensusUMAPClusterer` and `ConsensusUMAPSearch` have in common."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,12 +10,11 @@ from skfrna.cluster.clusterers import CLUSTERERS
 from skfrna.cluster.consensus import Rule
 from skfrna.cluster.ensemble import Recipe
 from skfrna.cluster.geometry import GEOMETRIES
-from skfrna.cluster.scale import COUNTS_ADVICE, looks_like_counts
 from skfrna.cluster.survey import default_metrics, default_neighbor_counts
 from skfrna.cluster.views import METRICS
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few
-from skfrna.cohort.validation import check_choice, check_cohort, check_number
+from skfrna.cohort.validation import check_choice, check_cohort, check_log_scale, check_number
 
 SMALLEST_COHORT = 5
 
@@ -27,8 +25,7 @@ def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
     values = check_cohort(estimator, X, reset=reset, min_samples=smallest, dtype=[np.float64, np.float32])
     if (empty := np.isnan(values).all(axis=1)).any():
         raise ValueError(f"Every gene is NaN in samples {first_few(sample_ids(X)[empty])}.")
-    if reset and looks_like_counts(values):
-        warnings.warn(f"{type(estimator).__name__} {COUNTS_ADVICE}", stacklevel=2)
+    check_log_scale(values, type(estimator).__name__)
     return values
 
 

@@ -33,8 +33,9 @@ def test_the_pam50_reference_is_reproduced(pam50):
 def test_a_lopsided_cohort_is_called_right_with_medians_or_balance(pam50):
     X, meta, centroids = pam50
     luminal = meta["call"].isin(["LumA", "LumB"])
-    with pytest.warns(UserWarning, match="mostly one subtype"):
-        assert CentroidSubtyper(centroids).fit(X[luminal]).score(X[luminal], meta["call"][luminal]) < 0.6
+    with pytest.raises(ValueError, match="mostly one subtype"):
+        CentroidSubtyper(centroids).fit(X[luminal])
+    assert CentroidSubtyper(centroids, X[luminal].median()).fit(X).score(X[luminal], meta["call"][luminal]) < 0.6
     assert CentroidSubtyper(centroids, X.median()).fit(X[luminal]).score(X[luminal], meta["call"][luminal]) == 1
     mostly = luminal | (np.arange(200) % 8 == 0)
     cohort = annotate(X[mostly], luminal.rename("er"))
@@ -65,9 +66,10 @@ def test_learned_centroids_call_a_dominant_class_right(groups):
     assert CentroidSubtyper().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.97
 
 
-def test_y_is_matched_by_sample_id(study):
+def test_y_in_another_order_is_refused(study):
     X, y, _ = study
-    np.testing.assert_array_equal(CentroidSubtyper().fit(X, y[::-1]).predict(X), y)
+    with pytest.raises(ValueError, match="another order"):
+        CentroidSubtyper().fit(X, y[::-1])
 
 
 def test_one_sample_arrays_and_numeric_gene_ids(study):
@@ -92,7 +94,7 @@ def test_bad_input_is_named(study):
         "cannot be balanced": lambda: CentroidSubtyper(centroids, balance="er").fit(one_kind),
         "set only one": lambda: CentroidSubtyper(centroids, 0, balance="er").fit(X),
         "genes as the index": lambda: CentroidSubtyper(centroids.reset_index()).fit(X),
-        "looks like counts": lambda: fitted.predict(2**X),
+        "holds counts": lambda: fitted.predict(2**X),
         "same value for every gene": lambda: fitted.predict(X * 0),
         "less than min_coverage": lambda: fitted.predict(X.iloc[:, :20].reindex(columns=X.columns)),
     }

@@ -240,8 +240,8 @@ def test_bad_parameters_are_named(groups, name, value):
         quick(**{name: value}).fit(groups()[0])
 
 
-def test_counts_draw_a_warning():
-    with pytest.warns(UserWarning, match="CountNormalizer"):
+def test_counts_are_refused():
+    with pytest.raises(ValueError, match="CountNormalizer"):
         quick(n_embeddings=1).fit(make_ffpe_cohort(30, 100, random_state=0).counts)
 
 

@@ -44,7 +44,7 @@ def test_clusters_that_follow_depth_are_shown(study):
     depth, expression = study.counts.sum(axis=1), CountNormalizer().fit_transform(study.counts)
     labels = pd.qcut(depth, 3, labels=False)
     assert annotation_agreement(study.counts, labels).loc["depth", "association"] > 0.9
-    assert annotation_agreement(expression, labels, depth=depth[::-1]).loc["depth", "association"] > 0.9
+    assert annotation_agreement(expression, labels, depth=depth).loc["depth", "association"] > 0.9
     assert annotation_agreement(expression, labels).empty
     for trivial in (0, -1):
         assert annotation_agreement(study.counts, np.full(120, trivial)).loc["depth", "pvalue"] == 1
@@ -65,7 +65,7 @@ def test_markers_are_the_subtypes_genes_with_scipys_statistics(study):
     np.testing.assert_allclose(table["auc"], test.statistic / (inside.count() * outside.count()))
     np.testing.assert_allclose(table["log_fold_change"], inside.mean() - outside.mean(), atol=1e-9)
     assert marker_genes(X, np.zeros(120)).empty
-    with pytest.raises(ValueError, match="looks like counts"):
+    with pytest.raises(ValueError, match="holds counts"):
         marker_genes(study.counts, subtype)
 
 

@@ -47,5 +47,5 @@ def test_unlabelled_samples_do_not_count(groups):
     search = ConsensusUMAPSearch(15, "euclidean", "agglomerative", n_embeddings=8, random_state=0)
     search.fit_predict(X, np.where(np.arange(len(X)) % 2, truth, np.nan))
     assert search.results_["ari"].tolist() == [1]
-    with pytest.raises(ValueError, match="y must hold one value for each of the 120"):
+    with pytest.raises(ValueError, match="y has 119 values for 120 samples"):
         search.fit(X, truth[1:])
