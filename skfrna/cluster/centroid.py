@@ -17,8 +17,8 @@ from skfrna.cohort.outcomes import class_codes
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_log_scale, check_number
 
 _MIN_SAMPLES_TO_CENTRE = 10
-# Whole breast cohorts reach 0.56 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
-_WEAK_CORRELATION = 0.5
+# Whole breast cohorts reach 0.49 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
+_WEAK_CORRELATION = 0.47
 # Among fewer genes, gaps or equal values are no sign of a failed sample.
 _MIN_GENES_TO_JUDGE_SAMPLES = 10
 

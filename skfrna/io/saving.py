@@ -136,4 +136,6 @@ def _scikit_learn_names() -> set[str]:
     tests = [thing for thing in vars(feature_selection).values() if inspect.isfunction(thing)]
     scorers = [type(metrics.check_scoring(Ridge(), scoring)) for scoring in (None, "r2", ["r2"])]
     helpers = [metrics.matthews_corrcoef, Bunch, "numpy.dtype"]
+    # Plain settings, which the default scorer holds in scikit-learn 1.7.
+    helpers += [f"sklearn.utils._metadata_requests.{name}" for name in ("MetadataRequest", "MethodMetadataRequest")]
     return set(map(_full_name, scores + splitters + tests + scorers + helpers))
