@@ -26,7 +26,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_ffpe_cohort
-from skfrna.metrics.denoising import jensen_shannon_divergence, kbet, median_relative_error
+from skfrna.metrics import jensen_shannon_divergence, kbet, median_relative_error
 from skfrna.preffect import correlation_graph, join_tissues
 
 SIZES = ((40, 300), (150, 2000), (600, 5000))
@@ -180,9 +180,9 @@ def on_log_scale(fill: Any, masked: pd.DataFrame) -> pd.DataFrame:
 
 
 def scvi_counts(counts: pd.DataFrame) -> np.ndarray:
-    """scVI takes no mask: it sees gaps as zeros, so its depth is scaled up for them."""
-    depth = counts.sum(axis=1) * counts.mean().sum() / (counts.notna() * counts.mean()).sum(axis=1)
-    return trained_scvi(counts).get_normalized_expression(return_numpy=True) * depth.to_numpy()[:, None]
+    """scVI's posterior mean counts. It takes no mask, so it sees gaps as zeros."""
+    frequencies = trained_scvi(counts).get_normalized_expression(n_samples=25, return_numpy=True)
+    return frequencies * counts.sum(axis=1).to_numpy()[:, None]
 
 
 def hidden_counts() -> Iterator[Row]:

@@ -18,7 +18,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, roc_auc_score, silhouette_score
 
 from skfrna import PreffectImputer, annotate, datasets
-from skfrna.metrics.denoising import jensen_shannon_divergence, kbet, median_relative_error
+from skfrna.metrics import jensen_shannon_divergence, kbet, median_relative_error
 from skfrna.preffect import correlation_graph
 
 Row = dict[str, Any]

@@ -71,7 +71,7 @@ def _blank_tissue(cohort: Cohort, columns: np.ndarray, genes: np.ndarray, number
         marks=np.empty((0, len(markers)), np.float32),
         sums=np.empty(0),
         ids=np.empty(0, str),
-        design=np.empty((0, len(conditions.average())), np.float32),
+        design=np.empty((0, conditions.n_terms), np.float32),
         anchors=np.empty((0, structure.n_latent), np.float32),
         spread=np.empty(0, np.float32),
         has_graph=structure.graph[number],

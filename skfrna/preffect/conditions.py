@@ -71,6 +71,11 @@ class Conditions:
         """The number of terms that are no batch."""
         return 1 + len(self.preserved_means) + len(self.removed_means)
 
+    @property
+    def n_terms(self) -> int:
+        """The width of the design."""
+        return self.first_batch_term + len(self.batches)
+
     def with_batches_of(self, X: Any) -> Self:
         """These conditions with the new batches of `X` appended."""
         if self.batch is None:
@@ -94,7 +99,7 @@ class Conditions:
 
     def average(self) -> np.ndarray:
         """The design of a sample in the average batch, at the mean of every other annotation."""
-        row = np.eye(1, self.first_batch_term + len(self.batches))[0]
+        row = np.eye(1, self.n_terms)[0]
         row[self.first_batch_term :][: self.n_founding] = 1 / max(self.n_founding, 1)
         return row
 

@@ -23,7 +23,6 @@ class Tuning(NamedTuple):
     rank: int | None
     penalty: float | None
     n_latent: int
-    preserved_terms: slice
     generator: torch.Generator
 
 
@@ -67,7 +66,9 @@ def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
     )
 
 
-def tune(start: TissueModel, samples: Samples, free: Tensor, held_out: Tensor, tuning: Tuning) -> Draft:
+def tune(
+    start: TissueModel, samples: Samples, free: Tensor, held_out: Tensor, tuning: Tuning, preserved: slice
+) -> Draft:
     """Add `samples` to the training samples of `start`, choosing rank and penalty on the counts `held_out`.
 
     `held_out` is NaN but for the counts that `samples` lacks. Only the `free` terms' effects are fitted.
@@ -118,8 +119,9 @@ def tune(start: TissueModel, samples: Samples, free: Tensor, held_out: Tensor, t
     noise = _sample_noise(model, samples, predicted, standardised)
     model = _with_gene_noise(model, samples, design, predicted, noise, 2, earlier)
     if fresh:
-        terms = tuning.preserved_terms
-        biology = model.deviation(predicted).addmm_(samples.design[:, terms], model.effects[terms]).div_(model.scale)
+        biology = (
+            model.deviation(predicted).addmm_(samples.design[:, preserved], model.effects[preserved]).div_(model.scale)
+        )
         basis = decompose(biology, tuning.n_latent, tuning.generator).axes
         model = replace(model, basis=torch.nn.functional.pad(basis, (0, 0, 0, tuning.n_latent - len(basis))))
     return Draft(model, predicted, standardised, noise)

@@ -23,7 +23,8 @@ from skfrna.preffect.context import check_graph
 from skfrna.preffect.devices import inference_device, training_device
 from skfrna.preffect.inference import Result, infer
 from skfrna.preffect.layout import per_tissue, split_columns
-from skfrna.preffect.learning import Settings, learn, learn_new_batches
+from skfrna.preffect.learning import Settings, learn
+from skfrna.preffect.lessons import learn_new_batches
 from skfrna.preffect.model import Cohort, Model, Reading
 from skfrna.preffect.training import Training, build_net, optimizer_class
 from skfrna.runtime import require_memory

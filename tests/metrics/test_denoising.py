@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist, jensenshannon
 from scipy.stats import chisquare
 
 from skfrna import annotate
-from skfrna.metrics.denoising import jensen_shannon_divergence, kbet, median_relative_error
+from skfrna.metrics import jensen_shannon_divergence, kbet, median_relative_error
 
 
 def test_relative_error_scores_only_masked_entries_with_a_truth():

@@ -6,7 +6,7 @@ import pytest
 
 from skfrna import PreffectImputer, adapt, annotate
 from skfrna.datasets import make_batch_cohort, make_ffpe_cohort, make_nb_counts
-from skfrna.metrics.denoising import jensen_shannon_divergence, kbet
+from skfrna.metrics import jensen_shannon_divergence, kbet
 
 
 def quick(**params):

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_sample_graph, make_subtype_cohort
-from skfrna.metrics.denoising import jensen_shannon_divergence, median_relative_error
+from skfrna.metrics import jensen_shannon_divergence, median_relative_error
 from skfrna.preffect import annotation_graph, correlation_graph, feature_graph
 
 

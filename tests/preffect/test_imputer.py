@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from skfrna import PreffectImputer
 from skfrna.datasets import make_ffpe_cohort, make_nb_counts
-from skfrna.metrics.denoising import median_relative_error
+from skfrna.metrics import median_relative_error
 
 
 def quick(**params):

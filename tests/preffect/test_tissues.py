@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from skfrna import PreffectImputer, annotate
 from skfrna.cohort import annotation_table
 from skfrna.datasets import make_matched_tissues, make_nb_counts, make_subtype_cohort
-from skfrna.metrics.denoising import median_relative_error
+from skfrna.metrics import median_relative_error
 from skfrna.preffect import annotation_graph, join_tissues
 
 TISSUES = ["tumour", "stroma"]

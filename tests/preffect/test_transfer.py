@@ -3,7 +3,7 @@ import pytest
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_ffpe_cohort, make_matched_tissues, make_nb_counts
-from skfrna.metrics.denoising import median_relative_error
+from skfrna.metrics import median_relative_error
 
 
 def warm(**params):
