@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from skfrna.runtime.kernels import compiled
+
 # An island is this many times farther from the rest than its own longest link.
 _ISOLATION = 3.0
 
@@ -33,7 +35,7 @@ def density_ordering(apart: np.ndarray, min_samples: int, *, mutual: bool) -> Or
     return Ordering(order, predecessor, reachability, core)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _grow_tree(
     apart: np.ndarray,
     core: np.ndarray,
@@ -78,7 +80,7 @@ def hdbscan_labels(order: np.ndarray, links: np.ndarray, min_size: int, min_isla
     return labels
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _next_split(links: np.ndarray, start: int, stop: int, min_size: int, min_island: int) -> tuple[int, int, int]:
     """Shed small pieces until the stretch falls into two clusters; the cut is 0 if it never does."""
     while stop - start >= 2 * min_island:

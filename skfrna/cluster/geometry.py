@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from skfrna.runtime.kernels import compiled
 
 
 class Geometry(NamedTuple):
@@ -44,7 +45,7 @@ class Geometry(NamedTuple):
 GEOMETRIES = {"euclidean": Geometry(0, 1.0), "spherical": Geometry(1, 2.0), "hyperbolic": Geometry(-1, 1.0)}
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _fill_chords(a: np.ndarray, b: np.ndarray, curvature: int, chords: np.ndarray) -> None:
     for i in range(a.shape[1]):
         t, x, y = a[0, i], a[1, i], a[2, i]

@@ -1,10 +1,10 @@
 """UMAP's fuzzy neighbour graph."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from skfrna.cluster.lanes import WIDTH, load, spread, store
+from skfrna.runtime.kernels import compiled
 
 _BISECTIONS = 24
 
@@ -43,7 +43,7 @@ def neighbour_sums(graph: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
     return sums[:, : columns.shape[1]]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _multiply(
     starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, columns: np.ndarray, sums: np.ndarray
 ) -> None:

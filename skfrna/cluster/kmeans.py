@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from skfrna.cluster.lanes import WIDTH, if_less, load, spread, store
+from skfrna.runtime.kernels import compiled
 
 
 class KMeansFits(NamedTuple):
@@ -24,7 +24,7 @@ def k_means(points: np.ndarray, k: int, rng: np.random.Generator, n_steps: int) 
     return KMeansFits(labels.T.astype(np.intp), nearest.sum(axis=0, dtype=float))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fit(
     points: np.ndarray, draws: np.ndarray, n_steps: int, centres: np.ndarray, labels: np.ndarray, nearest: np.ndarray
 ) -> None:

@@ -10,6 +10,7 @@ from scipy import sparse
 from skfrna.cluster.geometry import Geometry
 from skfrna.cluster.graph import neighbour_sums
 from skfrna.cluster.lanes import WIDTH, if_less, load, rough_power, sqrt, store
+from skfrna.runtime.kernels import compiled
 
 # UMAP's similarity 1 / (1 + a d^2b), at its default min_dist of 0.1.
 _A, _B = 1.577, 0.895
@@ -110,7 +111,7 @@ def _moved(p: Any, dt: Any, dx: Any, dy: Any, curvature: int) -> Any:
     return sqrt(1 + x * x + y * y), x, y
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _descend(
     positions: np.ndarray,
     edges: np.ndarray,

@@ -1,9 +1,9 @@
 """From correlations to connection strengths."""
 
 import numpy as np
-from numba import njit
 
 from skfrna.coexpression.correlation import Profiles, correlate
+from skfrna.runtime.kernels import compiled
 
 NETWORKS = ("unsigned", "signed", "signed hybrid")
 MAX_POWER = 50
@@ -32,7 +32,7 @@ def raise_to_power(matrix: np.ndarray, rows: slice, columns: slice, power: float
     return _raise_to_power(matrix[rows], columns.start, columns.stop, int(power), float(power % 1))
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+@compiled(fastmath={"reassoc", "nsz"})
 def _raise_to_power(
     rows: np.ndarray, start: int, stop: int, whole: int, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:

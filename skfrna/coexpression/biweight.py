@@ -1,7 +1,8 @@
 """The biweight midcorrelation (Langfelder and Horvath 2012)."""
 
 import numpy as np
-from numba import njit
+
+from skfrna.runtime.kernels import compiled
 
 # A value this many median absolute deviations from the median has no weight.
 _REACH = 9.0
@@ -47,7 +48,7 @@ def _centres(genes: np.ndarray, left_out: np.ndarray) -> tuple[np.ndarray, np.nd
     return _sorted_centres(genes, np.argsort(genes, axis=1), left_out)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _sorted_centres(genes: np.ndarray, order: np.ndarray, left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centre, inverse_reach = np.zeros((len(genes), len(left_out))), np.zeros((len(genes), len(left_out)))
     kept = np.empty(genes.shape[1])
@@ -71,7 +72,7 @@ def _sorted_centres(genes: np.ndarray, order: np.ndarray, left_out: np.ndarray) 
     return centre, inverse_reach
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _nth_deviation(ordered: np.ndarray, n: int, centre: float, rank: int) -> float:
     """The absolute deviation of that rank: the values nearest to the centre are a window, found by bisection."""
     low, high = 0, n - rank - 1
@@ -84,7 +85,7 @@ def _nth_deviation(ordered: np.ndarray, n: int, centre: float, rank: int) -> flo
     return max(centre - ordered[low], ordered[low + rank] - centre)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _correlate_pairs(
     a: np.ndarray,
     b: np.ndarray,

@@ -6,7 +6,8 @@ the large matrix is ever walked, and the tree cut finds that matrix intact.
 """
 
 import numpy as np
-from numba import njit
+
+from skfrna.runtime.kernels import compiled
 
 _MERGES_PER_CALL = 2000
 
@@ -65,7 +66,7 @@ def _number_clusters(pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
     return np.array(rows, float).reshape(-1, 4)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _follow_chain(
     similarity: np.ndarray,
     sums: np.ndarray,
@@ -133,7 +134,7 @@ def _follow_chain(
     return done, depth
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _catch_up(row: np.ndarray, pairs: np.ndarray) -> None:
     for merge in range(len(pairs)):
         row[pairs[merge, 0]] += row[pairs[merge, 1]]

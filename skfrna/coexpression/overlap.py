@@ -1,12 +1,12 @@
 """The topological overlap matrix (Zhang and Horvath 2005)."""
 
 import numpy as np
-from numba import njit
 
 from skfrna.coexpression.adjacency import raise_to_power, similarity
 from skfrna.coexpression.correlation import Profiles
 from skfrna.coexpression.tiles import Workers, gene_spans, upper_tiles
 from skfrna.runtime import require_memory
+from skfrna.runtime.kernels import compiled
 
 
 def overlap_in_place(matrix: np.ndarray, power: float, workers: Workers) -> None:
@@ -62,7 +62,7 @@ def overlap_among(profiles: Profiles, genes: np.ndarray, network: str, power: fl
     return shared
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _normalise(shared: np.ndarray, adjacency: np.ndarray, start: int, row_k: np.ndarray, column_k: np.ndarray) -> None:
     for i in range(len(shared)):
         row, direct, k = shared[i], adjacency[i, start:], row_k[i]

@@ -1,11 +1,11 @@
 """The soft-thresholding power: how close to scale-free each candidate makes the network."""
 
 import numpy as np
-from numba import njit
 
 from skfrna.coexpression.adjacency import NEGLIGIBLE, similarity
 from skfrna.coexpression.correlation import Profiles
 from skfrna.coexpression.tiles import Workers, gene_spans, upper_tiles
+from skfrna.runtime.kernels import compiled
 
 N_POWERS = 20
 FIT_COLUMNS = ("fit", "r_squared", "slope", "truncated_r_squared", "mean_k", "median_k", "max_k")
@@ -113,7 +113,7 @@ def _exact_connectivity(profiles: Profiles, genes: np.ndarray, network: str) -> 
     return connectivity
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+@compiled(fastmath={"reassoc", "nsz"})
 def _power_sums(tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     height, width = tile.shape
     row_sums, column_sums = np.zeros((N_POWERS, height), np.float32), np.zeros((N_POWERS, width), np.float32)

@@ -7,13 +7,15 @@ from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
+from skfrna.runtime.kernels import compiled
+
 _HELPER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Inlined into the loops. Reordering their arithmetic would undo the guards against cancellation.
 inlined = njit(forceinline=True, fastmath={"contract"}, **_HELPER)
 # A loop over counts, whose sums may be reordered into lanes.
 vectorised = njit(fastmath={"contract", "reassoc", "nsz"}, **_HELPER)
 # Called from Python.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
+kernel = compiled(error_model="numpy", fastmath=False)
 
 NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 

@@ -5,6 +5,7 @@ import pytest
 from joblib import Parallel, cpu_count, delayed
 
 from skfrna.runtime import require_memory, run_tasks, worker_count
+from skfrna.runtime.kernels import compiled
 
 
 def test_results_keep_their_order_and_only_progress_prints(capsys):
@@ -28,7 +29,14 @@ def test_a_memory_cap_counts():
     code = """
 import resource, psutil
 from skfrna.runtime import available_memory
+from skfrna.runtime.kernels import compiled
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, -1))
 print(available_memory())
 """
     assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) <= 10**8
+
+
+def test_a_kernel_works_where_it_cannot_be_cached():
+    names = {}
+    exec("def double(x): return 2 * x", names)  # no source file, so no folder for a cache
+    assert compiled()(names["double"])(4) == 8
