@@ -45,11 +45,15 @@ def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
     expected = samples.depth[:, None] * effects[0].exp()
     excess = ((counts - expected).square_().sub_(expected) / (expected + 1).square_()).nansum(0)
     variation = excess / (observed * (expected / (expected + 1)).square_()).sum(0).clamp(min=1e-6)
+    variation = variation.clamp(0.02, 1e3)
+    # EM is slow to tell dropout from dispersion, so it starts at the zeros that this NB leaves unexplained.
+    natural = (torch.exp(-torch.log1p(variation * expected) / variation) * observed).sum(0) / n_observed
+    dropout = (((counts == 0).sum(0) / n_observed - natural) / (1 - natural).clamp(min=1e-6)).clamp(1e-3, 0.99)
     return TissueModel(
         zero_inflated=zero_inflated,
         typical_depth=float(samples.depth.median()),
         frequencies=effects[0].exp(),
-        variation=variation.clamp(0.02, 1e3),
+        variation=variation,
         baseline=effects,
         centre=torch.zeros_like(effects),
         scale=counts.new_ones(n_genes),
@@ -61,7 +65,7 @@ def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
         leverages=counts.new_zeros(0),
         effects=effects,
         log_dispersion=counts.new_zeros(n_genes),
-        dropout=(0.5 * (counts == 0).sum(0) / n_observed * zero_inflated).clamp(min=1e-6),
+        dropout=dropout * zero_inflated,
         basis=counts.new_zeros(0, n_genes),
     )
 
@@ -112,7 +116,10 @@ def tune(
     variance, earlier = _variances(residual, missing), None if fresh else start.log_dispersion
     del profiles, residual, filled, ratios
     if fresh:
-        model = replace(model, log_dispersion=variance.log())
+        # Log ratios understate the dispersion of a gene that is mostly zeros.
+        by_moments = ((1 + model.variation) * (1 - model.dropout) - 1) * variance / total
+        start_at = torch.where(by_moments > 5, torch.maximum(by_moments, variance), variance)
+        model = replace(model, log_dispersion=start_at.log())
     noise = SampleNoise.usual(predicted)
     model = _with_gene_noise(model, samples, design, predicted, noise, 3, earlier)
     model = _with_gene_noise(model, samples, design, predicted, noise, 2, earlier)
