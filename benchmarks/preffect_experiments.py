@@ -87,6 +87,11 @@ def batches() -> Iterator[Row]:
             row = {"subtypes": n_subtypes, "p": str(affected), "JSD after": now, "ΔJSD": now - was}
             for name, points in zip(("before", "expected", "denoised"), components, strict=True):
                 row[f"kBET {name}"] = kbet(points, cohort.clinical.batch)
+            row["with subtype preserved"] = "–"
+            if n_subtypes > 1:
+                told = fitted(X, batch="batch", reference=0, preserve="subtype", output="denoised").transform(X)
+                points = PCA(10, random_state=0).fit_transform(log_frequencies(told))
+                row["with subtype preserved"] = kbet(points, cohort.clinical.batch)
             yield row | {"subtype ARI": agreement(components[1], cohort.clinical.subtype) if n_subtypes > 1 else "–"}
 
 

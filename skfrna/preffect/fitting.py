@@ -46,9 +46,9 @@ def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
     excess = ((counts - expected).square_().sub_(expected) / (expected + 1).square_()).nansum(0)
     variation = excess / (observed * (expected / (expected + 1)).square_()).sum(0).clamp(min=1e-6)
     variation = variation.clamp(0.02, 1e3)
-    # EM is slow to tell dropout from dispersion, so it starts at the zeros that this NB leaves unexplained.
-    natural = (torch.exp(-torch.log1p(variation * expected) / variation) * observed).sum(0) / n_observed
-    dropout = (((counts == 0).sum(0) / n_observed - natural) / (1 - natural).clamp(min=1e-6)).clamp(1e-3, 0.99)
+    dropout = torch.zeros_like(variation)
+    if zero_inflated:
+        dropout = _dropout_by_moments((counts == 0).sum(0) / n_observed, expected.median(0).values, variation)
     return TissueModel(
         zero_inflated=zero_inflated,
         typical_depth=float(samples.depth.median()),
@@ -65,9 +65,20 @@ def mean_model(samples: Samples, zero_inflated: bool) -> TissueModel:
         leverages=counts.new_zeros(0),
         effects=effects,
         log_dispersion=counts.new_zeros(n_genes),
-        dropout=dropout * zero_inflated,
+        dropout=dropout,
         basis=counts.new_zeros(0, n_genes),
     )
+
+
+def _dropout_by_moments(zeros: Tensor, mean: Tensor, variation: Tensor) -> Tensor:
+    """The ZINB dropout rate with each gene's share of `zeros`, mean and variation. EM is slow from anywhere else."""
+    rates = [torch.zeros_like(zeros)]
+    for _ in range(10):
+        dispersion = ((1 + variation) * (1 - rates[-1]) - 1).clamp(min=0.02)
+        natural = torch.exp(-torch.log1p(dispersion * mean / (1 - rates[-1])) / dispersion)
+        rates.append(((zeros - natural) / (1 - natural).clamp(min=1e-6)).clamp(1e-3, 0.99))
+    # The variance of a heavy tail is underestimated, and each round would turn more of that error into dropout.
+    return torch.where(dispersion < 2, rates[-1], rates[1])
 
 
 def tune(
