@@ -47,7 +47,7 @@ def check_cohort(
         check_is_fitted(estimator)
     accepts, name = get_tags(estimator).input_tags, type(estimator).__name__
     X = with_text_gene_names(X)
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, pd.DataFrame) and (reset or not _has_fitted_genes(estimator, X)):
         refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
         # Before the values, so that absent genes are reported as such.
         validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -161,6 +161,11 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf, *, who
         raise ValueError(f"{name} must be a {'whole ' if whole else ''}number {span}; got {value!r}.")
 
 
+def _has_fitted_genes(estimator: BaseEstimator, X: pd.DataFrame) -> bool:
+    """The usual case, told in a tenth of the time that scikit-learn's check takes."""
+    return np.array_equal(X.columns.to_numpy(), getattr(estimator, "feature_names_in_", ())) and X.shape[1] > 0
+
+
 def _as_array(X: Any, user: str, dtype: Any) -> np.ndarray:
     if isinstance(X, pd.DataFrame):
         refuse_duplicates(sample_ids(X), "sample ids")
@@ -178,6 +183,8 @@ def _as_array(X: Any, user: str, dtype: Any) -> np.ndarray:
     elif sparse.issparse(X):
         require_memory(8.0 * np.prod(X.shape, dtype=float), "X as a dense matrix", "Keep fewer genes.")
         X = X.toarray()
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (dtype if isinstance(dtype, list) else [dtype]):
+        return X
     return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=user)
 
 
