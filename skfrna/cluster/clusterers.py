@@ -94,7 +94,7 @@ class _Layout:
         if self.n_clusters is not None:
             return fcluster(tree, self.n_clusters, "maxclust")
         # Cut where the merge height falls by the largest factor.
-        heights = tree[::-1, 2][: max(len(self.points) // (2 * self.min_size), 3)] + 1e-9
+        heights = tree[::-1, 2][: max(len(self.points) // self.min_island, 3)] + 1e-9
         return fcluster(tree, np.argmax(heights[:-1] / heights[1:]) + 2, "maxclust")
 
 

@@ -51,6 +51,12 @@ def test_rare_large_and_many_groups(groups, sizes):
     np.testing.assert_array_equal(quick().fit_predict(X), truth)
 
 
+@pytest.mark.parametrize("sizes", [(15,) * 12, (10,) * 20])
+def test_wards_cut_reaches_many_groups(groups, sizes):
+    X, truth = groups(sizes, n_genes=100, spacing=2)
+    np.testing.assert_array_equal(quick(clusterer="agglomerative").fit_predict(X), truth)
+
+
 def test_a_group_at_the_cohorts_mean_loses_no_samples():
     rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [200, 26, 24])
     X = rng.normal(size=(250, 100)) + np.outer(np.array([0, 1, -1])[truth], rng.normal(size=100))
