@@ -23,7 +23,8 @@ from skfrna.runtime import require_memory
 class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     """Find subtypes that do not depend on a seed: cluster many UMAP embeddings and take their consensus.
 
-    It takes log expression. A few missing values are taken as their gene's mean.
+    It takes log expression. In a fit, missing values are taken as their gene's mean, and each sample
+    needs half of the genes.
 
     Parameters
     ----------

@@ -17,14 +17,23 @@ from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import check_choice, check_cohort, check_log_scale, check_number
 
 SMALLEST_COHORT = 5
+# Among fewer genes, a gap or two is already half of them.
+_MIN_GENES_TO_JUDGE_GAPS = 10
 
 
 def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
-    """The values of `X`, which may have gaps but no sample without any value."""
+    """The values of `X`, which may have gaps but no sample without any value, nor in a fit without most."""
     smallest = SMALLEST_COHORT if reset else 1
     values = check_cohort(estimator, X, reset=reset, min_samples=smallest, dtype=[np.float64, np.float32])
-    if (empty := np.isnan(values).all(axis=1)).any():
+    present = ~np.isnan(values)
+    if (empty := ~present.any(axis=1)).any():
         raise ValueError(f"Every gene is NaN in samples {first_few(sample_ids(X)[empty])}.")
+    n_genes = present.any(axis=0).sum()
+    if reset and n_genes >= _MIN_GENES_TO_JUDGE_GAPS and (scant := 2 * present.sum(axis=1) < n_genes).any():
+        raise ValueError(
+            f"Samples {first_few(sample_ids(X)[scant])} lack more than half of the {n_genes} measured genes, and would "
+            "cluster by their gaps. Keep the genes that the samples share, or fit without them and use predict."
+        )
     check_log_scale(values, type(estimator).__name__)
     return values
 

@@ -208,6 +208,18 @@ def test_gaps_and_absent_genes():
         model.predict(np.full((1, 400), np.nan))
 
 
+def test_samples_that_are_mostly_gaps_make_no_subtype_of_their_own(groups):
+    X, truth = groups([60, 50, 40], n_genes=200)
+    scant = np.arange(150) % 3 == 0
+    X[scant, :160] = np.nan
+    with pytest.raises(ValueError, match=r"Samples '0', '3'.* more than half of the 200"):
+        quick().fit(X)
+    np.testing.assert_array_equal(quick().fit(X[~scant]).predict(X), truth)
+    # Genes that every sample lacks set none apart.
+    X[:, :160] = np.nan
+    np.testing.assert_array_equal(quick().fit_predict(X), truth)
+
+
 def test_names_survive_transform(groups):
     X = pd.DataFrame(groups()[0]).add_prefix("gene").rename(index="S{}".format)
     affinities = quick(n_embeddings=8).fit_transform(X)
