@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, rel_entr
+from scipy.special import chdtrc
 from sklearn.neighbors import NearestNeighbors
 
 from skfrna.cohort.annotations import annotation, sample_ids
@@ -69,8 +69,7 @@ def jensen_shannon_divergence(p: Any, q: Any) -> float | np.ndarray:
     first, second = _frequencies(p, "p"), _frequencies(q, "q")
     if first.shape[-1] != second.shape[-1] or (first.ndim == second.ndim and first.shape != second.shape):
         raise ValueError(f"The shapes differ: p {first.shape}, q {second.shape}.")
-    middle = (first + second) / 2
-    divergence = np.maximum(rel_entr(first, middle).sum(axis=-1) + rel_entr(second, middle).sum(axis=-1), 0) / 2
+    divergence = np.maximum(_entropy((first + second) / 2) - (_entropy(first) + _entropy(second)) / 2, 0)
     return divergence if divergence.ndim else float(divergence)
 
 
@@ -116,6 +115,11 @@ def kbet(X: Any, batch: Any, n_neighbors: int | None = None, alpha: float = 0.05
     observed = np.bincount(cells.ravel(), minlength=len(points) * len(sizes)).reshape(len(points), -1)
     expected = n_neighbors * sizes / len(points)
     return float(np.mean(chdtrc(len(sizes) - 1, ((observed - expected) ** 2 / expected).sum(axis=1)) < alpha))
+
+
+def _entropy(frequencies: np.ndarray) -> np.ndarray:
+    logs = np.maximum(frequencies, np.finfo(float).tiny)
+    return -np.einsum("...g,...g->...", frequencies, np.log(logs, out=logs))
 
 
 def _frequencies(values: Any, name: str) -> np.ndarray:

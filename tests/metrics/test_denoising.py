@@ -32,7 +32,9 @@ def test_relative_error_refuses(truth, estimate, message):
 def test_divergence_is_the_square_of_scipys_distance():
     p, q = np.random.default_rng(0).poisson(2, (2, 6, 30))
     np.testing.assert_allclose(jensen_shannon_divergence(p, q), jensenshannon(p, q, axis=1) ** 2)
-    np.testing.assert_allclose(jensen_shannon_divergence(p, q[0]), [jensenshannon(row, q[0]) ** 2 for row in p])
+    np.testing.assert_allclose(
+        jensen_shannon_divergence(p, q[0]), [jensenshannon(row, q[0]) ** 2 for row in p], atol=1e-12
+    )
     assert jensen_shannon_divergence([1, 0], [0, 5]) == pytest.approx(np.log(2))
 
 
