@@ -70,6 +70,8 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         The evidence for clusters, in standard deviations from a single Gaussian.
     clusters_ : DataFrame
         Each cluster's ``size``, ``stability`` (the mean consensus of its pairs) and mean ``confidence``.
+        Runs that divide a cluster lower ``stability`` and raise `pac_`, however distinct it is; runs that
+        mix it with others lower ``confidence``.
     consensus_matrix_ : ndarray of shape (n_samples, n_samples)
         The share of runs in which two samples are together; computed each time it is read.
     embeddings_ : ndarray of shape (n_embeddings, n_samples, 2 or 3)

@@ -140,6 +140,14 @@ def test_figures_follow_their_definitions(overlapping):
         assert model.confidence_[i] == pytest.approx(np.mean(shares))
 
 
+def test_confidence_falls_when_runs_mix_clusters_and_not_when_they_divide_one(groups, overlapping):
+    divided = quick().fit(groups([150, 10, 6], n_genes=100, spacing=2)[0]).clusters_
+    assert divided["size"].tolist() == [150, 10, 6]
+    assert divided["stability"][0] < 0.8
+    assert divided["confidence"][0] > 0.99
+    assert overlapping[1].clusters_["confidence"].max() < 0.99
+
+
 def test_one_seed_gives_one_result_whatever_the_threads(groups):
     X, _ = groups([150, 150], n_genes=1500, spacing=0.15)
     before, state, fits = X.copy(), np.random.get_state()[1].copy(), []  # noqa: NPY002
