@@ -25,19 +25,19 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         How a sample's total count is corrected for its composition: by the trimmed mean of M-values or the
         median of ratios against the reference, or not at all.
     prior_count : float, default=2.0
-        Added before the log, at the training cohort's median depth and in proportion at any other, so that
-        a zero is the same value in every sample.
+        Added before the log, at the lower quartile of the training depths and in proportion at any other, so
+        that a zero is the same value in every sample.
 
     Attributes
     ----------
     reference_ : ndarray of shape (n_genes,)
-        The counts of an average training sample at the median depth.
+        The counts of an average training sample at that depth.
 
     Examples
     --------
     >>> CountNormalizer().fit_transform([[10, 990], [100, 9900]]).round(1)
-    array([[13.3, 19.9],
-           [13.3, 19.9]])
+    array([[13.4, 19.9],
+           [13.4, 19.9]])
     """
 
     _takes_counts = True
@@ -55,9 +55,9 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         depth = library_sizes(counts, gene_shares(counts))
         if not depth.any():
             raise ValueError("Every count in X is zero or missing.")
-        self.reference_ = gene_shares(counts / np.where(depth > 0, depth, np.nan)[:, None]) * np.median(
-            depth[depth > 0]
-        )
+        # Set by the deep samples, the prior would leave differences that the shallow ones cannot measure.
+        shallow = np.quantile(depth[depth > 0], 0.25)
+        self.reference_ = gene_shares(counts / np.where(depth > 0, depth, np.nan)[:, None]) * shallow
         return self
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:

@@ -38,3 +38,10 @@ def test_empty_sample_is_finite(counts):
     assert np.isfinite(CountNormalizer().fit_transform(counts)).all()
     with pytest.raises(ValueError, match="zero or missing"):
         CountNormalizer().fit(counts * 0)
+
+
+def test_differences_that_shallow_samples_cannot_measure_are_damped():
+    # Per million, a gene at 0 against 1: one read at most in the shallow third of the cohort.
+    depth = np.repeat([1e5, 3e7, 3e7], 4)[:, None]
+    counts = depth * np.c_[np.tile([0, 1e-6], 6), np.full((12, 4), 0.25)]
+    assert np.ptp(CountNormalizer().fit_transform(counts)[:, 0]) < 0.1
