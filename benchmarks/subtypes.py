@@ -74,9 +74,8 @@ def compare_at(shape: tuple[int, int]) -> Iterator[Comparison]:
 
     centroids = CentroidSubtyper().fit(X, subtype).centroids_
     # A published signature has tens of genes.
-    panel, subtyper = X.iloc[:, :50], CentroidSubtyper(centroids[:50])
-    with warnings.catch_warnings(action="ignore"):
-        ours = seconds(lambda: subtyper.fit(panel).predict(panel), 3)
+    panel = X.iloc[:, :50]
+    ours = seconds(lambda: CentroidSubtyper(centroids[:50], panel.median()).fit(panel).predict(panel), 3)
     peer = seconds(lambda: peer_calls(panel, centroids[:50]))
     yield Comparison("CentroidSubtyper, fit and predict", f"{len(X)} × 50", ours, "SciPy spearmanr loop", peer)
 
@@ -94,6 +93,7 @@ def compare_at(shape: tuple[int, int]) -> Iterator[Comparison]:
     ours, peer = seconds(lambda: model.predict(one), 5), seconds(lambda: umap.transform(one), 3)
     yield Comparison("ConsensusUMAPClusterer.predict", f"1 × {shape[1]}", ours, "one UMAP.transform", peer)
     one, table = panel[:1], centroids[:50]
+    subtyper = CentroidSubtyper(table, centre).fit(panel)
     ours, peer = seconds(lambda: subtyper.predict(one), 9), seconds(lambda: peer_calls(one, table, centre), 9)
     yield Comparison("CentroidSubtyper.predict", "1 × 50", ours, "SciPy spearmanr", peer)
     for geometry in OUTPUT_METRICS:

@@ -50,11 +50,11 @@ def enrich(
     if background is None:
         raise ValueError("Gene lists need a universe: pass the genes that were measured, or their number.")
     counted = isinstance(background, Integral)
-    names = (
-        pd.Index(list(chain(*modules.values(), *gene_sets.values()) if counted else background)).unique().astype(str)
-    )
-    names = names[~names.str.upper().duplicated()]
-    in_module, in_set = _membership(modules.values(), names), _membership(gene_sets.values(), names)
+    listed = chain(*modules.values(), *gene_sets.values()) if counted else background
+    spelling = {(text := str(gene)).upper(): text for gene in reversed(dict.fromkeys(listed))}
+    names = list(spelling.values())[::-1]
+    position = dict(zip(reversed(spelling), range(len(names)), strict=True))
+    in_module, in_set = _membership(modules.values(), position), _membership(gene_sets.values(), position)
     if not in_module.nnz or not in_set.nnz:
         raise ValueError(
             f"The {'gene sets' if in_module.nnz else 'modules'} hold no gene of the universe. The universe has "
@@ -99,23 +99,23 @@ def modules_and_genes(modules: Any) -> tuple[Mapping[str, Collection[str]], np.n
     return network.modules_, gene_names(network)
 
 
-def _membership(lists: Iterable[Collection[str]], names: pd.Index) -> sparse.csr_array:
-    """Lists × genes, without repeats and without genes that are not in `names`."""
+def _membership(lists: Iterable[Collection[str]], position: dict[str, int]) -> sparse.csr_array:
+    """Lists × genes, without repeats and without genes that have no `position`, which is by upper-case name."""
     lists = list(lists)
     if loose := [genes for genes in lists if isinstance(genes, str)]:
         raise ValueError(f"Each module and gene set must be a list of genes, not the text {first_few(loose, 1)}.")
     codes, spellings = pd.factorize(np.array(list(chain(*lists)), dtype=object), use_na_sentinel=False)
-    columns = names.str.upper().get_indexer(pd.Index(spellings).astype(str).str.upper())[codes]
+    columns = np.array([position.get(str(gene).upper(), -1) for gene in spellings], int)[codes]
     rows = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists])
     known = columns >= 0
-    return sparse.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), (len(lists), len(names)))
+    return sparse.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), (len(lists), len(position)))
 
 
 def _overlaps(
-    in_module: sparse.csr_array, in_set: sparse.csr_array, names: pd.Index
+    in_module: sparse.csr_array, in_set: sparse.csr_array, names: list[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
     """(module, set, number of shared genes, their names) for each pair that shares any."""
-    by_gene, symbols = in_set.tocsc(), names.to_numpy(object)
+    by_gene, symbols = in_set.tocsc(), np.array(names, dtype=object)
     pairs, shared = [np.empty((3, 0), int)], []
     for module, genes in enumerate(np.split(in_module.indices, in_module.indptr[1:-1])):
         hits = by_gene[:, genes].tocsr()

@@ -5,10 +5,11 @@ import re
 
 from skfrna.cohort.names import first_few
 from skfrna.io.source import FilePath, as_utf8, read_bytes, reading
-from skfrna.io.vocabulary import GENE_NAME, refuse_dates, tidy
+from skfrna.io.vocabulary import GENE_NAME, refuse_dates, tidy, tidy_all
 
 # Enrichr writes some genes with a weight, as in "TP53,1.0".
 _WEIGHT = re.compile(r",[-\d.]+$")
+_GENE_LIST = re.compile(r"\w[,; ]+\w+[,; ]+\w")
 
 
 def read_gmt(path: FilePath, *, descriptions: bool | None = None) -> dict[str, list[str]]:
@@ -41,19 +42,22 @@ def read_gmt(path: FilePath, *, descriptions: bool | None = None) -> dict[str, l
             _refuse_genes_as_descriptions(rows)
         sets: dict[str, list[str]] = {}
         # A collection repeats the same few thousand genes.
-        plain = {cell: _WEIGHT.sub("", tidy(cell)) for cell in set().union(*rows)}
+        cells = list(set().union(*(row[1 if descriptions is False else 2 :] for row in rows)))
+        tidied = [_WEIGHT.sub("", cell) if "," in cell else cell for cell in tidy_all(cells)]
+        plain = {cell: gene for cell, gene in zip(cells, tidied, strict=True) if cell != gene}
         for row in rows:
             name = tidy(row[0])
-            genes = list(filter(None, dict.fromkeys(map(plain.get, row[1 if descriptions is False else 2 :]))))
+            given = row[1 if descriptions is False else 2 :]
+            genes = list(filter(None, dict.fromkeys(map(plain.get, given, given) if plain else given)))
             if not name or (not genes and len(row) < 2):
                 raise ValueError(
                     f"the line {first_few(row, 3)} is not a name, a description and genes, separated by tabs."
                 )
             if sets.setdefault(name, genes) != genes:
                 raise ValueError(f"the gene set {name!r} is listed twice, with different genes.")
-        if not (members := set().union(*sets.values())):
+        if not (members := set(filter(None, tidied))):
             raise ValueError("found no gene sets: each line needs a name, a description and genes, separated by tabs.")
-        if lists := sorted(gene for gene in members if re.search(r"\w[,; ]+\w+[,; ]+\w", gene)):
+        if lists := sorted(gene for gene in members if not gene.isalnum() and _GENE_LIST.search(gene)):
             raise ValueError(f"the cell {lists[0][:60]!r} is not one gene. Separate the genes by tabs.")
         refuse_dates(sorted(members), "delete them")
     return {name: genes for name, genes in sets.items() if genes}

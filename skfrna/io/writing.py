@@ -81,7 +81,11 @@ def _inert(value: Any) -> Any:
 
 
 def _inert_values(values: pd.Series | pd.Index) -> Any:
-    return pd.array([_inert(value) for value in values], dtype=object)
+    plain = values.tolist()
+    # Names seldom hold any of these marks, and one search of them all tells.
+    if pd.api.types.infer_dtype(plain, skipna=False) != "string" or _FORMULA_START.search("\n".join(plain)):
+        plain = [_inert(value) for value in plain]
+    return pd.array(plain, dtype=object)
 
 
 def _inert_labels(labels: pd.Index) -> pd.Index:

@@ -13,6 +13,8 @@ from skfrna.cohort.validation import CohortEstimator, check_cohort
 
 # More gaps than this are another platform's choice of genes, which is no random sample of them.
 _SPORADIC_GAPS = 0.1
+# Values ranked at a time: they stay in the processor's cache.
+_BLOCK = 20_000
 
 
 class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
@@ -53,12 +55,16 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Replace each value by the reference at its rank."""
         normalised = np.array(check_cohort(self, X, reset=False), order="C")
-        for row in normalised:
-            present = ~np.isnan(row)
-            if n_present := int(present.sum()):
-                held = present[self.gene_order_]
-                reference = self.reference_[held] if 0 < held.mean() < 1 - _SPORADIC_GAPS else self.reference_
-                row[present] = _stretch(midranks(row[present]), n_present, reference)
+        for block in np.array_split(normalised, 1 + normalised.size // _BLOCK):
+            if block.size and not np.isnan(block).any():
+                block[:] = _stretch(midranks(block), block.shape[1], self.reference_)
+                continue
+            for row in block:
+                present = ~np.isnan(row)
+                if n_present := int(present.sum()):
+                    held = present[self.gene_order_]
+                    reference = self.reference_[held] if 0 < held.mean() < 1 - _SPORADIC_GAPS else self.reference_
+                    row[present] = _stretch(midranks(row[present]), n_present, reference)
         return as_output(self, X, normalised)
 
 
