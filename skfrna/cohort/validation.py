@@ -183,8 +183,10 @@ def _as_array(X: Any, user: str, dtype: Any) -> np.ndarray:
     elif sparse.issparse(X):
         require_memory(8.0 * np.prod(X.shape, dtype=float), "X as a dense matrix", "Keep fewer genes.")
         X = X.toarray()
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (dtype if isinstance(dtype, list) else [dtype]):
-        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size:
+        if X.dtype in (dtype if isinstance(dtype, list) else [dtype]):
+            return X
+        require_memory(8.0 * X.size, "X as floats", "Keep fewer genes.")
     return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=user)
 
 

@@ -50,3 +50,8 @@ def test_midranks_match_scipy():
     rng = np.random.default_rng(0)
     values = np.where(rng.random((30, 9)) < 0.2, np.nan, rng.integers(4, size=(30, 9)))
     np.testing.assert_array_equal(midranks(values) + 1, stats.rankdata(values, axis=1, nan_policy="omit"))
+
+
+def test_a_copy_that_cannot_fit_is_refused():
+    with pytest.raises(MemoryError, match="X as floats needs about"):
+        GeneFilter().fit(np.broadcast_to(1, (10**6, 10**6)))
