@@ -51,7 +51,7 @@ class SelectorTables(CohortEstimator):
     def best_distribution_(self) -> pd.Series:
         """Each gene's best family; None for a gene without a count."""
         genes = self._genes()
-        return pd.Series(_family_names(self._best), genes, name="best_distribution")
+        return pd.Series(_family_names(self._best), genes, object, "best_distribution")
 
     @property
     def parameters_(self) -> pd.DataFrame:
@@ -101,7 +101,9 @@ class SelectorTables(CohortEstimator):
     @property
     def group_best_distribution_(self) -> pd.DataFrame:
         """Genes × groups: the best family."""
-        return pd.DataFrame({name: _family_names(best) for name, _, best in self._by_group()}, self._genes())
+        return pd.DataFrame(
+            {name: _family_names(best) for name, _, best in self._by_group()}, self._genes(), dtype=object
+        )
 
     @property
     def group_summary_(self) -> pd.DataFrame:
