@@ -31,6 +31,8 @@ from skfrna.io.vocabulary import (
 Columns = dict[str, list[str]]
 
 _CODE = re.compile(r"0\d+|\d{16,}")
+# The usual column, told in one pass: a number on every line, and none of them a code.
+_PLAIN_NUMBERS = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?\n)++")
 # With more distinct numbers than a grade or a stage has, a column is a measurement.
 _MAX_NUMBERED_LEVELS = 10
 
@@ -209,6 +211,8 @@ def _sample_rows(table: Columns, key: str) -> Columns:
 
 
 def _is_numeric(name: str, column: list[str]) -> bool:
+    if _PLAIN_NUMBERS.fullmatch("\n".join([*column, ""])):
+        return heading(name) not in NAME_HEADINGS
     cells = [cell for cell in column if not is_missing(cell, among_numbers=True)]
     numbers = [cell for cell in cells if _is_quantity(cell)]
     if not numbers or heading(name) in NAME_HEADINGS or any(map(_CODE.fullmatch, numbers)):

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few, gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, holds_logs
 
@@ -143,9 +144,13 @@ def _lookup(table: Any) -> dict[str, str]:
 
 
 def _plain_ids(names: Any) -> list[str]:
-    # pandas reads a column of Entrez ids with gaps as floats.
-    texts = (str(int(n) if isinstance(n, float) and n.is_integer() else n).strip() for n in names.tolist())
-    return [found[0] if (found := _ENSEMBL_ID.match(text)) else text for text in texts]
+    texts = names.tolist()
+    if pd.api.types.infer_dtype(texts, skipna=False) != "string":
+        # pandas reads a column of Entrez ids with gaps as floats.
+        texts = list(map(level_name, texts))
+    return [
+        found[0] if len(text) > 15 and (found := _ENSEMBL_ID.match(text)) else text for text in map(str.strip, texts)
+    ]
 
 
 def _with_repeats_numbered(X: Any) -> Any:
