@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.cluster.spearman import balanced_medians, spearman
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.names import first_few, gene_names, refuse_duplicates, wrap_like
+from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.outcomes import class_codes
-from skfrna.cohort.validation import CohortEstimator, check_cohort, check_log_scale, check_number
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
 
 _MIN_SAMPLES_TO_CENTRE = 10
 # Whole breast cohorts reach 0.49 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
@@ -59,6 +59,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     ['luminal', 'basal']
     """
 
+    _takes_logs = True
     _takes_missing = True
 
     def __init__(
@@ -81,7 +82,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         check_number("min_coverage", self.min_coverage, 0, 1)
         if self.centre is not None and self.balance is not None:
             raise ValueError("centre supplies the medians and balance learns them: set only one.")
-        values = self._check(X, reset=True)
+        values = check_cohort(self, X, reset=True)
         if self.centroids is None:
             self._learn_centroids(X, values, y)
         else:
@@ -95,7 +96,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Each sample's Spearman correlation with each centroid."""
-        return wrap_like(X, self._correlations(X), self.get_feature_names_out())
+        return as_output(self, X, self._correlations(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The correlations as an array; with two subtypes, the second less the first."""
@@ -116,11 +117,6 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     def centre_(self) -> pd.Series:
         check_is_fitted(self)
         return pd.Series(self.centre_values_, gene_names(self)[self.gene_positions_], name="centre")
-
-    def _check(self, X: Any, *, reset: bool) -> np.ndarray:
-        values = check_cohort(self, X, reset=reset)
-        check_log_scale(values, type(self).__name__)
-        return values
 
     def _learn_centroids(self, X: Any, values: np.ndarray, y: Any) -> None:
         classes, codes = class_codes(y, X)
@@ -202,7 +198,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         return hasattr(self, "classes_")
 
     def _correlations(self, X: Any) -> np.ndarray:
-        values = self._check(X, reset=False)[:, self.gene_positions_]
+        values = check_cohort(self, X, reset=False)[:, self.gene_positions_]
         n_genes = len(self.gene_positions_) + len(self.absent_genes_)
         centred, judged = values - self.centre_values_, n_genes >= _MIN_GENES_TO_JUDGE_SAMPLES
         if (scant := (~np.isnan(values)).sum(axis=1) < max(judged * self.min_coverage * n_genes, 1)).any():

@@ -15,7 +15,7 @@ from skfrna.cluster.placement import neighbour_votes, project
 from skfrna.cluster.plan import plan_fit
 from skfrna.cluster.survey import reference_graph
 from skfrna.cluster.views import METRICS, GeneScales, standardised, unit_rows
-from skfrna.cohort.names import gene_names, wrap_like
+from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import CohortEstimator
 from skfrna.runtime import require_memory
 
@@ -92,6 +92,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     True
     """
 
+    _takes_logs = True
     _takes_missing = True
 
     def __init__(
@@ -149,7 +150,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Each sample's affinity to each cluster: that cluster's share of its nearest training samples."""
         values = parameters.check_expression(self, X, reset=False)
-        return wrap_like(X, self._affinities(values), self.get_feature_names_out())
+        return as_output(self, X, self._affinities(values))
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well the clusters separate the samples of `X`, without labels: higher is better, one cluster is 0.

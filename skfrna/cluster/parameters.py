@@ -14,7 +14,7 @@ from skfrna.cluster.survey import default_metrics, default_neighbor_counts
 from skfrna.cluster.views import METRICS
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few
-from skfrna.cohort.validation import check_choice, check_cohort, check_log_scale, check_number
+from skfrna.cohort.validation import check_choice, check_cohort, check_number
 
 SMALLEST_COHORT = 5
 # Among fewer genes, a gap or two is already half of them.
@@ -34,7 +34,6 @@ def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
             f"Samples {first_few(sample_ids(X)[scant])} lack more than half of the {n_genes} measured genes, and would "
             "cluster by their gaps. Keep the genes that the samples share, or fit without them and use predict."
         )
-    check_log_scale(values, type(estimator).__name__)
     return values
 
 

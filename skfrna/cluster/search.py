@@ -69,6 +69,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
     (8, 3, 1.0)
     """
 
+    _takes_logs = True
     _takes_missing = True
 
     def __init__(

@@ -11,12 +11,11 @@ from skfrna.coexpression.correlation import Profiles, correlate
 from skfrna.coexpression.discovery import MIN_SAMPLES, measured_genes, varying_genes
 from skfrna.coexpression.eigengenes import leading_eigenvector
 from skfrna.coexpression.power import standard_power
-from skfrna.coexpression.tables import check_expression
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.transformer import WGCNATransformer
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import first_few, gene_names, refuse_duplicates
-from skfrna.cohort.validation import check_number, with_text_gene_names
+from skfrna.cohort.validation import check_cohort, check_number, with_text_gene_names
 
 _DENSITY = ["variance_explained", "mean_kme", "mean_correlation", "mean_adjacency"]
 _CONNECTIVITY = ["cor_connectivity", "cor_kme", "cor_correlation"]
@@ -72,7 +71,7 @@ def module_preservation(
     if not isinstance(model, WGCNATransformer):
         raise ValueError(f"model must be a fitted WGCNATransformer; got {type(model).__name__}.")
     check_number("n_permutations", n_permutations, 2, whole=True)
-    first, second = check_expression(model, X, min_samples=MIN_SAMPLES), _match_genes(model, cohort)
+    first, second = check_cohort(model, X, reset=False, min_samples=MIN_SAMPLES), _match_genes(model, cohort)
     shared = _usable(first) & _usable(second)
     if shared.sum() < _MIN_GENES:
         raise ValueError(
@@ -111,7 +110,7 @@ def _match_genes(model: WGCNATransformer, cohort: Any) -> np.ndarray:
     if isinstance(cohort, pd.DataFrame) and hasattr(model, "feature_names_in_"):
         refuse_duplicates(cohort.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
         cohort = cohort.reindex(columns=gene_names(model))
-    return check_expression(model, cohort, min_samples=MIN_SAMPLES)
+    return check_cohort(model, cohort, reset=False, min_samples=MIN_SAMPLES)
 
 
 def _usable(values: np.ndarray) -> np.ndarray:

@@ -14,14 +14,7 @@ from skfrna.coexpression.power import FIT_COLUMNS, N_POWERS, usual_power
 from skfrna.coexpression.projection import Projection
 from skfrna.coexpression.traits import correlate_traits, match_samples
 from skfrna.cohort.names import gene_names
-from skfrna.cohort.validation import check_choice, check_cohort, check_log_scale, check_number
-
-
-def check_expression(model: Any, X: Any, *, reset: bool = False, min_samples: int = 1) -> np.ndarray:
-    """`check_cohort`, refusing counts too: their correlations mostly follow depth and a few outliers."""
-    values = check_cohort(model, X, reset=reset, min_samples=min_samples)
-    check_log_scale(values, type(model).__name__)
-    return values
+from skfrna.cohort.validation import check_choice, check_cohort, check_number
 
 
 class ModuleTables:
@@ -106,7 +99,7 @@ class ModuleTables:
 
     def coverage(self, X: Any) -> pd.DataFrame:
         """Samples × modules: the share of each module's genes that are not NaN in `X`."""
-        values = check_expression(self, X)
+        values = check_cohort(self, X, reset=False)
         shares = self._projection().coverage(values)
         return pd.DataFrame(shares, X.index if isinstance(X, pd.DataFrame) else None, self.module_names_)
 
@@ -126,7 +119,7 @@ class ModuleTables:
             Indexed by ``module`` and ``trait``: ``correlation``, ``pvalue``, ``qvalue`` (Benjamini–Hochberg
             over the table) and ``n``.
         """
-        values = check_expression(self, X)
+        values = check_cohort(self, X, reset=False)
         meta_genes = self._projection().meta_genes(values, self.min_coverage)
         return correlate_traits(pd.DataFrame(meta_genes, columns=self.module_names_), match_samples(X, traits))
 
@@ -146,7 +139,7 @@ class ModuleTables:
         DataFrame
             ``source``, ``target``, ``weight`` and ``module``, each module's strongest links first.
         """
-        values = check_expression(self, X, min_samples=MIN_SAMPLES)
+        values = check_cohort(self, X, reset=False, min_samples=MIN_SAMPLES)
         check_number("min_weight", min_weight, 0, 1)
         if module is not None:
             check_choice("module", module, self.module_names_)

@@ -24,12 +24,12 @@ from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules,
 from skfrna.coexpression.linkage import join_trees
 from skfrna.coexpression.power import standard_power
 from skfrna.coexpression.signatures import match_signatures
-from skfrna.coexpression.tables import ModuleTables, check_expression
+from skfrna.coexpression.tables import ModuleTables
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
-from skfrna.cohort.validation import CohortEstimator, check_choice, check_number
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
 
 
 class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
@@ -108,6 +108,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     {'M1': 1.0, 'M2': 1.0}
     """
 
+    _takes_logs = True
     _takes_missing = True
 
     def __init__(
@@ -148,7 +149,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self._check_parameters()
         # First, so that a fit that fails does not leave the last one's modules on the new genes.
         self.__dict__.pop("module_names_", None)
-        values = check_expression(self, X, reset=True, min_samples=MIN_SAMPLES)
+        values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
         moments = gene_moments(values)
         self.mean_, self.std_ = moments.mean, np.sqrt(moments.variance)
         measured = measured_genes(moments, len(values))
@@ -183,7 +184,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """Each sample's meta-genes; NaN where it has too few of a module's genes."""
-        values = check_expression(self, X)
+        values = check_cohort(self, X, reset=False)
         meta_genes = self._projection().meta_genes(values, self.min_coverage)
         output = as_output(self, X, meta_genes)
         if isinstance(output, pd.DataFrame) and (lost := np.isnan(meta_genes)).any():
@@ -200,7 +201,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
 
         On held-out samples this penalises both lumping and splitting, and needs no labels.
         """
-        values = check_expression(self, X)
+        values = check_cohort(self, X, reset=False)
         total = np.nansum(((values - self.mean_)[:, self.usable_] / self.std_[self.usable_]) ** 2)
         return self._projection().squared_error_saved(values) / total if total else 0.0
 

@@ -25,6 +25,7 @@ class CohortEstimator(BaseEstimator):
     """Base of every estimator: its class attributes set both its tags and what `check_cohort` accepts."""
 
     _takes_counts = False
+    _takes_logs = False
     _takes_missing = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -61,6 +62,8 @@ def check_cohort(
     )
     if not isinstance(X, pd.DataFrame):
         validate_data(estimator, X if hasattr(X, "columns") else values, reset=reset, skip_check_array=True)
+    if getattr(estimator, "_takes_logs", False):
+        check_log_scale(values, name)
     return values
 
 

@@ -18,7 +18,7 @@ from skfrna.cohort.design import (
 )
 from skfrna.cohort.moments import Moments, gene_moments
 from skfrna.cohort.names import as_output, first_few, gene_names
-from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_log_scale
+from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort
 from skfrna.preprocessing.batch_effects import estimate_batch, fit_gene_model, varying_genes
 
 
@@ -60,6 +60,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     [1.0, 3.0, 1.0, 3.0]
     """
 
+    _takes_logs = True
     _takes_missing = True
 
     def __init__(
@@ -79,7 +80,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each batch's effect."""
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
-        values = self._logs(X, reset=True)
+        values = check_cohort(self, X, reset=True, min_samples=2)
         labels = np.full(len(values), "") if self.batch is None else categories(X, self.batch)
         self.batches_, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         self.coding_ = learn_coding(X, self.preserve)
@@ -99,7 +100,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """`X` without its batches' effects."""
-        values = self._logs(X, reset=False)
+        values = check_cohort(self, X, reset=False)
         codes = np.zeros(len(values), int)
         if self.batch is not None:
             codes = batch_codes(X, self.batch, self.batches_, self.handle_unknown)
@@ -118,18 +119,13 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     def unadjusted_(self) -> np.ndarray:
         return gene_names(self)[~self.adjusted_]
 
-    def _logs(self, X: Any, *, reset: bool) -> np.ndarray:
-        values = check_cohort(self, X, reset=reset, min_samples=1 + reset)
-        check_log_scale(values, "ComBat")
-        return values
-
     def _forget_batches(self) -> None:
         if self.batch is not None:
             self.batches_, self.batch_shares_ = self.batches_[:0], self.batch_shares_[:0]
             self.shift_, self.scale_ = self.shift_[:0], self.scale_[:0]
 
     def _adapt(self, X: Any) -> None:
-        values = self._logs(X, reset=False)
+        values = check_cohort(self, X, reset=False)
         if self.batch is None:
             return
         labels = categories(X, self.batch)
