@@ -1,7 +1,7 @@
-"""The readers, the writer, saved models, GeneMapper and sample_qc, beside pandas and skops."""
+"""The readers, the writer and saved models, beside pandas and skops."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,17 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow
 import skops.io
-from harness import Comparison, seconds, seconds_and_peak
+from harness import Case, duration, report, seconds
 from sklearn.pipeline import make_pipeline
 
-from skfrna import CountNormalizer, GeneAligner, GeneFilter, GeneMapper, io
-from skfrna.preprocessing import sample_qc
+from skfrna import CountNormalizer, GeneAligner, GeneFilter, io
 
 SIZES = ((40, 300), (150, 20_000), (500, 60_000))
-# Beyond this many cells, only the usual layout is timed.
+# Beyond this many cells, the slowest peers are left out.
 _ALL_LAYOUTS = 10**7
-
-Pair = tuple[str, Callable[[], object], str, Callable[[], object]]
 
 
 def simulate(n_samples: int, n_genes: int) -> pd.DataFrame:
@@ -29,24 +26,25 @@ def simulate(n_samples: int, n_genes: int) -> pd.DataFrame:
     return pd.DataFrame(counts, samples, pd.Index([f"ENSG{i:011d}.1" for i in range(n_genes)], name="gene"))
 
 
-def _tables(counts: pd.DataFrame, folder: Path) -> Iterator[Pair]:
+def tables(counts: pd.DataFrame, folder: Path) -> Iterator[Case]:
     layouts = {"counts, genes in rows": counts.T}
     if counts.size < _ALL_LAYOUTS:
-        logs = np.log2(counts + 1).round(4)
-        layouts |= {"counts, genes in columns": counts, "logs, genes in rows": logs.T}
+        layouts |= {"counts, genes in columns": counts, "logs, genes in rows": np.log2(counts + 1).round(4).T}
     path = folder / "table.csv"
     for name, table in layouts.items():
         table.to_csv(path)
         peer = partial(pd.read_csv, path, index_col=0)
-        yield f"read_expression, {name}", partial(io.read_expression, path), "pandas.read_csv", peer
+        yield Case(f"`read_expression`, {name}", partial(io.read_expression, path), "read_csv", peer)
     summary = counts.T.iloc[:, :5] / 7
-    yield "write_table, 5 columns", partial(io.write_table, summary, path), "to_csv", partial(summary.to_csv, path)
+    ours, peer = partial(io.write_table, summary, path), partial(summary.to_csv, path)
+    yield Case("`write_table`, five columns", ours, "to_csv", peer)
     counts.iloc[:, :20].assign(batch="run A").to_csv(path)
-    yield "read_annotations", partial(io.read_annotations, path), "pandas.read_csv", partial(pd.read_csv, path)
+    ours, peer = partial(io.read_annotations, path), partial(pd.read_csv, path, index_col=0)
+    yield Case("`read_annotations`, 21 columns", ours, "read_csv", peer)
 
 
-def _genes(counts: pd.DataFrame, folder: Path) -> Iterator[Pair]:
-    genes, gtf, gmt = counts.columns, folder / "genes.gtf", folder / "sets.gmt"
+def gene_files(genes: pd.Index, folder: Path) -> Iterator[Case]:
+    gtf, gmt, symbols = folder / "genes.gtf", folder / "sets.gmt", folder / "symbols.csv"
     line = 'chr1\t.\t{}\t1\t900\t.\t+\t.\tgene_id "{}"; gene_type "protein_coding"; gene_name "G{}";\n'
     gtf.write_text("".join(line.format(kind, g, i) for i, g in enumerate(genes) for kind in ["gene", *["exon"] * 9]))
 
@@ -54,68 +52,46 @@ def _genes(counts: pd.DataFrame, folder: Path) -> Iterator[Pair]:
         rows = pd.read_csv(gtf, sep="\t", header=None, comment="#")
         return rows.loc[rows[2] == "gene", 8].str.extract('gene_id "(.*?)".*gene_name "(.*?)"')
 
-    yield "read_gtf", partial(io.read_gtf, gtf), "pandas.read_csv and str.extract", gtf_by_pandas
+    yield Case("`read_gtf`", partial(io.read_gtf, gtf), "read_csv, str.extract", gtf_by_pandas)
     gmt.write_text("".join("\t".join([f"set{i}", "", *genes[i : i + 50]]) + "\n" for i in range(0, len(genes), 10)))
     peer = partial(pd.read_csv, gmt, sep="\t", header=None, index_col=0)
-    yield "read_gmt", partial(io.read_gmt, gmt), "pandas.read_csv", peer
+    yield Case("`read_gmt`", partial(io.read_gmt, gmt), "read_csv", peer)
+    pd.Series([f"G{i}" for i in range(len(genes))], genes, name="symbol").to_csv(symbols)
+    yield Case("`read_gene_map`", partial(io.read_gene_map, symbols), "read_csv", partial(pd.read_csv, symbols))
 
 
-def _preprocessing(counts: pd.DataFrame) -> Iterator[Pair]:
-    table = pd.Series([f"G{i - (i % 50 == 1)}" for i in range(counts.shape[1])], counts.columns.str[:15])
-
-    def map_by_pandas(X: pd.DataFrame) -> pd.DataFrame:
-        return X.T.groupby(X.columns.str.replace(r"\..*", "", regex=True).map(table), sort=False).sum().T
-
-    def qc_by_pandas() -> tuple[pd.Series, ...]:
-        depth = counts.sum(axis=1)
-        top = counts.apply(lambda sample: sample.nlargest(50).sum(), axis=1) / depth
-        logs = np.log2(counts[counts.mean().nlargest(1000).index].div(depth, axis=0) * depth.median() + 1)
-        return depth, (counts > 0).sum(axis=1), top, (logs - logs.median()).std(axis=1)
-
-    mapper, one = GeneMapper(table).fit(counts), counts[:1]
-    peer = partial(map_by_pandas, counts)
-    yield "GeneMapper.fit_transform", partial(GeneMapper(table).fit_transform, counts), "pandas groupby", peer
-    yield "GeneMapper, one sample", partial(mapper.transform, one), "pandas groupby", partial(map_by_pandas, one)
-    yield "sample_qc", partial(sample_qc, counts), "pandas", qc_by_pandas
-
-
-def _models(counts: pd.DataFrame, folder: Path) -> Iterator[Pair]:
+def models(counts: pd.DataFrame, folder: Path) -> Iterator[Case]:
     model = make_pipeline(GeneAligner(), GeneFilter(), CountNormalizer()).fit(counts[:40])
     ours, theirs = folder / "model.skfrna", folder / "model.skops"
-    yield "save", partial(io.save, model, ours), "skops.io.dump", partial(skops.io.dump, model, theirs)
-    trusted = [type(step) for step in model]
-    yield "load", partial(io.load, ours), "skops.io.load", partial(skops.io.load, theirs, trusted)
+    save, dump = partial(io.save, model, ours), partial(skops.io.dump, model, theirs)
+    save(), dump()
+    yield Case("`save`", save, "skops", dump)
+    yield Case("`load`", partial(io.load, ours), "skops", partial(skops.io.load, theirs, list(map(type, model))))
 
 
-def comparisons() -> Iterator[Comparison]:
+def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
+    counts = simulate(n_samples, n_genes)
     with tempfile.TemporaryDirectory() as name:
-        for shape in SIZES:
-            counts, folder = simulate(*shape), Path(name)
-            groups = [_tables(counts, folder), _genes(counts, folder), _preprocessing(counts)]
-            # skops alone makes a tree node of each gene name, so the largest model is left out.
-            groups += [_models(counts, folder)] if counts.size < _ALL_LAYOUTS else []
-            repeats = 5 if counts.size < 10**5 else 1
-            for work, ours, peer_name, peer in (pair for group in groups for pair in group):
-                ours()
-                yield Comparison(
-                    work, "{} × {}".format(*shape), seconds(ours, repeats), peer_name, seconds(peer, repeats)
-                )
+        yield from tables(counts, Path(name))
+        yield from gene_files(counts.columns, Path(name))
+        yield from models(counts, Path(name))
 
 
-def scaling() -> Iterator[str]:
+def limits() -> Iterator[str]:
+    """The second core, and Arrow's own parser, which the reader cannot outrun."""
     with tempfile.TemporaryDirectory() as folder:
         path, times, cores = Path(folder, "counts.tsv"), [], pyarrow.cpu_count()
         simulate(*SIZES[-1]).T.to_csv(path, sep="\t")
         for threads in (1, 2):
             pyarrow.set_cpu_count(threads)
-            time, peak = seconds_and_peak(partial(io.read_expression, path))
-            times.append(time)
-            yield f"read_expression, {SIZES[-1][1]} × {SIZES[-1][0]}, {threads} thread(s): {time:.2f} s, {peak:.2f} GB"
+            times.append(seconds(partial(io.read_expression, path)))
         pyarrow.set_cpu_count(cores)
-        peer = seconds(partial(pd.read_csv, path, sep="\t", index_col=0))
-        yield f"pandas.read_csv: {peer:.2f} s; a second core gives {times[0] / times[1]:.2f}×"
+        arrow = seconds(partial(pd.read_csv, path, sep="\t", index_col=0, engine="pyarrow"))
+        yield (
+            f"On the largest file a second core gives `read_expression` {times[0] / times[1]:.1f}×; `read_csv` with "
+            f"Arrow's parser takes {duration(arrow)} against its {duration(times[1])}."
+        )
 
 
 if __name__ == "__main__":
-    for line in (*comparisons(), *scaling()):
-        print(line)
+    report(cases, SIZES, limits)

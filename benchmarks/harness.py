@@ -1,70 +1,119 @@
-"""Timing, memory and R, for every benchmark."""
+"""Time work beside its peer at several sizes, and print the table. Peak memory is read from Linux's /proc."""
 
+import ctypes
+import re
 import subprocess
+import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import psutil
+
+Work = Callable[[], object]
+# Short work is repeated for this long.
+_REPEAT_SECONDS = 0.5
 
 
 @dataclass
-class Comparison:
-    """One piece of work, timed here and in its peer."""
+class Estimate:
+    """A peer that reports its own time, in seconds."""
+
+    seconds: Callable[[], float]
+
+
+class Case(NamedTuple):
+    """One piece of work, done here and by its best peer."""
 
     work: str
-    size: str
-    ours: float
+    ours: Work
     peer_name: str
-    peer: float
-
-    def __str__(self) -> str:
-        times = f"{self.ours:.3g} s | {self.peer_name} | {self.peer:.3g} s | {self.peer / self.ours:.1f}×"
-        return f"| {self.work} | {self.size} | {times} |"
+    peer: Work | Estimate
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The shortest wall time of `repeats` calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
+def seconds(work: Work) -> float:
+    """The shortest wall time of as many calls as fit in half a second, or of one."""
+    times, end = [], time.perf_counter() + _REPEAT_SECONDS
+    while (start := time.perf_counter()) < end:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def seconds_and_peak(work: Callable[[], object]) -> tuple[float, float]:
-    """The wall time of one call, and the process's largest resident memory during it, in GB."""
-    process, done, peak = psutil.Process(), threading.Event(), 0
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, process.memory_info().rss)
-            if done.wait(0.01):
-                return
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        return seconds(work), peak / 1e9
-    finally:
-        done.set()
-        watcher.join()
+def seconds_and_peak(work: Work) -> tuple[float, float]:
+    """`seconds`, and the most resident memory that the work adds to the process, in MB."""
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _peak_megabytes()
+    return seconds(work), _peak_megabytes() - before
 
 
-def r_seconds(setup: str, work: str, **matrices: np.ndarray) -> float:
-    """The wall time of the R code `work`, after `setup`, with each matrix under its name."""
-    with tempfile.TemporaryDirectory() as folder:
-        lines = []
-        for name, matrix in matrices.items():
-            np.asarray(matrix, dtype=float).T.tofile(Path(folder, name))
-            lines.append(f'{name} <- matrix(readBin("{name}", "double", {np.size(matrix)}), {len(matrix)})')
-        timed = f'writeLines(format(system.time({{{work}}})[["elapsed"]]), "seconds")'
-        Path(folder, "job.R").write_text("\n".join([*lines, setup, timed]))
-        subprocess.run(["Rscript", "job.R"], cwd=folder, check=True, capture_output=True)
-        return float(Path(folder, "seconds").read_text())
+def extrapolated(work: Work, factor: float) -> Estimate:
+    """A slow peer, timed on one part in `factor` of its job."""
+    return Estimate(lambda: factor * seconds(work))
+
+
+def fastest(*works: Work) -> Estimate:
+    """The best of several ways to do the job."""
+    return Estimate(lambda: min(map(seconds, works)))
+
+
+def in_r(setup: str, work: str, factor: float = 1, **matrices: np.ndarray) -> Estimate:
+    """The R code `work`, timed as `seconds` does, after `setup` and with each matrix under its name."""
+
+    def run() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            lines = []
+            for name, matrix in matrices.items():
+                np.asarray(matrix, dtype=float).T.tofile(Path(folder, name))
+                lines.append(f'{name} <- matrix(readBin("{name}", "double", {np.size(matrix)}), {len(matrix)})')
+            timed = f"""
+                .now <- function() as.numeric(Sys.time()); .times <- c()
+                while (sum(.times) < {_REPEAT_SECONDS}) {{
+                    .start <- .now(); {{{work}}}; .times <- c(.times, .now() - .start)
+                }}
+                writeLines(format(min(.times)), "seconds")
+            """
+            Path(folder, "job.R").write_text("\n".join([*lines, setup, timed]))
+            subprocess.run(["Rscript", "job.R"], cwd=folder, check=True, capture_output=True)
+            return factor * float(Path(folder, "seconds").read_text())
+
+    return Estimate(run)
+
+
+def duration(time: float) -> str:
+    """Two digits, with a unit."""
+    return f"{float(f'{time:.2g}'):g} s" if time >= 1 else f"{float(f'{1000 * time:.2g}'):g} ms"
+
+
+def report(
+    cases: Callable[..., Iterator[Case]], sizes: Sequence[tuple[int, int]], *notes: Callable[[], Iterator[str]]
+) -> None:
+    """Print a row for each of the `cases` and then the `notes`; given an argument, only the rows that it matches."""
+    pattern = sys.argv[1] if sys.argv[1:] else ""
+    cells, peaks = defaultdict(dict), {}
+    for size in sizes:
+        for work, ours, peer_name, peer in cases(*size):
+            if not re.search(pattern, work):
+                continue
+            if (row := (work, peer_name)) not in cells:
+                for warm_up in filter(callable, (ours, peer)):
+                    warm_up()
+            own, peaks[row] = seconds_and_peak(ours)
+            ratio = (peer.seconds() if isinstance(peer, Estimate) else seconds(peer)) / own
+            shown = f"{ratio:,.0f}×" if ratio >= 10 else f"{np.floor(10 * ratio) / 10}×"
+            cells[row][size] = f"{duration(own)}, {shown if ratio >= 2 else f'**{shown}**'}"
+    print("| Work | Peer |", *(f"{n:,} × {width:,} |" for n, width in sizes), "Peak, MB |")
+    print("|---" * (len(sizes) + 3) + "|")
+    for row, by_size in cells.items():
+        print("|", " | ".join([*row, *(by_size.get(size, "") for size in sizes), f"{peaks[row]:,.0f}"]), "|")
+    for note in () if pattern else notes:
+        print("", *note(), sep="\n", flush=True)
+
+
+def _peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

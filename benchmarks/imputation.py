@@ -1,36 +1,30 @@
-"""PreffectImputer beside scVI and simple baselines.
+"""PreffectImputer beside scVI, and its metrics and graphs beside SciPy, pandas and scikit-learn.
 
-python benchmarks/imputation.py            times and memory
-python benchmarks/imputation.py accuracy   the tables of docs/denoising.md; needs SKFRNA_DATA, scvi-tools and R's sva
-python benchmarks/imputation.py devices    CUDA against this machine's CPU
+``python benchmarks/imputation.py devices`` sets CUDA against this machine's CPU.
 """
 
 import logging
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from harness import Comparison, seconds, seconds_and_peak
-from preffect_experiments import Row, print_table, real_panel
-from scipy.spatial.distance import cdist, jensenshannon
+from harness import Case, Estimate, duration, extrapolated, report, seconds, seconds_and_peak
+from preffect_experiments import Row, print_table
+from scipy.spatial.distance import jensenshannon
 from scipy.stats import chisquare
-from sklearn.impute import KNNImputer
 from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import scale
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.metrics import jensen_shannon_divergence, kbet, median_relative_error
-from skfrna.preffect import correlation_graph, join_tissues
+from skfrna.preffect import annotation_graph, correlation_graph, feature_graph, join_tissues
 
 SIZES = ((40, 300), (150, 2000), (600, 5000))
-COHORTS = ("ccrcc_ffpe_rnalater", "sarcoma_ffpe_ff", "tcga_kirc_pairs", "sarcoma_mirna_two_runs")
 
 
 def simulated(n_samples: int, n_genes: int) -> pd.DataFrame:
@@ -68,67 +62,76 @@ def kbet_by_loop(points: np.ndarray, batch: np.ndarray, n_neighbors: int) -> flo
     return float(np.mean([chisquare(mix, n_neighbors * shares).pvalue < 0.05 for mix in mixes]))
 
 
-def comparisons(sizes: Any = SIZES) -> Iterator[Comparison]:
-    trained_scvi(simulated(40, 100), 2)
-    ours(graph="knn").fit_transform(simulated(40, 100))
-    for n_samples, n_genes in sizes:
-        X, size, model = simulated(n_samples, n_genes), f"{n_samples} × {n_genes}", ours()
-        epochs = 400 if X.size < 5e4 else 100 if X.size < 5e5 else 20
-        peers: list[Any] = []
-        peer_time = seconds(lambda: peers.append(trained_scvi(X, epochs))) * 400 / epochs  # noqa: B023
-        name = "scVI" if epochs == 400 else f"scVI (from {epochs} of its 400 epochs)"
-        yield Comparison("PreffectImputer.fit", size, seconds(partial(model.fit, X)), name, peer_time)
-        yield Comparison(
-            "PreffectImputer.fit, knn graph", size, seconds(partial(ours(graph="knn").fit, X)), name, peer_time
-        )
-        new = X[:1] + 1
-        yield Comparison(
-            "PreffectImputer.transform",
-            f"1 × {n_genes}",
-            seconds(partial(model.transform, new), 5),
+def imputing(X: pd.DataFrame) -> Iterator[Case]:
+    epochs, new = 400 if X.size < 5e4 else 100 if X.size < 5e5 else 20, X[:1] + 1
+    model, peer = ours().fit(X), trained_scvi(X, 2)
+    training = Estimate(cache(extrapolated(partial(trained_scvi, X, epochs), 400 / epochs).seconds))
+    yield Case("`fit`", partial(ours().fit, X), "scVI*", training)
+    yield Case("`fit`, knn graph", partial(ours(graph="knn").fit, X), "scVI*", training)
+    for work, rows in (("`transform`", X + 1), ("`transform`, one sample", new)):
+        yield Case(
+            work,
+            partial(model.transform, rows),
             "scVI",
-            seconds(lambda: peers[0].get_normalized_expression(as_cells(new)), 5),  # noqa: B023
+            lambda rows=rows: peer.get_normalized_expression(as_cells(rows)),
         )
-        yield from metric_comparisons(X, size)
 
 
-def metric_comparisons(X: pd.DataFrame, size: str) -> Iterator[Comparison]:
-    counts, logs, batch = X.to_numpy(), np.log1p(X), X.index.codes[1]
-    points = logs.to_numpy()[:, :20]
-    for work, mine, name, peer in (
-        (
-            "median_relative_error",
-            lambda: median_relative_error(counts, counts + 1),
-            "pandas",
-            lambda: ((X + 1 - X).abs() / X).where(X > 0).median(axis=None),
-        ),
-        (
-            "jensen_shannon_divergence",
-            lambda: jensen_shannon_divergence(counts, counts + 1),
-            "scipy",
-            lambda: jensenshannon(counts, counts + 1, axis=1),
-        ),
-        ("kbet", lambda: kbet(points, batch, 15), "scipy's χ² in a loop", lambda: kbet_by_loop(points, batch, 15)),
-        (
-            "correlation_graph",
-            lambda: correlation_graph(X),
-            "pandas",
-            lambda: logs.T.corr().rank(ascending=False) <= 11,
-        ),
-    ):
-        yield Comparison(work, size, seconds(mine, 2), name, seconds(peer, 2))
+def metrics(X: pd.DataFrame) -> Iterator[Case]:
+    Y, batch = X + 1, X.index.codes[1]
+    p, q, points = X.to_numpy(), Y.to_numpy(), np.log1p(X.to_numpy()[:, :20])
+    yield Case(
+        "`median_relative_error`",
+        lambda: median_relative_error(X, Y),
+        "pandas",
+        lambda: ((Y - X).abs() / X).where(X > 0).median(axis=None),
+    )
+    ours, peer = partial(jensen_shannon_divergence, p, q), partial(jensenshannon, p, q, axis=1)
+    yield Case("`jensen_shannon_divergence`", ours, "SciPy", peer)
+    yield Case("`kbet`", lambda: kbet(points, batch, 15), "SciPy loop", lambda: kbet_by_loop(points, batch, 15))
+
+
+def graphs(X: pd.DataFrame) -> Iterator[Case]:
+    ids, numbers = X.index.get_level_values(0), np.arange(len(X))
+
+    def by_neighbours(points: Any, metric: str) -> pd.DataFrame:
+        chosen = kneighbors_graph(points, 10, metric=metric)
+        return pd.DataFrame((chosen + chosen.T).toarray() > 0, ids, ids)
+
+    def correlated() -> pd.DataFrame:
+        logs = np.log1p(X.div(X.sum(axis=1), axis=0) * 1e5)
+        centred = logs - logs.mean()
+        return by_neighbours(centred.sub(centred.mean(axis=1), axis=0).to_numpy(), "cosine")
+
+    def same_patient() -> pd.DataFrame:
+        members = pd.get_dummies(pairs.patient, dtype=float)
+        return members @ members.T - np.eye(len(X)) > 0
+
+    pairs = pd.DataFrame({"patient": numbers // 2, "tissue": np.where(numbers % 2, "tumour", "stroma")}, ids)
+    paired, plain = annotate(X.set_axis(ids), pairs), X.set_axis(pd.MultiIndex.from_frame(pairs))
+    yield Case("`correlation_graph`", lambda: correlation_graph(X), "pandas, scikit-learn", correlated)
+    peer = lambda: by_neighbours(scale(X.to_numpy()), "euclidean")  # noqa: E731
+    yield Case("`feature_graph`", lambda: feature_graph(X), "scikit-learn", peer)
+    yield Case("`annotation_graph`", lambda: annotation_graph(paired, "patient"), "pandas", same_patient)
+    peer = lambda: (wide := plain.unstack()).set_axis([f"{t}:{g}" for g, t in wide.columns], axis=1)  # noqa: E731
+    yield Case("`join_tissues`", lambda: join_tissues(paired), "pandas unstack", peer)
+
+
+def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
+    for group in (imputing, metrics, graphs):
+        yield from group(simulated(n_samples, n_genes))
 
 
 def scaling(wide: Any = (1000, 20_000), tall: Any = (10_000, 1000)) -> Iterator[str]:
     for shape, graph in ((tall[0] // 4, tall[1]), None), (tall, None), (tall, "knn"), (wide, None):
         time, peak = seconds_and_peak(partial(ours(batch="batch", graph=graph).fit_transform, simulated(*shape)))
-        yield f"PreffectImputer(graph={graph!r}).fit_transform, {shape[0]} × {shape[1]}: {time:.1f} s, {peak:.2f} GB"
+        yield f"- `fit_transform`, {shape[0]:,} × {shape[1]:,}, `graph={graph!r}`: {duration(time)}, {peak:,.0f} MB."
     X, threads, times = simulated(wide[0] // 2, wide[1] // 4), torch.get_num_threads(), []
     for count in (1, 2):
         torch.set_num_threads(count)
         times.append(seconds(partial(ours().fit, X)))
     torch.set_num_threads(threads)
-    yield f"PreffectImputer.fit, {len(X)} × {X.shape[1]}: two cores are {times[0] / times[1]:.2f}× one"
+    yield f"- A second core gives {times[0] / times[1]:.1f}× at {len(X)} × {X.shape[1]:,}."
 
 
 def devices() -> Iterator[Row]:
@@ -150,139 +153,9 @@ def devices() -> Iterator[Row]:
         yield row
 
 
-def hide(counts: pd.DataFrame) -> pd.DataFrame:
-    return counts.mask(np.random.default_rng(0).random(counts.shape) < 0.1)
-
-
-def log_frequencies(counts: Any, depth: float) -> np.ndarray:
-    counts = np.asarray(counts, dtype=float)
-    return np.log1p(depth * counts / counts.sum(axis=1, keepdims=True))
-
-
-def sample_covariance_fill(scores: np.ndarray) -> np.ndarray:
-    """Each gene's gaps as their conditional mean, under one Gaussian across the samples."""
-    filled = np.nan_to_num(scores)
-    for _ in range(4):
-        kernel = filled @ filled.T
-        kernel[np.diag_indices_from(kernel)] *= 1.1
-        for column, gaps in zip(filled.T, np.isnan(scores).T, strict=True):
-            column[gaps] = kernel[gaps][:, ~gaps] @ np.linalg.solve(kernel[~gaps][:, ~gaps], column[~gaps])
-    return filled
-
-
-def on_log_scale(fill: Any, masked: pd.DataFrame) -> pd.DataFrame:
-    """Run an imputer of standardised log expression, and return counts."""
-    size = masked.sum(axis=1) / (masked.notna() * masked.mean()).sum(axis=1)
-    logs = np.log1p(masked.div(size, axis=0))
-    centre, spread = logs.mean(), logs.std(ddof=0) + 0.1
-    filled = pd.DataFrame(fill(((logs - centre) / spread).to_numpy()), masked.index, masked.columns)
-    return np.expm1(filled * spread + centre).clip(lower=0).mul(size, axis=0)
-
-
-def scvi_counts(counts: pd.DataFrame) -> np.ndarray:
-    """scVI's posterior mean counts. It takes no mask, so it sees gaps as zeros."""
-    frequencies = trained_scvi(counts).get_normalized_expression(n_samples=25, return_numpy=True)
-    return frequencies * counts.sum(axis=1).to_numpy()[:, None]
-
-
-def hidden_counts() -> Iterator[Row]:
-    for name in COHORTS:
-        counts = real_panel(name, 2000)[0]
-        masked = hide(counts)
-        estimates = {
-            "gene mean": on_log_scale(np.nan_to_num, masked),
-            "scVI": scvi_counts(masked),
-            "nearest neighbours": on_log_scale(KNNImputer().fit_transform, masked),
-            "linear Gaussian": on_log_scale(sample_covariance_fill, masked),
-            "linear path alone": ours(max_epochs=0).fit_transform(masked),
-            "PreffectImputer": ours().fit_transform(masked),
-        }
-        yield {"cohort": f"`{name}`"} | {
-            method: median_relative_error(counts, each, masked.isna()) for method, each in estimates.items()
-        }
-
-
-def shrink_to_low_rank(counts: np.ndarray, rank: int = 15) -> np.ndarray:
-    """The Gamma-Poisson posterior about a truncated SVD, with moment estimates of the dispersions."""
-    size = counts.mean(axis=1, keepdims=True) / counts.mean()
-    logs = np.log1p(counts / size)
-    centre = logs.mean(axis=0)
-    axes = np.linalg.svd(logs - centre, full_matrices=False).Vh[:rank]
-    prior = size * np.maximum(np.expm1((logs - centre) @ axes.T @ axes + centre), 0.05)
-    dispersion = np.maximum(((counts - prior) ** 2 - prior).sum(axis=0) / (prior**2).sum(axis=0), 0.01)
-    return prior * (1 + dispersion * counts) / (1 + dispersion * prior)
-
-
-def thinned_reads() -> Iterator[Row]:
-    for name in COHORTS:
-        counts = real_panel(name, 2000)[0].to_numpy(int)
-        kept = np.random.default_rng(0).binomial(counts, np.minimum(20 / counts.mean(axis=1, keepdims=True), 0.5))
-        estimates = {
-            "raw counts": kept,
-            "low-rank shrinkage": shrink_to_low_rank(kept),
-            "linear path alone": ours(max_epochs=0).fit_transform(kept),
-            "PreffectImputer": ours().fit_transform(kept),
-        }
-        depth = 20 * counts.shape[1]
-        yield {"cohort": f"`{name}`"} | {
-            method: np.sqrt(np.mean((log_frequencies(each, depth) - log_frequencies(counts - kept, depth)) ** 2))
-            for method, each in estimates.items()
-        }
-
-
-def combat_seq(counts: pd.DataFrame, batch: pd.Series) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder, "in"), np.column_stack([batch.factorize()[0], counts]))
-        job = 'x <- as.matrix(read.table("in")); write(sva::ComBat_seq(t(x[, -1]), x[, 1]), "out", 1)'
-        subprocess.run(["Rscript", "-e", job], cwd=folder, check=True, capture_output=True)
-        return np.loadtxt(Path(folder, "out")).reshape(counts.shape)
-
-
-def preservation_pairs() -> Iterator[Row]:
-    for name in COHORTS[:2]:
-        counts, meta = real_panel(name, 2000)
-        fixed, specimen = (meta.preservation == "FFPE").to_numpy(), (meta.patient + meta.tissue).to_numpy()
-        twins, row = specimen[fixed, None] == specimen[~fixed], {"cohort": f"`{name}`"}
-        for method, values in {
-            "raw counts": counts,
-            "ComBat-seq": combat_seq(counts, meta.preservation),
-            "PreffectImputer": ours(batch="preservation").fit_transform(annotate(counts, meta)),
-        }.items():
-            logs = log_frequencies(values, 1e5)
-            distances = cdist(logs[fixed], logs[~fixed])
-            row[method] = distances[twins].mean() / distances[~twins].mean()
-        yield row
-
-
-def matched_normal_and_transfer() -> Iterator[Row]:
-    counts, meta = real_panel("tcga_kirc_pairs", 2000)
-    wide = join_tissues(annotate(counts, meta))
-    tumour, normal = wide.filter(like="tumour:"), wide.filter(like="normal:")
-    masked = hide(tumour)
-    for setting, estimate in {
-        "tumours alone": ours().fit_transform(masked),
-        "tumours, `knn` graph": ours(graph="knn").fit_transform(masked),
-        "tumours with matched normal": ours(tissues=["tumour", "normal"]).fit_transform(masked.join(normal)),
-    }.items():
-        yield {"setting": setting, "error": median_relative_error(tumour, estimate.to_numpy(), masked.isna())}
-    small = (counts[:20] * np.random.default_rng(0).lognormal(0, 0.3, counts.shape[1])).round()
-    masked, model = hide(small), ours(warm_start=True).fit(counts[20:])
-    for setting, estimate in {
-        "20 samples, model of the other 118": model.transform(masked),
-        "20 samples, that model fine-tuned": model.fit_transform(masked),
-        "20 samples alone": ours().fit_transform(masked),
-    }.items():
-        yield {"setting": setting, "error": median_relative_error(small, estimate, masked.isna())}
-
-
 if __name__ == "__main__":
-    if sys.argv[1:] == ["accuracy"]:
-        for table in (hidden_counts, thinned_reads, preservation_pairs, matched_normal_and_transfer):
-            print(f"\n## {table.__name__}\n")
-            print_table(table())
-    elif sys.argv[1:] == ["devices"]:
+    if sys.argv[1:] == ["devices"]:
         print(f"{torch.cuda.get_device_name()}; {torch.get_num_threads()} threads; torch {torch.__version__}")
         print_table(devices())
     else:
-        for line in (*comparisons(), *scaling()):
-            print(line)
+        report(cases, SIZES, scaling)

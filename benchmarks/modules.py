@@ -2,10 +2,11 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import Comparison, r_seconds, seconds, seconds_and_peak
+from harness import Case, Estimate, duration, in_r, report, seconds, seconds_and_peak
 
 from skfrna.coexpression import WGCNATransformer, module_preservation
 
@@ -43,69 +44,52 @@ def simulate(n_samples: int, n_genes: int, missing: float = 0) -> pd.DataFrame:
     return pd.DataFrame(values).add_prefix("g")
 
 
-def compare_fit(work: str, X: pd.DataFrame, correlation: str = "pearson") -> Comparison:
+def fitting(work: str, X: pd.DataFrame, correlation: str = "pearson") -> Case:
     model = WGCNATransformer(correlation=correlation, n_jobs=-1)
-    ours = seconds(lambda: model.fit(X), 2)
-    theirs = r_seconds(R_SETUP, R_FIT.format(cor="cor" if correlation == "pearson" else "bicor"), X=X)
-    return Comparison(work, _size(X), ours, "R WGCNA, step by step", theirs)
+    peer = in_r(R_SETUP, R_FIT.format(cor="cor" if correlation == "pearson" else "bicor"), X=X)
+    return Case(work, lambda: model.fit(X), "R, step by step", peer)
 
 
-def compare_tables(X: pd.DataFrame) -> Iterator[Comparison]:
+def preservation(model: WGCNATransformer, X: pd.DataFrame) -> Case:
+    few, more = (in_r(R_SETUP, R_PRESERVATION.format(n=n), X=X, labels=model.labels_[:, None]) for n in (2, 8))
+    peer = Estimate(lambda: 33 * more.seconds() - 32 * few.seconds())
+    ours = partial(module_preservation, model, X[:20], X[20:40], random_state=0)
+    return Case("`module_preservation`, 200 permutations of 20 samples", ours, "R modulePreservation*", peer)
+
+
+def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
+    X = simulate(n_samples, n_genes)
+    yield fitting("`fit`", X)
+    if n_genes <= SIZES[1][1]:
+        yield fitting("`fit`, 0.5% NaN", simulate(n_samples, n_genes, missing=0.005))
+        yield fitting("`fit`, bicor", X, "bicor")
     model = WGCNATransformer(n_jobs=-1).fit(X)
-    inputs = {"X": X, "labels": model.labels_[:, None]}
+    r = partial(in_r, R_SETUP, X=X, labels=model.labels_[:, None])
     # R cannot project a new sample: it works the eigengenes out again on the whole cohort.
-    eigengenes = r_seconds(R_SETUP, "moduleEigengenes(X, c(labels), excludeGrey=TRUE)", **inputs)
-    for rows in (X, X[:1]):
-        ours = seconds(lambda rows=rows: model.transform(rows), 5)
-        yield Comparison("WGCNATransformer.transform", _size(rows), ours, "R moduleEigengenes, cohort", eigengenes)
-
-    traits = X.iloc[:, :5]
-    work = "corAndPvalue(moduleEigengenes(X, c(labels), excludeGrey=TRUE)$eigengenes, X[, 1:5])"
-    ours, theirs = seconds(lambda: model.trait_correlations(X, traits), 3), r_seconds(R_SETUP, work, **inputs)
-    yield Comparison("trait_correlations", _size(X), ours, "R moduleEigengenes, corAndPvalue", theirs)
-
-    ours = seconds(lambda: model.edge_list(X, "M1"), 2)
-    theirs = r_seconds(R_SETUP, R_EDGES.format(power=model.power_), **inputs)
-    yield Comparison("edge_list", _size(X), ours, "R TOMsimilarity, exportNetworkToCytoscape", theirs)
-
-
-def compare_preservation(X: pd.DataFrame) -> Comparison:
-    model = WGCNATransformer(n_jobs=-1).fit(X)
-    ours = seconds(lambda: module_preservation(model, X[:20], X[20:40], random_state=0), 2)
-    few, more = (r_seconds(R_SETUP, R_PRESERVATION.format(n=n), X=X, labels=model.labels_[:, None]) for n in (2, 8))
-    peer = "R modulePreservation, extrapolated from 2 and 8"
-    return Comparison("module_preservation, 200 permutations", _size(X[:20]), ours, peer, few + (more - few) * 33)
-
-
-def comparisons() -> Iterator[Comparison]:
-    panel, usual, large = (simulate(*size) for size in SIZES)
-    for X in (panel, usual, large):
-        yield compare_fit("WGCNATransformer.fit", X)
-    yield compare_fit("WGCNATransformer.fit, 0.5% NaN", simulate(*SIZES[1], missing=0.005))
-    yield compare_fit("WGCNATransformer.fit, bicor", usual, "bicor")
-    yield from compare_tables(usual)
-    yield compare_preservation(panel)
+    eigengenes = "moduleEigengenes(X, c(labels), excludeGrey=TRUE)"
+    for work, rows in (("`transform`", X), ("`transform`, one sample", X[:1])):
+        yield Case(work, partial(model.transform, rows), "R moduleEigengenes", r(eigengenes))
+    peer = r(f"corAndPvalue({eigengenes}$eigengenes, X[, 1:5])")
+    yield Case("`trait_correlations`", partial(model.trait_correlations, X, X.iloc[:, :5]), "R corAndPvalue", peer)
+    peer = r(R_EDGES.format(power=model.power_))
+    yield Case("`edge_list`", lambda: model.edge_list(X, "M1"), "R exportNetworkToCytoscape", peer)
+    if n_genes == SIZES[0][1]:
+        yield preservation(model, X)
 
 
 def scaling() -> Iterator[str]:
-    WGCNATransformer().fit(simulate(*SIZES[0]))
     X = simulate(*SIZES[2])
-    one, two = (seconds(lambda n=n: WGCNATransformer(n_jobs=n).fit(X), 2) for n in (1, 2))
-    yield f"WGCNATransformer.fit, {_size(X)}: {one:.2f} s on one core, {two:.2f} s on two ({one / two:.2f}×)"
+    one, two = (min(seconds(partial(WGCNATransformer(n_jobs=n).fit, X)) for _ in range(3)) for n in (1, 2))
+    yield f"- A second core gives {one / two:.1f}× at {X.shape[1]:,} genes."
     with tempfile.TemporaryDirectory() as folder:
         model = WGCNATransformer(memory=folder, n_jobs=-1).fit(X)
         again = seconds(lambda: model.set_params(deep_split=3).fit(X))
-    yield f"WGCNATransformer.fit, {_size(X)}, another deep_split with memory=: {again:.2f} s"
+    yield f"- With `memory=`, another `deep_split` there takes {duration(again)}."
     for size in LARGE:
         X, model = simulate(*size), WGCNATransformer(n_jobs=-1)
-        time, peak = seconds_and_peak(lambda model=model, X=X: model.fit(X))
-        yield f"WGCNATransformer.fit, {_size(X)}: {time:.0f} s, {peak:.1f} GB, {model.blocks_.max()} block(s)"
-
-
-def _size(X: pd.DataFrame) -> str:
-    return f"{len(X):,} × {X.shape[1]:,}"
+        time, peak = seconds_and_peak(partial(model.fit, X))
+        yield f"- `fit`, {size[0]} × {size[1]:,}, in {model.blocks_.max()} block(s): {duration(time)}, {peak:,.0f} MB."
 
 
 if __name__ == "__main__":
-    for line in (*comparisons(), *scaling()):
-        print(line)
+    report(cases, SIZES, scaling)

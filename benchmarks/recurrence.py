@@ -1,77 +1,102 @@
-"""Preprocessing, the classifier and the statistics around it, against R, statsmodels and plain loops."""
+"""The classifier and the statistics around it, beside statsmodels, scikit-learn, SciPy and R. Sizes are in modules."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from harness import Comparison, r_seconds, seconds
+from harness import Case, fastest, in_r, report
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 import skfrna
-from skfrna.datasets import make_ffpe_cohort
-from skfrna.enrichment import enrich
+from skfrna import prognosis
 from skfrna.metrics import auc_interval, delong_test
-from skfrna.prognosis import gene_performance, gene_removal_curve
 
+SIZES = ((40, 5), (300, 30), (3000, 60))
 RNG = np.random.default_rng(0)
 
 
-def preprocessing(n_samples: int, n_genes: int) -> Iterator[Comparison]:
-    cohort, size = make_ffpe_cohort(n_samples, n_genes, dropout=0, random_state=1), f"{n_samples} × {n_genes:,}"
-    counts = skfrna.annotate(cohort.counts, cohort.clinical[["batch"]])
-    logs, batch = np.log2(counts + 1), pd.factorize(cohort.clinical.batch)[0][:, None]
-    cases = [
-        (skfrna.GeneFilter(), counts, "edgeR", "X[rowMeans(cpm(X) >= 1) >= 0.2, ]"),
-        (skfrna.CountNormalizer(), counts, "edgeR", "cpm(calcNormFactors(DGEList(X)), log = TRUE)"),
-        (skfrna.QuantileNormalizer(), logs, "limma", "normalizeQuantiles(X)"),
-        (skfrna.ComBat("batch"), logs, "sva", "ComBat(X, c(batch))"),
-    ]
-    for estimator, X, package, call in cases:
-        peer = r_seconds(f"library({package})", call, X=X.to_numpy().T, batch=batch)
-        yield Comparison(type(estimator).__name__, size, seconds(partial(estimator.fit_transform, X), 3), package, peer)
+def plain_model():
+    return make_pipeline(SelectKBest(k=3), StandardScaler(), LogisticRegression())
 
 
-def classifier(n_samples: int, n_modules: int) -> Iterator[Comparison]:
-    X, size = pd.DataFrame(RNG.normal(size=(n_samples, n_modules))).add_prefix("M"), f"{n_samples} × {n_modules}"
-    y = (X.iloc[:, :3].sum(axis=1) + RNG.normal(0, 2, n_samples) > 0).to_numpy()
-    ours, peer = skfrna.MetaGeneClassifier(), make_pipeline(SelectKBest(k=3), StandardScaler(), LogisticRegression())
+def classifier(X: pd.DataFrame, y: np.ndarray) -> Iterator[Case]:
+    ours, peer, one = skfrna.MetaGeneClassifier().fit(X, y), plain_model().fit(X, y), X[:1]
 
     def with_intervals() -> object:
         best = np.argsort(stats.ttest_ind(X[y], X[~y], equal_var=False).pvalue)[:3]
         return sm.Logit(y, sm.add_constant(X.iloc[:, best])).fit(disp=0).conf_int()
 
-    name, time = min(
-        {"scikit-learn": seconds(lambda: peer.fit(X, y), 9), "statsmodels": seconds(with_intervals, 9)}.items(),
-        key=lambda item: item[1],
+    fits = fastest(with_intervals, lambda: peer.fit(X, y))
+    yield Case("`MetaGeneClassifier.fit`", lambda: ours.fit(X, y), "statsmodels or scikit-learn", fits)
+    yield Case("The same, one sample", lambda: ours.predict_proba(one), "scikit-learn", lambda: peer.predict_proba(one))
+
+
+def judge(model, X: pd.DataFrame, y: np.ndarray) -> list:
+    """The figures of a validation, bar DeLong's intervals and tests."""
+    risk, log_odds = model.predict_proba(X)[:, 1], model.decision_function(X)
+    scores = [log_odds, *model[0].transform(X).T]
+    odds_ratios = [sm.Logit(y, sm.add_constant(scale(score))).fit(disp=0).conf_int() for score in scores]
+    calibration = sm.Logit(y, sm.add_constant(log_odds)).fit(disp=0).params, brier_score_loss(y, risk)
+    return [[roc_auc_score(y, score) for score in scores], odds_ratios, calibration]
+
+
+def validation(X: pd.DataFrame, y: np.ndarray) -> Iterator[Case]:
+    ours, peer = skfrna.MetaGeneClassifier(alpha=1).fit(X, y), plain_model().fit(X, y)
+    folds, name = list(StratifiedKFold(2).split(X, y)), "scikit-learn and statsmodels, without DeLong"
+    yield Case("`validate`", lambda: prognosis.validate(ours, {"new": (X, y)}), name, lambda: judge(peer, X, y))
+    yield Case(
+        "`cross_validate_risk`",
+        lambda: prognosis.cross_validate_risk(ours, X, y, cv=folds),
+        name,
+        lambda: [judge(plain_model().fit(X.iloc[a], y[a]), X.iloc[b], y[b]) for a, b in folds],
     )
-    yield Comparison("MetaGeneClassifier.fit", size, seconds(lambda: ours.fit(X, y), 9), name, time)
-    times = [seconds(partial(model.predict_proba, X[:1]), 9) for model in (ours, peer)]
-    yield Comparison("MetaGeneClassifier, one sample", size, times[0], "scikit-learn", times[1])
-
-
-def delong(n_samples: int) -> Iterator[Comparison]:
-    y = np.arange(n_samples) % 2
-    a, b = RNG.normal(y, 1, (2, n_samples))
+    a, b = RNG.normal(y, 1, (2, len(y)))
     setup = 'library(pROC); curve <- function(k) roc(X[, 1], X[, k], direction = "<", quiet = TRUE)'
-    for work, ours, call in [
-        ("auc_interval", partial(auc_interval, y, a), "ci.auc(curve(2))"),
-        ("delong_test", partial(delong_test, y, a, b), 'roc.test(curve(2), curve(3), method = "delong")'),
-    ]:
-        peer = r_seconds(setup, f"for (i in 1:20) {call}", X=np.c_[y, a, b]) / 20
-        yield Comparison(work, f"{n_samples:,}", seconds(ours, 9), "pROC", peer)
+    interval, test = (
+        in_r(setup, call, X=np.c_[y, a, b]) for call in ("ci.auc(curve(2))", "roc.test(curve(2), curve(3))")
+    )
+    yield Case("`auc_interval`", lambda: auc_interval(y, a), "pROC", interval)
+    yield Case("`delong_test`", lambda: delong_test(y, a, b), "pROC", test)
 
 
-def robustness(n_samples: int, n_genes: int) -> Iterator[Comparison]:
-    y, size = np.arange(n_samples) % 2, f"{n_samples} × {n_genes}"
-    X = pd.DataFrame(RNG.normal(RNG.normal(y)[:, None], 1.5, (n_samples, n_genes))).add_prefix("g")
+def associations(X: pd.DataFrame, y: np.ndarray) -> Iterator[Case]:
+    grade, time = pd.Series(np.arange(len(X)) % 3, name="grade"), pd.Series(RNG.exponential(5, len(X)))
+    graded, event = skfrna.annotate(X, grade), pd.Series(y).astype(int)
+
+    def table(test) -> pd.DataFrame:
+        columns = {"statistic": test.statistic, "p": test.pvalue, "q": stats.false_discovery_control(test.pvalue)}
+        return pd.DataFrame(columns, X.columns)
+
+    yield Case(
+        "`module_anova`",
+        lambda: prognosis.module_anova(graded, "grade"),
+        "SciPy, pandas",
+        lambda: table(stats.f_oneway(*(rows for _, rows in X.groupby(grade)))).join(X.groupby(grade).mean().T),
+    )
+    yield Case(
+        "`time_to_recurrence`",
+        lambda: prognosis.time_to_recurrence(X, time, event),
+        "SciPy, pandas",
+        lambda: table(stats.pearsonr(X[y], time[y].to_frame())),
+    )
+    yield Case(
+        "`outcome_at_horizon`",
+        lambda: prognosis.outcome_at_horizon(time, event, 5),
+        "pandas",
+        lambda: ((event == 1) & (time <= 5)).astype(int)[(event == 1) | (time >= 5)],
+    )
+
+
+def robustness(y: np.ndarray, n_genes: int) -> Iterator[Case]:
+    X = pd.DataFrame(RNG.normal(RNG.normal(y)[:, None], 1.5, (len(y), n_genes))).add_prefix("g")
     model = make_pipeline(skfrna.WGCNATransformer(modules={"M": list(X)}), skfrna.MetaGeneClassifier()).fit(X, y)
     values = scale(X)
 
@@ -82,38 +107,18 @@ def robustness(n_samples: int, n_genes: int) -> Iterator[Comparison]:
         order = np.argsort(gene_aucs())[::-1]
         return [roc_auc_score(y, PCA(1).fit_transform(values[:, order[k:]])) for k in range(min(101, n_genes))]
 
-    for function, peer in [(gene_removal_curve, removal), (gene_performance, gene_aucs)]:
-        yield Comparison(
-            function.__name__, size, seconds(partial(function, model, X, y), 3), "scikit-learn loop", seconds(peer)
-        )
+    for function, peer in [(prognosis.gene_removal_curve, removal), (prognosis.gene_performance, gene_aucs)]:
+        work = f"`{function.__name__}`, on ten times as many genes"
+        yield Case(work, lambda f=function: f(model, X, y), "scikit-learn loop", peer)
 
 
-def enrichment(n_sets: int, n_modules: int) -> Iterator[Comparison]:
-    genes = np.array([f"G{i}" for i in range(15_000)], dtype=object)
-    sets = {f"set{i}": RNG.choice(genes, int(RNG.lognormal(3.5, 1)) + 5).tolist() for i in range(n_sets)}
-    modules = {f"M{i}": RNG.choice(genes, RNG.integers(30, 600)).tolist() for i in range(n_modules)}
-
-    def loop() -> None:
-        members = [set(genes) for genes in sets.values()]
-        for module in map(set, modules.values()):
-            pairs = [(len(shared), len(each)) for each in members if (shared := module & each)]
-            stats.false_discovery_control([stats.hypergeom.sf(a - 1, len(genes), k, len(module)) for a, k in pairs])
-
-    ours = seconds(lambda: enrich(modules, sets, genes), 3)
-    yield Comparison("enrich", f"{n_sets:,} sets × {n_modules}", ours, "scipy loop", seconds(loop))
-
-
-def comparisons() -> Iterator[Comparison]:
-    for size in [(40, 300), (200, 10_000), (1000, 20_000)]:
-        yield from preprocessing(*size)
-    for size in [(40, 5), (300, 30), (3000, 60)]:
-        yield from classifier(*size)
-        yield from delong(size[0])
-    for size in [(40, 30), (200, 300), (1000, 600)]:
-        yield from robustness(*size)
-    for size in [(50, 3), (5000, 30)]:
-        yield from enrichment(*size)
+def cases(n_samples: int, n_modules: int) -> Iterator[Case]:
+    X = pd.DataFrame(RNG.normal(size=(n_samples, n_modules))).add_prefix("M")
+    y = (X.iloc[:, :3].sum(axis=1) + RNG.normal(0, 2, n_samples) > 0).to_numpy()
+    for group in (classifier, validation, associations):
+        yield from group(X, y)
+    yield from robustness(y, 10 * n_modules)
 
 
 if __name__ == "__main__":
-    print(*comparisons(), sep="\n")
+    report(cases, SIZES)

@@ -7,12 +7,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Comparison, seconds, seconds_and_peak
+from harness import Case, Estimate, Work, duration, extrapolated, report, seconds, seconds_and_peak
 from scipy import stats
 from sklearn.cluster import DBSCAN, OPTICS, AgglomerativeClustering, KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -23,7 +23,7 @@ from skfrna.cluster import annotation_agreement, marker_genes, reproducibility_c
 
 OUTPUT_METRICS = {"euclidean": "euclidean", "spherical": "haversine", "hyperbolic": "hyperboloid"}
 PANEL, USUAL, LARGE = (40, 300), (400, 2000), (4000, 2000)
-LOOP = "umap-learn + hdbscan loop (from one run)"
+LOOP = "umap-learn and hdbscan loop*"
 
 
 def simulate(n_samples: int, n_genes: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -45,9 +45,20 @@ def peer_run(X: pd.DataFrame, geometry: str = "euclidean", n_neighbors: int = 15
     return umap
 
 
+def peer_estimate(work: Work, factor: float) -> Estimate:
+    """`extrapolated`, once umap-learn has compiled its kernels."""
+    return Estimate(lambda: warm_up() or extrapolated(work, factor).seconds())
+
+
+@cache
+def warm_up() -> None:
+    for geometry in OUTPUT_METRICS:
+        peer_run(simulate(*PANEL)[0], geometry)
+
+
 def peer_sweep_run(X: pd.DataFrame, geometry: str) -> None:
     """One layout at the sweep's middle neighbour count, and its four clusterings."""
-    layout = peer_run(X, geometry, 55).embedding_
+    layout = peer_run(X, geometry, min(55, len(X) // 2)).embedding_
     for clusterer in (DBSCAN(), OPTICS(min_samples=15), AgglomerativeClustering(4)):
         clusterer.fit(layout)
 
@@ -67,88 +78,69 @@ def peer_agreement(counts: pd.DataFrame, batch: pd.Series, labels: np.ndarray) -
     return by_level, stats.kruskal(*depths)
 
 
-def compare_at(shape: tuple[int, int]) -> Iterator[Comparison]:
-    (X, subtype), size = simulate(*shape), "{} × {}".format(*shape)
-    model, run = ConsensusUMAPClusterer(random_state=0), seconds(partial(peer_run, X))
-    yield Comparison("ConsensusUMAPClusterer.fit", size, seconds(lambda: model.fit(X)), LOOP, 100 * run)
+def consensus(X: pd.DataFrame, subtype: np.ndarray) -> Iterator[Case]:
+    model, run, one = ConsensusUMAPClusterer(random_state=0), partial(peer_run, X), X[:1]
+    yield Case("`ConsensusUMAPClusterer.fit`", lambda: model.fit(X), LOOP, peer_estimate(run, 100))
+    # Fitted on first use, so that a run of other rows does not pay for them.
+    fitted, umap = cache(lambda: model.fit(X)), cache(run)
+    if len(X) < LARGE[0]:
+        ours, peer = lambda: fitted().predict(one), lambda: umap().transform(one)
+        yield Case("`predict`, one sample", ours, "one UMAP.transform", peer)
+        for geometry in OUTPUT_METRICS:
+            single = ConsensusUMAPClusterer(100, 15, geometry, metric="euclidean", random_state=0)
+            peer = peer_estimate(partial(run, geometry), 100)
+            yield Case(f"`fit` on one graph, {geometry}", partial(single.fit, X), LOOP, peer)
+        ours = partial(reproducibility_curve, model, X, n_repeats=2)
+        yield Case("`reproducibility_curve`, two repeats", ours, LOOP, peer_estimate(run, 200))
+        ours, peer = (
+            partial(resampling_stability, model, X, subtype, n_resamples=2),
+            partial(peer_run, X[len(X) // 5 :]),
+        )
+        yield Case("`resampling_stability`, two resamples", ours, LOOP, peer_estimate(peer, 200))
+        ours = partial(ConsensusUMAPSearch([min(55, len(X) // 2)], random_state=0).fit, X)
+        peer = peer_estimate(lambda: [peer_sweep_run(X, geometry) for geometry in OUTPUT_METRICS], 100)
+        yield Case("`ConsensusUMAPSearch`, one neighbour count", ours, "that loop, sharing layouts*", peer)
 
-    centroids = CentroidSubtyper().fit(X, subtype).centroids_
+
+def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
+    X, subtype = simulate(n_samples, n_genes)
+    yield from consensus(X, subtype)
+
     # A published signature has tens of genes.
-    panel = X.iloc[:, :50]
-    ours = seconds(lambda: CentroidSubtyper(centroids[:50], panel.median()).fit(panel).predict(panel), 3)
-    peer = seconds(lambda: peer_calls(panel, centroids[:50]))
-    yield Comparison("CentroidSubtyper, fit and predict", f"{len(X)} × 50", ours, "SciPy spearmanr loop", peer)
-
-    ours, peer = seconds(lambda: marker_genes(X, subtype), 2), seconds(lambda: peer_markers(X, subtype))
-    yield Comparison("marker_genes", size, ours, "SciPy mannwhitneyu per cluster", peer)
-    counts, batch = (2**X).round(), pd.Series(np.arange(len(X)) % 3, name="batch")
-    annotated = annotate(counts, batch)
-    ours = seconds(lambda: annotation_agreement(annotated, subtype), 3)
-    peer = seconds(lambda: peer_agreement(counts, batch, subtype), 3)
-    yield Comparison("annotation_agreement", size, ours, "pandas + SciPy", peer)
-    if shape != USUAL:
-        return
-
-    one, centre, umap = X[:1], panel.median(), peer_run(X)
-    ours, peer = seconds(lambda: model.predict(one), 5), seconds(lambda: umap.transform(one), 3)
-    yield Comparison("ConsensusUMAPClusterer.predict", f"1 × {shape[1]}", ours, "one UMAP.transform", peer)
-    one, table = panel[:1], centroids[:50]
-    subtyper = CentroidSubtyper(table, centre).fit(panel)
-    ours, peer = seconds(lambda: subtyper.predict(one), 9), seconds(lambda: peer_calls(one, table, centre), 9)
-    yield Comparison("CentroidSubtyper.predict", "1 × 50", ours, "SciPy spearmanr", peer)
-    for geometry in OUTPUT_METRICS:
-        single = ConsensusUMAPClusterer(100, 15, geometry, metric="euclidean", random_state=0)
-        ours, peer = seconds(partial(single.fit, X)), 100 * seconds(partial(peer_run, X, geometry))
-        yield Comparison(f"ConsensusUMAPClusterer.fit, one graph, {geometry}", size, ours, LOOP, peer)
-    ours = seconds(lambda: reproducibility_curve(model, X, n_repeats=2))
-    yield Comparison("reproducibility_curve, 2 repeats", size, ours, LOOP, 200 * run)
-    ours = seconds(lambda: resampling_stability(model, X, subtype, n_resamples=2))
-    peer = 200 * seconds(partial(peer_run, X[: int(0.8 * len(X))]))
-    yield Comparison("resampling_stability, 2 resamples", size, ours, LOOP, peer)
-    ours = seconds(lambda: ConsensusUMAPSearch([55], random_state=0).fit(X))
-    peer = 100 * sum(seconds(partial(peer_sweep_run, X, geometry)) for geometry in OUTPUT_METRICS)
-    yield Comparison(
-        "ConsensusUMAPSearch.fit, one neighbour count", size, ours, "loop sharing layouts (from 3 runs)", peer
+    panel, one = X.iloc[:, :50], X.iloc[:1, :50]
+    centroids, centre = CentroidSubtyper().fit(panel, subtype).centroids_, panel.median()
+    subtyper, name = CentroidSubtyper(centroids, centre).fit(panel), "SciPy spearmanr"
+    ours, peer = lambda: subtyper.fit(panel).predict(panel), lambda: peer_calls(panel, centroids)
+    yield Case("`CentroidSubtyper`, 50 genes", ours, name, peer)
+    yield Case("The same, one sample", lambda: subtyper.predict(one), name, lambda: peer_calls(one, centroids, centre))
+    yield Case(
+        "`marker_genes`", lambda: marker_genes(X, subtype), "SciPy mannwhitneyu", lambda: peer_markers(X, subtype)
     )
 
-
-def warm_up() -> None:
-    X, _ = simulate(*PANEL)
-    ConsensusUMAPSearch([10], n_embeddings=1).fit(X)
-    for geometry in OUTPUT_METRICS:
-        peer_run(X, geometry)
-
-
-def comparisons() -> Iterator[Comparison]:
-    """Each estimator and function beside its peer, on one core."""
-    warm_up()
-    with threadpool_limits(1):
-        for shape in (PANEL, USUAL, LARGE):
-            yield from compare_at(shape)
+    counts, batch = (2**X).round(), pd.Series(np.arange(len(X)) % 3, name="batch")
+    ours = partial(annotation_agreement, annotate(counts, batch), subtype)
+    yield Case("`annotation_agreement`", ours, "SciPy, pandas", partial(peer_agreement, counts, batch, subtype))
 
 
 def scaling(sizes: tuple[int, ...] = (5000, 20_000), cohort: int = 1000) -> Iterator[str]:
     """Time and memory on large cohorts, the gain from a second core, and the full sweep."""
-    warm_up()
-    with threadpool_limits(1):
-        for n_samples in sizes:
-            time, peak = seconds_and_peak(
-                partial(ConsensusUMAPClusterer(random_state=0).fit, simulate(n_samples, 500)[0])
-            )
-            yield f"ConsensusUMAPClusterer.fit, {n_samples} × 500, one core: {time:.1f} s, peak {peak:.2f} GB"
-        X, _ = simulate(cohort, 1000)
-        one, two = (seconds(partial(ConsensusUMAPClusterer(n_jobs=n, random_state=0).fit, X), 3) for n in (1, 2))
-        yield f"ConsensusUMAPClusterer.fit, {cohort} × 1000: {one:.2f} s on one core, {one / two:.2f}× faster on two"
-        ours = 19 * seconds(partial(ConsensusUMAPSearch([55], random_state=0).fit, X))
-        layouts = 1900 * sum(seconds(partial(peer_run, X, geometry, 55)) for geometry in OUTPUT_METRICS)
-        shared = 1900 * sum(seconds(partial(peer_sweep_run, X, geometry)) for geometry in OUTPUT_METRICS)
-        # The paper's algorithm embeds anew for each of the four clusterers.
-        plain = shared + 3 * layouts
-        yield (
-            f"The full sweep, {cohort} × 1000, one core: {ours / 60:.1f} min (from one of 19 neighbour counts); "
-            f"the paper's loop {plain / 3600:.1f} h (from single runs), {plain / ours:.0f}×; "
-            f"a loop that shares its layouts {shared / 3600:.1f} h, {shared / ours:.0f}×"
-        )
+    for n_samples in sizes:
+        time, peak = seconds_and_peak(partial(ConsensusUMAPClusterer(random_state=0).fit, simulate(n_samples, 500)[0]))
+        yield f"- `fit`, {n_samples:,} × 500: {duration(time)}, {peak:,.0f} MB."
+    for shape in (USUAL, LARGE):
+        fits = [partial(ConsensusUMAPClusterer(n_jobs=n, random_state=0).fit, simulate(*shape)[0]) for n in (1, 2)]
+        one, two = np.min([[seconds(fit) for fit in fits] for _ in range(3)], axis=0)
+        yield f"- A second core gives {one / two:.1f}× at {shape[0]:,} samples."
+    X, _ = simulate(cohort, 1000)
+    ours = 19 * seconds(partial(ConsensusUMAPSearch([55], random_state=0).fit, X))
+    layouts = 1900 * sum(seconds(partial(peer_run, X, geometry, 55)) for geometry in OUTPUT_METRICS)
+    shared = 1900 * sum(seconds(partial(peer_sweep_run, X, geometry)) for geometry in OUTPUT_METRICS)
+    # The paper's algorithm embeds anew for each of the four clusterers.
+    plain = shared + 3 * layouts
+    yield (
+        f"- The full sweep, {cohort:,} × 1,000: {ours / 60:.1f} min*. The paper's loop takes {plain / 3600:.0f} h* "
+        f"({plain / ours:.0f}×), and one that shares its layouts {shared / 3600:.0f} h* ({shared / ours:.0f}×)."
+    )
 
 
 def accuracy() -> Iterator[str]:
@@ -169,6 +161,8 @@ def accuracy() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    for part in [accuracy] if sys.argv[1:] == ["accuracy"] else [comparisons, scaling]:
-        for line in part():
-            print(line, flush=True)
+    if sys.argv[1:] == ["accuracy"]:
+        print(*accuracy(), sep="\n")
+    else:
+        with threadpool_limits(1):
+            report(cases, (PANEL, USUAL, LARGE), scaling)

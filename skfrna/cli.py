@@ -1,25 +1,11 @@
 """The ``skfrna`` command: its arguments, and its errors as one line each."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from skfrna import __version__
-
-# The library's messages name parameters; the command's users know them as options.
-_PARAMETER = re.compile(
-    r"\b(genes_in|strand|decimal|sheet|annotations_sheet|drop_dates|sample_column|text_columns|min_module_size)"
-    r"(=True|=|(?= \(now))"
-)
-_ADVICE = {
-    r", a higher deep_split .*": ", more --top-genes, or no --outcome for the subtypes alone.",
-    r"skfrna\.GeneMapper converts": "--gene-map converts",
-    r"Pass counts: skfrna\.adapt .*": "Pass counts, or name a cohort from this platform with --adapt.",
-    r"call skfrna\.adapt\(model, cohort\) .*": "name ten or more of its samples with --adapt.",
-    r"WGCNATransformer's modules_ .*": "Run with --validate on that cohort and --common-genes.",
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,19 +22,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         getattr(commands, arguments.command)(arguments)
     except (ValueError, OSError, MemoryError, ImportError) as error:
-        print("skfrna:", _in_command_terms(str(error) or type(error).__name__), file=sys.stderr)
+        from skfrna.report.advice import in_command_terms
+
+        print("skfrna:", in_command_terms(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("skfrna: interrupted.", file=sys.stderr)
         return 130
     return 0
-
-
-def _in_command_terms(message: str) -> str:
-    for advice, replacement in _ADVICE.items():
-        message = re.sub(advice, replacement, message)
-    message = _PARAMETER.sub(lambda found: f"--{found[1].replace('_', '-')} ", message)
-    return re.sub(r" ([.,])(?= |$)", r"\1", " ".join(message.split()))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -11,14 +11,14 @@ from sklearn.metrics import adjusted_rand_score
 from skfrna.cluster.agreement import indicators
 from skfrna.cluster.labels import check_labels
 from skfrna.cohort.annotations import annotation_table
+from skfrna.cohort.blocks import gene_blocks
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.ranks import midranks
-from skfrna.cohort.validation import check_log_scale, check_number, check_values, is_linear_scale
+from skfrna.cohort.validation import check_number, check_values, is_linear_scale
 
 # Numbers with no more distinct whole values than this may be batch codes, so they are taken as levels.
 _MOST_CODES = 12
-_VALUES_PER_CHUNK = 500_000
 
 
 def annotation_agreement(X: Any, labels: Any, *, depth: Any = None) -> pd.DataFrame:
@@ -99,15 +99,13 @@ def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame
     """
     if n_top is not None:
         check_number("n_top", n_top, 1, whole=True)
-    values, (codes, names) = check_values(X, "marker_genes", allow_nan=True), check_labels(X, labels)
-    check_log_scale(values, "marker_genes")
+    values, (codes, names) = check_values(X, "marker_genes", logs=True, allow_nan=True), check_labels(X, labels)
     columns = ["cluster", "gene", "auc", "log_fold_change", "pvalue", "qvalue"]
     if len(names) < 2:
         return pd.DataFrame(columns=columns)
     genes = X.columns if isinstance(X, pd.DataFrame) else pd.Index([f"x{i}" for i in range(values.shape[1])])
-    chunks = np.array_split(values, min(values.size // _VALUES_PER_CHUNK + 1, len(genes)), axis=1)
     own = indicators(codes[codes >= 0])
-    tests = np.concatenate([_one_against_rest(chunk[codes >= 0], own) for chunk in chunks], axis=1)
+    tests = np.concatenate([_one_against_rest(values[codes >= 0, block], own) for block in gene_blocks(values)], axis=1)
     auc, change, pvalue = tests.swapaxes(1, 2)
     best = np.lexsort((-change, -auc))[:, :n_top]
     figures = [

@@ -8,7 +8,6 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 from skfrna.cohort.moments import gene_moments
 
 _N_AXES = 50
-_GENES_PER_CHUNK = 512
 
 
 class Metric(NamedTuple):
@@ -37,8 +36,7 @@ class GeneScales(NamedTuple):
 
 def gene_scales(values: np.ndarray) -> GeneScales:
     """Learn the genes' scales from the values that are not NaN."""
-    starts = range(0, values.shape[1], _GENES_PER_CHUNK)
-    _, means, variances = np.hstack([gene_moments(values[:, i : i + _GENES_PER_CHUNK]) for i in starts])
+    _, means, variances = gene_moments(values)
     return GeneScales(np.nan_to_num(means), np.sqrt(np.nan_to_num(variances)))
 
 

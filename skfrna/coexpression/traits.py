@@ -4,23 +4,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
+from scipy.stats import false_discovery_control
 
 from skfrna.coexpression.correlation import pearson
 from skfrna.cohort.annotations import annotate, annotation, sample_ids
 from skfrna.cohort.validation import check_values
+from skfrna.metrics.groups import correlation_pvalue
 
 
 def correlate_traits(meta_genes: pd.DataFrame, traits: Any) -> pd.DataFrame:
     """One row per module and trait: Pearson's correlation, its p-value, the q-value over the table, and n."""
-    from scipy.stats import false_discovery_control  # slow to import, and transform does not need it
-
     table = _numeric(traits)
     values = check_values(table, "trait_correlations", allow_nan=True)
     correlation = pearson(meta_genes.to_numpy(), values).ravel()
     n = (meta_genes.notna().to_numpy(float).T @ ~np.isnan(values)).ravel()
     correlation[n < 3] = np.nan
-    pvalue = betainc(np.maximum(n - 2, 1) / 2, 0.5, 1 - correlation**2)
+    pvalue = correlation_pvalue(correlation, n)
     qvalue, tested = pvalue.copy(), ~np.isnan(pvalue)
     qvalue[tested] = false_discovery_control(pvalue[tested])
     index = pd.MultiIndex.from_product([meta_genes.columns, table.columns], names=["module", "trait"])

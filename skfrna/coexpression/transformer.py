@@ -27,6 +27,7 @@ from skfrna.coexpression.signatures import match_signatures
 from skfrna.coexpression.tables import ModuleTables
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree
+from skfrna.cohort.errors import NoModuleError
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
@@ -147,8 +148,6 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the modules and fix each meta-gene's loadings."""
         self._check_parameters()
-        # First, so that a fit that fails does not leave the last one's modules on the new genes.
-        self.__dict__.pop("module_names_", None)
         values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
         moments = gene_moments(values)
         self.mean_, self.std_ = moments.mean, np.sqrt(moments.variance)
@@ -238,10 +237,11 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             self._cut_network(values, standard, n_constant, eigengenes)
         self.labels_ = merge_modules(self.unmerged_labels_, eigengenes, self.merge_threshold)
         if not any(exceeds_chance(module, n_genes) for module in eigengenes.of(module_members(self.labels_))):
-            raise ValueError(
+            raise NoModuleError(
                 f"No module was found among {n_genes} genes: no branch is large, distinct and more correlated "
-                f"than noise. Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
-                f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=."
+                "than noise.",
+                f"Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
+                f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=.",
             )
 
     def _cut_network(self, values: np.ndarray, power: float | None, n_constant: int, eigengenes: Eigengenes) -> None:

@@ -8,8 +8,10 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.blocks import take_genes
+from skfrna.cohort.errors import FewGenesError, ScaleError
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
+from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_like
 from skfrna.cohort.validation import (
     MIN_GENES_TO_JUDGE_SCALE,
     CohortEstimator,
@@ -22,6 +24,7 @@ from skfrna.cohort.validation import (
 )
 
 MIN_OVERLAP = 0.05
+_SAMPLES_TO_JUDGE_SCALE = 32
 
 
 class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
@@ -68,14 +71,16 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if self.log_scale_:
             self._check_same_scale(X, values)
         elif is_log_scale(values) and values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
-            raise ValueError(
-                "The model was trained on counts, and X is on a log scale. Pass counts: skfrna.adapt "
-                "carries a model to another platform only if it was trained on log expression."
+            raise ScaleError(
+                "The model was trained on counts, and X is on a log scale. Pass counts.",
+                "skfrna.adapt carries a model to another platform only if it was trained on log expression.",
             )
         if self.adapted_:
             stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
-            values = (values - self.source_mean_) * stretch + self.mean_
-        elif not values.flags.owndata or values is X:
+            values = values - self.source_mean_
+            values *= stretch
+            values += self.mean_
+        elif np.may_share_memory(values, X):
             values = values.copy(order="K")
         return as_output(self, X, values)
 
@@ -96,33 +101,41 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         X = with_text_gene_names(X)
         if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
             return check_cohort(self, X, reset=False)
-        genes = pd.Index(gene_names(self))
-        if not X.columns.equals(genes):
-            wanted = X.columns.isin(genes)
-            if wanted.sum() < MIN_OVERLAP * len(genes):
-                raise ValueError(
-                    f"X has only {wanted.sum()} of the {len(genes)} genes seen in fit. The model has "
-                    f"{first_few(genes)}; X has {first_few(X.columns)}. Rows must be samples, and "
-                    "skfrna.GeneMapper converts between kinds of gene identifier. For a small panel, fit the "
-                    "model on the shared genes."
-                )
-            X = X.loc[:, wanted]
-            refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
-            X = X.reindex(columns=genes)
-        return check_values(X, "GeneAligner", allow_nan=True)
+        genes = pd.Index(self.feature_names_in_)
+        return check_values(X if X.columns.equals(genes) else _reindexed(X, genes), "GeneAligner", allow_nan=True)
 
     def _check_same_scale(self, X: Any, values: np.ndarray) -> None:
-        judged = self.source_std_ > 0
-        scores = (values[:, judged] - self.source_mean_[judged]) / self.source_std_[judged]
-        enough = (~np.isnan(scores)).sum(axis=1) >= MIN_GENES_TO_JUDGE_SCALE
-        if not enough.any():
-            return
+        rows = slice(None, None, 1 + len(values) // _SAMPLES_TO_JUDGE_SCALE)
+        with np.errstate(invalid="ignore"):
+            scores = np.abs(values[rows] - self.source_mean_)
+            scores /= np.where(self.source_std_ > 0, self.source_std_, np.nan)
+        n_judged = (~np.isnan(scores)).sum(axis=1)
+        enough = n_judged >= MIN_GENES_TO_JUDGE_SCALE
         # In the training cohort a sample's typical gene lies 0.7 standard deviations from its mean.
-        distance = np.nanmedian(np.abs(scores[enough]), axis=1)
-        if np.median(distance) > 3:
-            raise ValueError(
-                f"X is on another scale than the model expects: in samples "
-                f"{first_few(sample_ids(X)[enough][distance > 3])} the typical gene lies "
-                f"{np.median(distance):.3g} standard deviations from its mean. For another platform, call "
-                "skfrna.adapt(model, cohort) on log expression first."
+        far = enough & (2 * (scores > 3).sum(axis=1) > n_judged)
+        if far.any() and (distance := np.median(np.nanmedian(scores[enough], axis=1))) > 3:
+            raise ScaleError(
+                f"X is on another scale than the model expects: in samples such as "
+                f"{first_few(sample_ids(X)[rows][far][:3])} the typical gene lies {distance:.3g} standard deviations "
+                "from its mean.",
+                "For another platform, call skfrna.adapt(model, cohort) on log expression first.",
             )
+
+
+def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
+    if not X.columns.is_unique:
+        X = X.loc[:, X.columns.isin(genes)]
+        refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
+    positions, cells = X.columns.get_indexer(genes), X.to_numpy()
+    if (found := positions >= 0).mean() < MIN_OVERLAP:
+        raise FewGenesError(
+            f"X has only {found.sum()} of the {len(genes)} genes seen in fit. The model has {first_few(genes)}; "
+            f"X has {first_few(X.columns)}. Rows must be samples.",
+            "skfrna.GeneMapper converts between kinds of gene identifier. For a small panel, fit the model on the "
+            "shared genes.",
+        )
+    if cells.dtype.kind not in "fiu":
+        return X.reindex(columns=genes)
+    values = take_genes(cells, positions)
+    values[:, ~found] = np.nan
+    return wrap_like(X, values, genes)

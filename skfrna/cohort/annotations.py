@@ -39,14 +39,14 @@ def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     refuse_duplicates(table.columns, "annotation names")
     # As text, so that 7 from a spreadsheet meets "7" from a header.
     wanted, listed = ids.astype(str), sample_ids(table).astype(str)
-    if len(absent := wanted.difference(listed, sort=False)):
+    if ((positions := listed.get_indexer_for(wanted)) < 0).any():
+        absent = wanted.difference(listed, sort=False)
         raise ValueError(
             f"{len(absent)} of {len(ids)} samples are not in the index of the annotations: {first_few(absent)}. "
             f"That index holds {first_few(listed)}."
         )
-    rows = table.set_axis(listed)[listed.isin(wanted)]
-    refuse_duplicates(rows.index, "sample ids in the annotations")
-    levels = {**annotation_table(X), **rows.loc[wanted]}
+    refuse_duplicates(listed[positions], "sample ids in the annotations")
+    levels = _annotations(X) | {name: column.array[positions] for name, column in table.items()}
     id_name = ids.name or "sample"
     levels.pop(id_name, None)
     annotated = X.copy(deep=False)
@@ -63,9 +63,7 @@ def sample_ids(X: Any) -> pd.Index:
 
 def annotation_table(X: Any) -> pd.DataFrame:
     """Every annotation of `X`, as a table indexed by sample id."""
-    if isinstance(X, pd.DataFrame | pd.Series) and X.index.nlevels > 1:
-        return X.index.droplevel(0).to_frame(index=False).set_axis(sample_ids(X))
-    return pd.DataFrame(index=sample_ids(X))
+    return pd.DataFrame(_annotations(X) or None, sample_ids(X))
 
 
 def annotation(X: Any, name: str, *, allow_missing: bool = False) -> pd.Series:
@@ -73,6 +71,12 @@ def annotation(X: Any, name: str, *, allow_missing: bool = False) -> pd.Series:
 
     Raises a `ValueError` if `X` lacks it or, unless `allow_missing`, if a sample has no value.
     """
+    annotation_codes(X, name, allow_missing=allow_missing)
+    return pd.Series(X.index.get_level_values(name), sample_ids(X), name=name)
+
+
+def annotation_codes(X: Any, name: str, *, allow_missing: bool = False) -> tuple[np.ndarray, pd.Index]:
+    """Each sample's position (-1 if missing) among the values that the index lists for `name`, and those values."""
     names = list(X.index.names[1:]) if isinstance(X, pd.DataFrame | pd.Series) else []
     if name not in names:
         raise ValueError(
@@ -80,7 +84,12 @@ def annotation(X: Any, name: str, *, allow_missing: bool = False) -> pd.Series:
             "Add it with skfrna.annotate(X, table). In a Pipeline, scikit-learn's own transformers keep "
             'annotations only under set_output(transform="pandas").'
         )
-    values = pd.Series(X.index.get_level_values(name), sample_ids(X), name=name)
-    if not allow_missing and values.isna().any():
-        raise ValueError(f"The annotation {name!r} is missing for samples {first_few(values.index[values.isna()])}.")
-    return values
+    codes, levels = (each[1 + names.index(name)] for each in (X.index.codes, X.index.levels))
+    if not allow_missing and (codes < 0).any():
+        raise ValueError(f"The annotation {name!r} is missing for samples {first_few(sample_ids(X)[codes < 0])}.")
+    return codes, levels
+
+
+def _annotations(X: Any) -> dict[Any, pd.Index]:
+    names = X.index.names[1:] if isinstance(X, pd.DataFrame | pd.Series) else []
+    return {i if name is None else name: X.index.get_level_values(i + 1) for i, name in enumerate(names)}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.annotations import annotation, annotation_codes, sample_ids
 from skfrna.cohort.names import first_few
 
 # Per annotation, its levels as text if categorical, or its (mean, standard deviation) if numeric.
@@ -27,7 +27,8 @@ def level_name(value: Any) -> str:
 
 def categories(X: Any, name: str) -> np.ndarray:
     """Each sample's level of the annotation `name`, as text."""
-    return np.array([level_name(value) for value in annotation(X, name)], dtype=str)
+    codes, levels = annotation_codes(X, name)
+    return np.array([level_name(value) for value in levels], dtype=str)[codes]
 
 
 def batch_codes(X: Any, name: str, known: np.ndarray, handle_unknown: str) -> np.ndarray:
@@ -106,6 +107,22 @@ def check_not_confounded(X: Any, batch: str, preserved: Coding) -> None:
                 f"The annotation {name!r} is confounded with {batch!r} (batches "
                 f"{first_few(matched if len(matched) else levels)}): removing one would remove the other. "
                 "Leave it out of preserve, or add samples that cross the two."
+            )
+
+
+def check_not_the_outcome(X: Any, preserved: str | Sequence[str] | None, y: Any) -> None:
+    """Raise a `ValueError` if a preserved annotation is `y` under another name: it would shape the test samples."""
+    if y is None or not as_names(preserved) or np.shape(y) != (len(sample_ids(X)),):
+        return
+    outcome, classes = pd.factorize(np.asarray(y))
+    for name in as_names(preserved):
+        values = annotation(X, name)
+        # Any two measurements without ties correspond one to one.
+        few = 1 < len(classes) <= len(outcome) / 4
+        if np.array_equal(values, y) or (few and np.array_equal(pd.factorize(values)[0], outcome)):
+            raise ValueError(
+                f"The annotation {name!r} in preserve is the outcome y, which would leak into every prediction. "
+                "Leave it out of preserve or, if nothing is to be predicted, pass no y."
             )
 
 

@@ -18,7 +18,8 @@ def per_sample(values: Any, X: Any, name: str) -> np.ndarray:
         # The row numbers that pandas gives by default are no ids.
         if not (mine.equals(theirs) or mine.equals(pd.RangeIndex(len(mine))) or theirs.equals(pd.RangeIndex(len(X)))):
             _refuse_other_order(mine.astype(str), theirs.astype(str), name)
-    column = column_or_1d(values, warn=True)
+    plain = isinstance(values, np.ndarray | pd.Series) and values.ndim == 1 and isinstance(values.dtype, np.dtype)
+    column = np.asarray(values) if plain else column_or_1d(values, warn=True)
     if len(column) != len(sample_ids(X)):
         raise ValueError(f"{name} has {len(column)} values for {len(sample_ids(X))} samples.")
     # Numbers and booleans stay objects after their gaps are dropped.
@@ -32,7 +33,8 @@ def class_codes(y: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = per_sample(y, X, "y")
     if (missing := pd.isna(labels)).any():
         raise ValueError(f"y is NaN for samples {first_few(sample_ids(X)[missing])}. Leave them out.")
-    check_classification_targets(labels)
+    if labels.dtype.kind not in "biuU":
+        check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {first_few(classes)}; two are needed.")

@@ -56,7 +56,7 @@ class AnnotationKFold(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test positions of each fold. `groups` is ignored."""
-        n_splits, labels = self.get_n_splits(X), categories(X, self.name)
+        n_splits, labels = self.get_n_splits(X), np.unique(categories(X, self.name), return_inverse=True)[1]
         if y is not None and type_of_target(y) in ("binary", "multiclass") and _enough_of_each(y, n_splits):
             folds = list(StratifiedGroupKFold(n_splits).split(labels, y, labels))
             if all(len(test) for _, test in folds):

@@ -19,6 +19,8 @@ from skfrna.runtime import require_memory
 MIN_GENES_TO_JUDGE_SCALE = 50
 # log2 of more reads than any gene has.
 LARGEST_LOG_VALUE = 32
+# The `dtype` for work that converts a part of the cohort at a time, and so needs no copy of it.
+UNCONVERTED = [np.float64, np.float32, np.int64, np.int32]
 
 
 class CohortEstimator(BaseEstimator):
@@ -41,29 +43,37 @@ def check_cohort(
 ) -> np.ndarray:
     """Validate `X` for `estimator` and return its values as a dense array.
 
-    `reset` is true in ``fit``, which records the genes, and false afterwards, when the estimator must be
-    fitted and the genes the same. The array may be the caller's own memory, in either order: never write to it.
+    `reset` is true in ``fit``, which forgets any earlier fit and records the genes, and false afterwards, when the
+    estimator must be fitted and the genes the same. The array may be the caller's own memory, in either order:
+    never write to it.
     """
-    if not reset:
+    if reset:
+        # Or a fit that fails would leave the last one's results on the new genes.
+        for fitted in [name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")]:
+            delattr(estimator, fitted)
+    else:
         check_is_fitted(estimator)
     accepts, name = get_tags(estimator).input_tags, type(estimator).__name__
     X = with_text_gene_names(X)
     if isinstance(X, pd.DataFrame) and (reset or not _has_fitted_genes(estimator, X)):
         refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
-        # Before the values, so that absent genes are reported as such.
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        if reset and X.columns.inferred_type == "string":
+            # scikit-learn takes longer over this than GeneFilter does over its work.
+            estimator.feature_names_in_, estimator.n_features_in_ = X.columns.to_numpy(object, copy=True), X.shape[1]
+        else:
+            # Before the values, so that absent genes are reported as such.
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
     values = check_values(
         X,
         name,
         counts=accepts.positive_only,
+        logs=getattr(estimator, "_takes_logs", False),
         allow_nan=accepts.allow_nan,
         min_samples=min_samples,
         dtype=dtype,
     )
     if not isinstance(X, pd.DataFrame):
         validate_data(estimator, X if hasattr(X, "columns") else values, reset=reset, skip_check_array=True)
-    if getattr(estimator, "_takes_logs", False):
-        check_log_scale(values, name)
     return values
 
 
@@ -72,6 +82,7 @@ def check_values(
     user: str,
     *,
     counts: bool = False,
+    logs: bool = False,
     allow_nan: bool = False,
     min_samples: int = 1,
     dtype: Any = np.float64,
@@ -80,14 +91,13 @@ def check_values(
     values = _as_array(X, user, dtype)
     if len(values) < min_samples:
         raise ValueError(f"{user} needs at least {min_samples} samples; X has {len(values)} sample(s).")
-    lowest, highest = values.min(), values.max()
-    if np.isnan(lowest):
-        if not allow_nan:
-            raise ValueError(
-                f"{user} does not accept NaN, found {_locate(X, np.isnan(values))}. "
-                "Fill the gaps first, for example with PreffectImputer, or drop those genes."
-            )
-        lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    lowest = np.fmin.reduce(values, axis=None)
+    highest = np.fmax.reduce(values, axis=None) if allow_nan else values.max()
+    if np.isnan(highest) and not allow_nan:
+        raise ValueError(
+            f"{user} does not accept NaN, found {_locate(X, np.isnan(values))}. "
+            "Fill the gaps first, for example with PreffectImputer, or drop those genes."
+        )
     if np.isinf(lowest) or np.isinf(highest):
         raise ValueError(f"{user} does not accept infinity, found {_locate(X, np.isinf(values))}.")
     if counts and lowest < 0:
@@ -100,6 +110,8 @@ def check_values(
             f"{user} takes counts, but X is plainly on a log scale: its values are fractional and none is "
             f"above {highest:.3g}. Pass raw counts, or leave the count steps out."
         )
+    if logs and highest > LARGEST_LOG_VALUE:
+        check_log_scale(values, user)
     return values
 
 
@@ -107,15 +119,17 @@ def is_log_scale(values: np.ndarray) -> bool:
     """Whether a matrix is plainly not counts: negative, or small, fractional and without the tail of counts."""
     if np.fmin.reduce(values, axis=None) < 0:
         return True
-    highest = np.fmax.reduce(values, axis=None)
-    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or not 0 < highest <= LARGEST_LOG_VALUE:
+    # In counts, the first genes usually settle it.
+    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or (values[:, :MIN_GENES_TO_JUDGE_SCALE] > LARGEST_LOG_VALUE).any():
+        return False
+    if not 0 < (highest := np.fmax.reduce(values, axis=None)) <= LARGEST_LOG_VALUE:
         return False
     # A few samples tell, and spare a copy of the matrix.
     some = values[:: 1 + len(values) // 32]
     if not len(positive := some[some > 0]):
         return False
     # Denoised counts of a very shallow sample are small and fractional too, but keep their tail.
-    return bool(np.mean(positive % 1 != 0) > 0.5 and positive.mean() > max(0.5, highest / 16))
+    return bool(np.mean(positive != np.floor(positive)) > 0.5 and positive.mean() > max(0.5, highest / 16))
 
 
 def holds_logs(values: np.ndarray) -> bool:

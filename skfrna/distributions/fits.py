@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skfrna.cohort.blocks import gene_blocks
 from skfrna.distributions.families import EXPONENTIAL, FAMILIES, GAUSSIAN, N_PARAMETERS, NB, POISSON, ZINB, ZIP
 from skfrna.distributions.kolmogorov import ks_distance
 from skfrna.distributions.newton import fit_genes
@@ -20,8 +21,6 @@ _CONTAINS = {
     ZIP: (POISSON,),
     ZINB: (POISSON, EXPONENTIAL, NB, ZIP),
 }
-# A block's working arrays stay in the processor's cache.
-_BLOCK_COUNTS = 2**16
 # The fit of a gene without a count: zero with certainty.
 _ALWAYS_ZERO = np.array([(0, 1 if f == EXPONENTIAL else np.inf, 0, 0 if f == GAUSSIAN else np.nan) for f in range(6)])
 
@@ -50,12 +49,6 @@ class Fits(NamedTuple):
     def parameters_of(self, family: np.ndarray) -> np.ndarray:
         """Genes × `PARAMETERS` for one family per gene, as `best` gives them."""
         return self.parameters[np.arange(len(family)), family]
-
-
-def gene_blocks(counts: np.ndarray) -> list[slice]:
-    """Slices that cut the genes of a samples × genes matrix into blocks."""
-    width = max(_BLOCK_COUNTS // len(counts), 1)
-    return [slice(start, start + width) for start in range(0, counts.shape[1], width)]
 
 
 def fit_families(

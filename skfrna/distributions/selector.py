@@ -13,7 +13,7 @@ from skfrna.cohort.annotations import annotation
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.design import as_names, categories, level_name
 from skfrna.cohort.names import as_output, first_few, gene_names
-from skfrna.cohort.validation import check_choice, check_cohort, check_number
+from skfrna.cohort.validation import UNCONVERTED, check_choice, check_cohort, check_number
 from skfrna.distributions.diagnostics import depth_by_group, gene_statistics
 from skfrna.distributions.evidence import advise_likelihood
 from skfrna.distributions.families import FAMILIES, NB, ZINB, draw_counts
@@ -22,8 +22,6 @@ from skfrna.distributions.groups import fit_groups, group_gain
 from skfrna.distributions.tables import SelectorTables
 from skfrna.runtime import require_memory
 
-# Blocks are converted one at a time, so none of these needs a copy of the cohort.
-_DTYPES = [np.float64, np.float32, np.int64, np.int32]
 _BYTES_PER_FITTED_GENE = 600
 # Beyond this, rounding error swamps a log-likelihood.
 _LARGEST_COUNT = 1e12
@@ -102,10 +100,8 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit every family to every gene of the samples × genes counts `X`."""
         names = self._check_parameters()
-        # First, so that a fit that fails does not leave the last one's results on the new genes.
-        self.__dict__.pop("support_", None)
         families = [FAMILIES.index(name) for name in names]
-        counts = check_cohort(self, X, reset=True, min_samples=2, dtype=_DTYPES)
+        counts = check_cohort(self, X, reset=True, min_samples=2, dtype=UNCONVERTED)
         if counts.shape[1] == 1 and self.library_size == "total":
             raise ValueError(
                 "With n_features=1 the total count is the gene itself, and no measure of depth. "
@@ -143,7 +139,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """The kept genes of `X`, unchanged and in their order."""
-        return as_output(self, X, check_cohort(self, X, reset=False, dtype=_DTYPES)[:, self.support_])
+        return as_output(self, X, check_cohort(self, X, reset=False, dtype=UNCONVERTED)[:, self.support_])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""
@@ -156,7 +152,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         NaN, and genes that had no count in `fit`, add nothing. With `groupby`, a sample is scored by the fits of
         its group; by those of the whole cohort if the group is new.
         """
-        counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
+        counts = check_cohort(self, X, reset=False, dtype=UNCONVERTED)
         exposure = self._exposure(self._library_sizes(X, counts, self._gene_shares))
         labels = categories(X, self._groups["name"]) if self._groups else np.full(len(counts), "")
         scores = np.zeros(len(counts))
@@ -223,7 +219,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
             Per level: ``n_samples``, ``min``, ``median`` and ``max``. ``pvalue``, the same in every row, is the
             Kruskal–Wallis test of a difference between the levels.
         """
-        counts = check_cohort(self, X, reset=False, dtype=_DTYPES)
+        counts = check_cohort(self, X, reset=False, dtype=UNCONVERTED)
         return depth_by_group(self._library_sizes(X, counts, self._gene_shares), categories(X, name))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -10,7 +10,9 @@ import pandas as pd
 from skfrna.cohort.annotations import annotation
 from skfrna.cohort.outcomes import events
 from skfrna.cohort.validation import check_number, check_values
-from skfrna.metrics.groups import anova, welch_test
+from skfrna.metrics.groups import anova, group_moments, welch_test
+
+_FACTOR_END = re.compile(r"[\s_]")
 
 
 def driver_factors(
@@ -51,21 +53,26 @@ def driver_factors(
     check_number("alpha", alpha, 0, 1)
     if not cohorts:
         raise ValueError("cohorts is empty: pass {name: (X, y)}.")
-    table = enrichment.loc[enrichment.qvalue < alpha, ["module", "term", "qvalue"]].sort_values("qvalue", kind="stable")
-    table["factor"] = [re.split(r"[\s_]", term.strip())[0].upper() for term in table.term]
-    table = table.drop_duplicates(["module", "factor"]).set_index(["module", "factor"])
-    signs = []
+    module, term, qvalue = (enrichment[column].to_numpy() for column in ("module", "term", "qvalue"))
+    best: dict[tuple[Any, str], int] = {}
+    for row in np.argsort(qvalue, kind="stable")[: np.count_nonzero(qvalue < alpha)].tolist():
+        best.setdefault((module[row], _FACTOR_END.split(term[row].strip())[0].upper()), row)
+    rows, factors = list(best.values()), [factor for _, factor in best]
+    table, signs = {"term": term[rows], "qvalue": qvalue[rows]}, []
     for name, (X, y) in cohorts.items():
-        padded = np.pad(check_values(X, "driver_factors", allow_nan=True), ((0, 0), (0, 1)), constant_values=np.nan)
-        position = {str(gene).upper(): column for column, gene in enumerate(X.columns)}
-        columns = np.array([position.get(factor, -1) for _, factor in table.index], dtype=int)
-        values, measured = padded[:, columns], np.where(columns >= 0, 1, np.nan)
+        position = {str(gene).upper(): column for column, gene in enumerate(X.columns.tolist())}
+        columns = np.array([position.get(factor, -1) for factor in factors], dtype=int)
+        measured, values = np.where(columns >= 0, 1, np.nan), np.full((len(X), len(columns)), np.nan)
+        if len(used := np.unique(columns[columns >= 0])):
+            values = check_values(X.take(used, axis=1), "driver_factors", allow_nan=True)
+            values = values[:, np.searchsorted(used, columns)] * measured
         t, pvalue = welch_test(values, events(y, X))
         table[f"t[{name}]"], table[f"pvalue[{name}]"] = t, pvalue * measured
         signs.append(np.sign(t) * (pvalue < alpha))
         if grade is not None:
             codes, levels = pd.factorize(annotation(X, grade, allow_missing=True))
-            graded = anova(values[codes >= 0], codes[codes >= 0]).pvalue if len(levels) > 1 else np.nan
+            graded = anova(group_moments(values, codes)).pvalue if len(levels) > 1 else np.nan
             table[f"grade_pvalue[{name}]"] = graded * measured
     agreement = np.mean(signs, axis=0)
-    return table.assign(driver=np.select([agreement == 1, agreement == -1], ["up", "down"], ""))
+    table["driver"] = np.select([agreement == 1, agreement == -1], ["up", "down"], "")
+    return pd.DataFrame(table, pd.MultiIndex.from_arrays([module[rows], factors], names=["module", "factor"]))

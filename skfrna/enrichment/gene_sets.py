@@ -1,18 +1,24 @@
 """Over-representation of gene sets in modules, with Enrichr's statistics."""
 
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain
+from itertools import chain, count, pairwise
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.stats import false_discovery_control
 
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.steps import module_step
 from skfrna.enrichment.hypergeometric import log_upper_tail
+
+
+class _Membership(NamedTuple):
+    """Pairs of a list and one of its genes, as positions, by gene and then by list."""
+
+    lists: np.ndarray
+    genes: np.ndarray
 
 
 def enrich(
@@ -51,18 +57,19 @@ def enrich(
         raise ValueError("Gene lists need a universe: pass the genes that were measured, or their number.")
     counted = isinstance(background, Integral)
     listed = chain(*modules.values(), *gene_sets.values()) if counted else background
-    spelling = {(text := str(gene)).upper(): text for gene in reversed(dict.fromkeys(listed))}
-    names = list(spelling.values())[::-1]
-    position = dict(zip(reversed(spelling), range(len(names)), strict=True))
+    # Read backwards, so that a gene's first spelling stands.
+    texts = list(map(str, dict.fromkeys(listed)))
+    spelling = dict(zip(map(str.upper, reversed(texts)), reversed(texts), strict=True))
+    names, position = list(spelling.values())[::-1], dict(zip(reversed(spelling), count(), strict=False))
     in_module, in_set = _membership(modules.values(), position), _membership(gene_sets.values(), position)
-    if not in_module.nnz or not in_set.nnz:
+    if not len(in_module.genes) or not len(in_set.genes):
         raise ValueError(
-            f"The {'gene sets' if in_module.nnz else 'modules'} hold no gene of the universe. The universe has "
+            f"The {'gene sets' if len(in_module.genes) else 'modules'} hold no gene of the universe. The universe has "
             f"{first_few(names)}; the modules have {first_few(chain(*modules.values()))}; the sets have "
             f"{first_few(chain(*gene_sets.values()))}. skfrna.GeneMapper converts identifiers."
         )
     module, term, overlap, shared = _overlaps(in_module, in_set, names)
-    n, size = np.diff(in_module.indptr)[module], np.diff(in_set.indptr)[term]
+    n, size = np.bincount(in_module.lists)[module], np.bincount(in_set.lists)[term]
     total = int(background) if counted else len(names)
     if (neither := total - n - size + overlap).min(initial=0) < 0:
         raise ValueError(
@@ -71,22 +78,22 @@ def enrich(
 
     log_p = log_upper_tail(overlap, n, size, total)
     odds_ratio = overlap * neither / np.maximum((n - overlap) * (size - overlap), 1)
-    table = pd.DataFrame(
-        {
-            "module": np.array(list(modules), dtype=object)[module],
-            "term": np.array(list(gene_sets), dtype=object)[term],
-            "overlap": overlap,
-            "module_size": n,
-            "set_size": size,
-            "pvalue": np.exp(log_p),
-            "qvalue": np.nan,
-            "odds_ratio": odds_ratio,
-            "combined_score": -log_p * odds_ratio,
-            "genes": shared,
-        }
-    )
-    table["qvalue"] = table.pvalue.groupby(module).transform(false_discovery_control)
-    return table.iloc[np.lexsort((log_p, module))].reset_index(drop=True)
+    pvalue = np.exp(log_p)
+    by_module = np.split(pvalue, np.flatnonzero(np.diff(module)) + 1)
+    columns = {
+        "module": np.array(list(modules), dtype=object)[module],
+        "term": np.array(list(gene_sets), dtype=object)[term],
+        "overlap": overlap,
+        "module_size": n,
+        "set_size": size,
+        "pvalue": pvalue,
+        "qvalue": np.concatenate([false_discovery_control(each) for each in by_module]),
+        "odds_ratio": odds_ratio,
+        "combined_score": -log_p * odds_ratio,
+        "genes": np.array(shared, dtype=object),
+    }
+    order = np.lexsort((log_p, module))
+    return pd.DataFrame({name: column[order] for name, column in columns.items()}, copy=False)
 
 
 def modules_and_genes(modules: Any) -> tuple[Mapping[str, Collection[str]], np.ndarray | None]:
@@ -99,29 +106,29 @@ def modules_and_genes(modules: Any) -> tuple[Mapping[str, Collection[str]], np.n
     return network.modules_, gene_names(network)
 
 
-def _membership(lists: Iterable[Collection[str]], position: dict[str, int]) -> sparse.csr_array:
-    """Lists × genes, without repeats and without genes that have no `position`, which is by upper-case name."""
+def _membership(lists: Iterable[Collection[str]], position: dict[str, int]) -> _Membership:
+    """Without repeats and without genes that have no `position`, which is by upper-case name."""
     lists = list(lists)
     if loose := [genes for genes in lists if isinstance(genes, str)]:
         raise ValueError(f"Each module and gene set must be a list of genes, not the text {first_few(loose, 1)}.")
-    codes, spellings = pd.factorize(np.array(list(chain(*lists)), dtype=object), use_na_sentinel=False)
-    columns = np.array([position.get(str(gene).upper(), -1) for gene in spellings], int)[codes]
-    rows = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists])
-    known = columns >= 0
-    return sparse.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), (len(lists), len(position)))
+    codes, spellings = pd.factorize(np.fromiter(chain(*lists), object), use_na_sentinel=False)
+    genes = np.array([position.get(str(gene).upper(), -1) for gene in spellings.tolist()], int)[codes]
+    owners = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists])
+    pairs = np.sort((genes * len(lists) + owners)[genes >= 0])
+    return _Membership(*np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(lists))[::-1])
 
 
 def _overlaps(
-    in_module: sparse.csr_array, in_set: sparse.csr_array, names: list[str]
+    in_module: _Membership, in_set: _Membership, names: list[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
     """(module, set, number of shared genes, their names) for each pair that shares any."""
-    by_gene, symbols = in_set.tocsc(), np.array(names, dtype=object)
-    pairs, shared = [np.empty((3, 0), int)], []
-    for module, genes in enumerate(np.split(in_module.indices, in_module.indptr[1:-1])):
-        hits = by_gene[:, genes].tocsr()
-        terms = np.flatnonzero(np.diff(hits.indptr))
-        starts, ends, listed = hits.indptr[terms], hits.indptr[terms + 1], symbols[genes[hits.indices]].tolist()
-        pairs.append(np.array([np.full(len(terms), module), terms, ends - starts]))
-        shared += [";".join(listed[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    module_codes, term_codes, overlap = np.hstack(pairs)
-    return module_codes, term_codes, overlap, shared
+    first, stop = (np.searchsorted(in_set.genes, in_module.genes, side) for side in ("left", "right"))
+    # Each gene of a module, once for each set that holds it.
+    member = np.repeat(np.arange(len(first)), stop - first)
+    terms = in_set.lists[np.arange(len(member)) + (stop - np.cumsum(stop - first))[member]]
+    n_sets = in_set.lists.max() + 1
+    hits = np.sort((in_module.lists[member] * n_sets + terms) * len(names) + in_module.genes[member])
+    pairs, genes = np.divmod(hits, len(names))
+    bounds, listed = np.flatnonzero(np.diff(pairs, prepend=-1, append=-1)), np.array(names, object)[genes].tolist()
+    module, term = np.divmod(pairs[bounds[:-1]], n_sets)
+    return module, term, np.diff(bounds), [";".join(listed[start:end]) for start, end in pairwise(bounds.tolist())]

@@ -61,8 +61,9 @@ def chromosome_enrichment(
     if genes is None:
         raise ValueError("Gene lists need a universe: pass the genes that were measured.")
     placed = _locate(positions, genes)
-    table = enrich(modules, placed.groupby("chromosome").groups, placed.index)
-    table.insert(3, "expected", table.module_size * table.set_size / len(placed))
+    names, (codes, chromosomes) = placed.index.to_numpy(), pd.factorize(placed.chromosome, sort=True)
+    table = enrich(modules, {each: names[codes == code] for code, each in enumerate(chromosomes)}, names)
+    table.insert(3, "expected", table.module_size.to_numpy() * table.set_size.to_numpy() / len(placed))
     return table
 
 
@@ -124,14 +125,14 @@ def _locate(positions: pd.DataFrame, genes: Collection[str]) -> pd.DataFrame:
     if absent := [column for column in ("chromosome", "start", "end") if column not in table]:
         raise ValueError(f"positions lacks the columns {first_few(absent)}; it has {first_few(table.columns)}.")
     # As text, which is how a model holds numeric gene ids.
-    table = table.set_axis(table.index.astype(str))
-    placed = table[table.index.isin(list(map(str, genes)))].dropna(subset=["chromosome", "start", "end"])
-    if placed.empty:
-        raise ValueError(
-            f"No gene has a position: the genes are {first_few(genes)}; positions has {first_few(table.index)}."
-        )
-    refuse_duplicates(placed.index, "genes in positions")
-    return pd.DataFrame({"chromosome": placed.chromosome.astype(str), "midpoint": (placed.start + placed.end) / 2})
+    names = table.index.astype(str)
+    (codes, chromosomes), midpoints = pd.factorize(table["chromosome"]), (table["start"] + table["end"]) / 2
+    known = names.isin(list(map(str, genes))) & (codes >= 0) & midpoints.notna().to_numpy()
+    if not known.any():
+        raise ValueError(f"No gene has a position: the genes are {first_few(genes)}; positions has {first_few(names)}.")
+    refuse_duplicates(placed := names[known], "genes in positions")
+    columns = {"chromosome": chromosomes.astype(str).to_numpy()[codes[known]], "midpoint": midpoints.array[known]}
+    return pd.DataFrame(columns, placed)
 
 
 def _pairs(expression: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:

@@ -36,8 +36,8 @@ class Estimate(NamedTuple):
 
     def interval(self, confidence: float = 0.95) -> AUCInterval:
         """The normal interval of an AUC, cut to the range of one."""
-        margin = ndtri((1 + confidence) / 2) * np.sqrt(self.variance)
-        return AUCInterval(self.value, *np.clip([self.value - margin, self.value + margin], 0, 1).tolist())
+        margin = float(ndtri((1 + confidence) / 2) * np.sqrt(self.variance))
+        return AUCInterval(self.value, max(self.value - margin, 0.0), min(self.value + margin, 1.0))
 
     def test(self) -> DeLongResult:
         """The test that a difference of AUCs is zero."""
@@ -94,10 +94,11 @@ def column_aucs(event: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def _placements(event: np.ndarray, score: np.ndarray) -> np.ndarray:
     """For each sample, the share of the other class with which it is in the right order."""
-    passed = midranks(score)
-    for group in (event, ~event):
-        passed[group] -= midranks(score[group])
-    return np.where(event, passed / (~event).sum(), 1 - passed / event.sum())
+    distinct, tie = np.unique(score, return_inverse=True)
+    counts = np.bincount(tie + len(distinct) * event, minlength=2 * len(distinct)).reshape(2, -1)
+    up_to = counts.cumsum(axis=1)
+    controls_below, cases_below = (up_to - counts / 2) / up_to[:, -1:]
+    return np.where(event, controls_below[tie], 1 - cases_below[tie])
 
 
 def _summarise(event: np.ndarray, placements: np.ndarray) -> Estimate:

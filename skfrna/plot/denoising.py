@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from skfrna.cohort.annotations import annotation
 from skfrna.cohort.moments import gene_moments
-from skfrna.cohort.validation import check_log_scale, check_values
+from skfrna.cohort.validation import check_values
 from skfrna.plot.display import Display, scatter_groups
 
 
@@ -63,8 +63,7 @@ class BatchAdjustmentDisplay(Display):
 
 
 def _components(X: Any) -> pd.DataFrame:
-    values = check_values(X, "BatchAdjustmentDisplay", allow_nan=True, min_samples=3)
-    check_log_scale(values, "BatchAdjustmentDisplay")
+    values = check_values(X, "BatchAdjustmentDisplay", logs=True, allow_nan=True, min_samples=3)
     pca = PCA(2, random_state=0)
     scores = pca.fit_transform(np.nan_to_num(values - gene_moments(values).mean))
     return pd.DataFrame(

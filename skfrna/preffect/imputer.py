@@ -14,7 +14,7 @@ from skorch import NeuralNet
 from skorch.history import History
 
 from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, reference_code
+from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, check_not_the_outcome, reference_code
 from skfrna.cohort.names import as_output, gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
 from skfrna.preffect import outputs
@@ -191,9 +191,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         warm = self.warm_start and hasattr(self, "state_")
         if warm:
             self._check_structure(Structure._fields, "Set warm_start=False to start afresh.")
-        elif hasattr(self, "state_"):
-            del self.state_
         cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
+        check_not_the_outcome(X, self.preserve, y)
         require_memory(_BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
         model = self._model() if warm else blank_model(cohort, gene_names(self), self._structure())
         if self.reference is not None and not warm:

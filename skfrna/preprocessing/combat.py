@@ -12,6 +12,7 @@ from skfrna.cohort.design import (
     batch_codes,
     categories,
     check_not_confounded,
+    check_not_the_outcome,
     design_matrix,
     learn_coding,
     reference_code,
@@ -33,7 +34,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         The annotation that names each sample's batch. With None nothing is adjusted, which lets a
         search try the pipeline without this step.
     preserve : str or list of str, optional
-        Annotations whose effects are biology to keep. New samples need them too, so never list the outcome.
+        Annotations whose effects are biology to keep. New samples need them too, so the outcome is refused.
     reference : optional
         The batch to adjust the others to; its own samples do not change.
     mean_only : bool, default=False
@@ -83,6 +84,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         values = check_cohort(self, X, reset=True, min_samples=2)
         labels = np.full(len(values), "") if self.batch is None else categories(X, self.batch)
         self.batches_, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        check_not_the_outcome(X, self.preserve, y)
         self.coding_ = learn_coding(X, self.preserve)
         if self.batch is not None:
             check_not_confounded(X, self.batch, self.coding_)

@@ -7,10 +7,11 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from skfrna.cohort.blocks import take_genes
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
-from skfrna.cohort.validation import CohortEstimator, check_cohort, check_log_scale, check_number
+from skfrna.cohort.validation import UNCONVERTED, CohortEstimator, check_cohort, check_log_scale, check_number
 
 _PRIOR_COUNT = 2.0
 
@@ -55,21 +56,21 @@ class GeneFilter(TransformerMixin, CohortEstimator):
         check_number("min_fraction", self.min_fraction, 0, 1)
         if self.n_top is not None:
             check_number("n_top", self.n_top, 1, whole=True)
-        values = check_cohort(self, X, reset=True)
-        measured = (~np.isnan(values)).sum(axis=0)
+        values = check_cohort(self, X, reset=True, dtype=UNCONVERTED)
+        measured = len(values) - _count(np.isnan(values))
         if self.min_cpm is None:
             check_log_scale(values, "GeneFilter(min_cpm=None)")
             keep = (measured >= self.min_fraction * len(values)) & (np.fmax.reduce(values) > np.fmin.reduce(values))
         else:
             depth = library_sizes(values, gene_shares(values))[:, None]
-            expressed = (values >= np.maximum(self.min_cpm * depth / 1e6, np.finfo(float).tiny)).sum(axis=0)
+            expressed = _count(values >= np.maximum(self.min_cpm * depth / 1e6, np.finfo(float).tiny))
             keep = expressed >= np.maximum(self.min_fraction * measured, 1)
         if not keep.any():
             raise ValueError(
                 f"No gene is expressed at min_cpm={self.min_cpm} in min_fraction={self.min_fraction} of the samples."
             )
         if self.n_top is not None and self.n_top < keep.sum():
-            logs = values[:, keep]
+            logs = take_genes(values, np.flatnonzero(keep))
             if self.min_cpm is not None:
                 # At the cohort's own depth, so that the sampling noise of rare genes does not pass for variation.
                 logs *= np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)
@@ -80,7 +81,8 @@ class GeneFilter(TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """The kept genes of `X`, in their order."""
-        return as_output(self, X, check_cohort(self, X, reset=False)[:, self.support_])
+        values = check_cohort(self, X, reset=False, dtype=UNCONVERTED)
+        return as_output(self, X, take_genes(values, np.flatnonzero(self.support_)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept genes."""
@@ -90,3 +92,8 @@ class GeneFilter(TransformerMixin, CohortEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.min_cpm is not None
         return tags
+
+
+def _count(flags: np.ndarray) -> np.ndarray:
+    """Each gene's number of samples. numpy sums booleans three times faster as 32-bit numbers."""
+    return flags.sum(axis=0, dtype=np.int32) if flags.any() else np.zeros(flags.shape[1], np.int32)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,12 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skfrna.cohort.blocks import take_genes
 from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few, gene_names, wrap_like
-from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, holds_logs
+from skfrna.cohort.validation import UNCONVERTED, CohortEstimator, check_choice, check_cohort, holds_logs
 
-_ENSEMBL_ID = re.compile(r"ENS[A-Z]*\d{11}(?=(\.\d+(_\d+)?)?(_PAR_Y)?$)")
-# How array annotations list the genes of a probe that matches none, or several.
-_NO_SINGLE_SYMBOL = re.compile(r"-*$|.*///")
+_ENSEMBL_ID = re.compile(r"(ENS[A-Z]*+[0-9]{11})(?:\.[0-9]++(?:_[0-9]++)?)?(?:_PAR_Y)?")
 
 
 class GeneMapper(TransformerMixin, CohortEstimator):
@@ -64,11 +64,15 @@ class GeneMapper(TransformerMixin, CohortEstimator):
         """Find each gene's symbol, and whether `X` is counts."""
         check_choice("combine", self.combine, ("auto", "sum", "mean"))
         check_choice("unmapped", self.unmapped, ("keep", "drop"))
-        values = check_cohort(self, _with_repeats_numbered(X), reset=True)
+        values = check_cohort(self, _with_repeats_numbered(X), reset=True, dtype=UNCONVERTED)
         named = isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")
-        ids = _plain_ids(X.columns if named else gene_names(self))
-        lookup = dict(zip(ids, ids, strict=True)) if self.table is None else _lookup(self.table)
-        symbols = np.array([lookup.get(name) for name in ids], dtype=object)
+        ids = _plain_ids(X.columns.to_numpy() if named else gene_names(self))
+        lookup, listed = ({}, ids) if self.table is None else _lookup(self.table)
+        if None in (found := list(map(lookup.get, ids))):
+            # A gene that goes by its symbol already keeps it.
+            own = set(listed)
+            found = [symbol or (name if name in own else None) for name, symbol in zip(ids, found, strict=True)]
+        symbols = np.array(found, dtype=object)
         self.mapped_ = pd.notna(symbols)
         if not self.mapped_.any():
             raise ValueError(
@@ -83,7 +87,7 @@ class GeneMapper(TransformerMixin, CohortEstimator):
 
     def transform(self, X: Any) -> pd.DataFrame | np.ndarray:
         """`X` with one column per symbol."""
-        values = check_cohort(self, _with_repeats_numbered(X), reset=False)
+        values = check_cohort(self, _with_repeats_numbered(X), reset=False, dtype=UNCONVERTED)
         return wrap_like(X, merge_genes(values, self.groups_, self.combine_), self.symbols_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -102,13 +106,13 @@ def merge_genes(values: np.ndarray, groups: np.ndarray, rule: str) -> np.ndarray
     """One column per group, the `rule` (sum or mean) of its members. Group -1 is left out."""
     kept = np.flatnonzero(groups >= 0)
     _, first, sizes = np.unique(groups[kept], return_index=True, return_counts=True)
-    merged = values[:, kept[first]]
+    merged = take_genes(values, kept[first])
     # Most groups have one member, and are done.
     members = kept[sizes[groups[kept]] > 1]
     if len(members):
         members = members[np.argsort(groups[members], kind="stable")]
         shared, starts = np.unique(groups[members], return_index=True)
-        parts = values[:, members]
+        parts = take_genes(values, members)
         if rule == "sum":
             merged[:, shared] = np.add.reduceat(parts, starts, axis=1)
         else:
@@ -118,39 +122,41 @@ def merge_genes(values: np.ndarray, groups: np.ndarray, rule: str) -> np.ndarray
     return merged
 
 
-def _lookup(table: Any) -> dict[str, str]:
-    """Each identifier's one symbol. A symbol of the table that is not listed as an identifier stays itself."""
+def _lookup(table: Any) -> tuple[dict[str, str], list[str]]:
+    """Each identifier's one symbol, and all the symbols of the table."""
+    ids, symbols = _pairs(table)
+    known = pd.notna(ids) & pd.notna(symbols)
+    names, meanings = _plain_ids(ids[known]), _plain_ids(symbols[known])
+    # How array annotations list the genes of a probe that matches none, or several.
+    single = [symbol.strip("-") and "///" not in symbol for symbol in meanings]
+    names, meanings = list(compress(names, single)), list(compress(meanings, single))
+    lookup = dict(zip(names, meanings, strict=True))
+    if len(lookup) < len(names):
+        for name in {name for name, symbol in zip(names, meanings, strict=True) if lookup[name] != symbol}:
+            del lookup[name]
+    return lookup, meanings
+
+
+def _pairs(table: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(table, Mapping):
         table = pd.Series(table, dtype=object)
     if isinstance(table, pd.Series) or (isinstance(table, pd.DataFrame) and table.shape[1] == 1):
-        table = pd.DataFrame({"id": table.index, "symbol": table.to_numpy().ravel()})
+        return table.index.to_numpy(), table.to_numpy().ravel()
     if not isinstance(table, pd.DataFrame) or table.shape[1] < 2:
         raise ValueError(
             f"table must be a DataFrame of identifiers and symbols, a Series or a dict; got {type(table).__name__}. "
             "For a GTF, pass skfrna.io.read_gtf(path)."
         )
-    pairs = table.iloc[:, :2].dropna()
-    lookup: dict[str, str] = {}
-    ambiguous = set()
-    for name, symbol in zip(_plain_ids(pairs.iloc[:, 0]), _plain_ids(pairs.iloc[:, 1]), strict=True):
-        if not _NO_SINGLE_SYMBOL.match(symbol) and lookup.setdefault(name, symbol) != symbol:
-            ambiguous.add(name)
-    symbols = list(lookup.values())
-    for name in ambiguous:
-        del lookup[name]
-    for symbol in symbols:
-        lookup.setdefault(symbol, symbol)
-    return lookup
+    return table.iloc[:, 0].to_numpy(), table.iloc[:, 1].to_numpy()
 
 
-def _plain_ids(names: Any) -> list[str]:
-    texts = names.tolist()
-    if pd.api.types.infer_dtype(texts, skipna=False) != "string":
-        # pandas reads a column of Entrez ids with gaps as floats.
-        texts = list(map(level_name, texts))
-    return [
-        found[0] if len(text) > 15 and (found := _ENSEMBL_ID.match(text)) else text for text in map(str.strip, texts)
-    ]
+def _plain_ids(names: np.ndarray) -> list[str]:
+    # pandas reads a column of Entrez ids with gaps as floats.
+    is_text = pd.api.types.infer_dtype(names, skipna=False) == "string"
+    texts = list(map(str.strip, names.tolist() if is_text else map(level_name, names.tolist())))
+    if "ENS" not in (joined := "".join(texts)) or not ("." in joined or "_" in joined):
+        return texts
+    return [found[1] if (found := _ENSEMBL_ID.fullmatch(text)) else text for text in texts]
 
 
 def _with_repeats_numbered(X: Any) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import pearsonr
 
 from skfrna.cohort.annotations import annotation
 from skfrna.cohort.design import level_name
+from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.validation import check_values
-from skfrna.metrics.groups import ColumnTests, anova
+from skfrna.metrics.groups import ColumnTests, anova, correlation_pvalue, group_moments
 from skfrna.prognosis.censoring import check_follow_up
 
 
@@ -35,10 +35,9 @@ def module_anova(meta_genes: pd.DataFrame, by: str) -> pd.DataFrame:
     codes, levels = pd.factorize(annotation(meta_genes, by, allow_missing=True), sort=True)
     if len(levels) < 2:
         raise ValueError(f"The annotation {by!r} has {len(levels)} level(s); an ANOVA needs two.")
-    table = anova(values[codes >= 0], codes[codes >= 0]).table(meta_genes.columns)
-    for code, level in enumerate(levels):
-        table[f"mean[{level_name(level)}]"] = meta_genes[codes == code].mean()
-    return table
+    groups = group_moments(values, codes)
+    means = {f"mean[{level_name(level)}]": mean for level, mean in zip(levels, groups.mean, strict=True)}
+    return anova(groups).table(meta_genes.columns, **means)
 
 
 def time_to_recurrence(meta_genes: pd.DataFrame, time: Any, event: Any) -> pd.DataFrame:
@@ -62,9 +61,12 @@ def time_to_recurrence(meta_genes: pd.DataFrame, time: Any, event: Any) -> pd.Da
         raise ValueError(
             f"A correlation needs three patients with a recurrence and its time; there are {relapsed.sum()}."
         )
-    results = []
-    for column in values.T:
-        used = relapsed & ~np.isnan(column)
-        results.append(tuple(pearsonr(column[used], times[used])) if used.sum() >= 3 else (np.nan, np.nan))
-    statistic, pvalue = np.transpose(results)
-    return ColumnTests(statistic, np.nan_to_num(pvalue, nan=1)).table(meta_genes.columns)
+    values = values[relapsed]
+    paired = np.where(np.isnan(values), np.nan, times[relapsed, None])
+    x, t = gene_moments(values), gene_moments(paired)
+    covariance = np.nansum((values - x.mean) * (paired - t.mean), axis=0) / np.where(x.n < 3, np.nan, x.n - 1)
+    spread = np.sqrt(x.variance * t.variance)
+    correlation = (covariance / np.where(spread > 0, spread, np.nan)).clip(-1, 1)
+    return ColumnTests(correlation, np.nan_to_num(correlation_pvalue(correlation, x.n), nan=1)).table(
+        meta_genes.columns
+    )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.validation import check_number
@@ -40,18 +41,21 @@ def outcome_at_horizon(time: Any, event: Any, horizon: float) -> pd.Series:
     times, flags = check_follow_up(time, event, time)
     happened = (flags == 1) & (times <= horizon)
     known = happened | ((times >= horizon) & ~np.isnan(flags))
-    index = time.index if isinstance(time, pd.Series) else None
-    return pd.Series(happened.astype(int), index, name=getattr(event, "name", None))[known]
+    index = time.index if isinstance(time, pd.Series) else pd.RangeIndex(len(times))
+    return pd.Series(happened[known].astype(int), index[known], name=getattr(event, "name", None))
 
 
 def check_follow_up(time: Any, event: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     """Times and 0/1 event flags as floats, one per sample of `X`; NaN where unknown."""
-    times, flags = pd.Series(per_sample(time, X, "time")), pd.Series(per_sample(event, X, "event"))
-    numbers = pd.to_numeric(times, errors="coerce").astype(float)
-    if (wrong := times.notna() & ~numbers.between(0, np.inf, inclusive="left")).any():
+    times, flags = per_sample(time, X, "time"), per_sample(event, X, "event")
+    numbers = np.asarray(pd.to_numeric(times, errors="coerce"), dtype=float)
+    if (wrong := pd.notna(times) & ~(np.isfinite(numbers) & (numbers >= 0))).any():
         raise ValueError(
             f"time must be a number of zero or more; it is not for samples {first_few(sample_ids(X)[wrong])}."
         )
-    if (wrong := flags.notna() & ~flags.isin([0, 1])).any():
-        raise ValueError(f"event must be 1 (event) or 0 (censored), and holds {first_few(flags[wrong].unique())}.")
-    return numbers.to_numpy(), flags.astype(float).to_numpy()
+    flags = np.where(pd.isna(flags), np.nan, flags.astype(object) if flags.dtype.kind not in "biuf" else flags)
+    if (wrong := pd.notna(flags) & (flags != 0) & (flags != 1)).any():
+        raise ValueError(
+            f"event must be 1 (event) or 0 (censored), and holds {first_few(map(level_name, pd.unique(flags[wrong])))}."
+        )
+    return numbers, flags.astype(float)

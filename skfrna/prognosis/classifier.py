@@ -10,11 +10,12 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import design_matrix, learn_coding, term_names
+from skfrna.cohort.errors import LostModuleError
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.outcomes import class_codes
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
-from skfrna.metrics.groups import ColumnTests, anova, welch_test
+from skfrna.metrics.groups import ColumnTests, anova, group_moments, welch_test
 from skfrna.prognosis.logistic import class_probabilities, fit_logistic, odds_ratio_table
 
 
@@ -85,7 +86,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
             check_number("max_modules", self.max_modules, 1, whole=True)
         values = self._meta_genes(X, reset=True)
         self.classes_, codes = class_codes(y, X if isinstance(X, pd.DataFrame) else values)
-        tests = welch_test(values, codes == 1) if len(self.classes_) == 2 else anova(values, codes)
+        tests = welch_test(values, codes == 1) if len(self.classes_) == 2 else anova(group_moments(values, codes))
         self.statistics_, self.pvalues_ = tests
         # The statistic orders p-values that have underflowed.
         ranking = np.lexsort((-np.nan_to_num(np.abs(tests.statistic)), tests.pvalue))
@@ -148,7 +149,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         """The checked values. Named modules may be NaN, as they are where too few genes were measured."""
         gaps = pd.isna(X.to_numpy()) if isinstance(X, pd.DataFrame) else np.array(False)
         values = check_cohort(self, X.fillna(0) if gaps.any() else X, reset=reset, min_samples=1 + reset)
-        return np.where(gaps, np.nan, values)
+        return np.where(gaps, np.nan, values) if gaps.any() else values
 
     def _log_odds(self, X: Any) -> np.ndarray:
         values = self._meta_genes(X, reset=False)
@@ -156,10 +157,10 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
             modules = self.selected_[lost.any(axis=0)]
             # A Pipeline passes on nothing but the table, so the step before lists the genes there.
             genes = [gene for module in modules for gene in X.attrs.get("missing_genes", {}).get(module, [])]
-            raise ValueError(
+            raise LostModuleError(
                 f"The model needs the modules {first_few(modules)}, which are NaN for samples "
-                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured. "
-                + (f"Missing are {first_few(genes, 10)}. " if genes else "")
-                + "WGCNATransformer's modules_ lists all their genes, and its coverage(X) the share present."
+                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured."
+                + (f" Missing are {first_few(genes, 10)}." if genes else ""),
+                "WGCNATransformer's modules_ lists all their genes, and its coverage(X) the share present.",
             )
         return self._terms(X, values) @ self.coef_.T + self.intercept_

@@ -41,7 +41,7 @@ def odds_ratio_tables(sets: Sequence[HeldOut], grade: str | None, *, are_folds: 
         fits[ALL_FOLDS, "model"] = _log_odds_ratio(sets, [held.log_odds for held in sets], grade)
     n, adjusted_for, coefficients, errors = zip(*fits.values(), strict=True)
     index = pd.MultiIndex.from_tuples(fits, names=["cohort", "predictor"])
-    return odds_ratio_table(np.array(coefficients), np.array(errors), index).assign(n=n, adjusted_for=adjusted_for)
+    return odds_ratio_table(np.array(coefficients), np.array(errors), index, n=n, adjusted_for=adjusted_for)
 
 
 def calibration_table(sets: Sequence[HeldOut], *, are_folds: bool) -> pd.DataFrame:
@@ -82,7 +82,8 @@ def _aucs(held: HeldOut, strata: Sequence[str]) -> Iterator[tuple[Any, ...]]:
 
 
 def _mean(estimates: Sequence[Estimate]) -> Estimate:
-    values, variances = pd.DataFrame(estimates).dropna(subset="value").T.to_numpy()
+    table = np.array(estimates)
+    values, variances = table[~np.isnan(table[:, 0])].T
     known = variances[~np.isnan(variances)]
     if not len(values):
         return _UNDEFINED

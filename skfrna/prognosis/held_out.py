@@ -52,7 +52,7 @@ def score_held_out(
     """Score the samples of `X` whose outcome is known. `training` is the (X, y) that `model` was fitted on."""
     labels = per_sample(y, X, "y")
     known = ~pd.isna(labels)
-    X, event = X[known], _is_event(labels[known], model.classes_)
+    X, event = X if known.all() else X[known], _is_event(labels[known], model.classes_)
     *transformers, classifier = pipeline_steps(model)
     features, coverage = X, pd.Series(dtype=float)
     for step in transformers:
@@ -69,7 +69,7 @@ def score_held_out(
         if classifier.coding_:
             together = chosen / classifier.std_ @ classifier.coef_[0, : len(modules)]
 
-    rated = (X, event) if training is None else (training[0], _is_event(np.asarray(training[1]), model.classes_))
+    rated = (X, event) if training is None else (training[0], np.asarray(training[1]) == model.classes_[1])
     baselines = {
         role: _baseline(X, role, *rated, categorical=role == roles.batch) for role in (roles.grade, roles.batch) if role
     }
@@ -80,7 +80,7 @@ def score_held_out(
 def _is_event(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if len(classes) != 2:
         raise ValueError(f"Validation needs an outcome of two classes; the model has {first_few(classes)}.")
-    if not (seen := pd.Series(labels).isin(list(classes))).all():
+    if not (seen := pd.Series(labels).isin(classes)).all():
         raise ValueError(
             f"y holds {first_few(pd.unique(labels[~seen]))}, and the model's classes are {first_few(classes)}."
         )

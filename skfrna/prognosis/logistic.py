@@ -1,6 +1,6 @@
 """Logistic regression by Newton's method, with the covariance that intervals need."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,30 +25,30 @@ def fit_logistic(terms: np.ndarray, codes: np.ndarray, weights: np.ndarray | Non
 
     With `weights`, which are no counts of observations, the standard errors are the sandwich ones.
     """
-    design = np.hstack([np.ones((len(terms), 1)), terms])
-    outcome = np.eye(codes.max() + 1)[codes]
+    # Samples run along the last axis, since numpy is slow along a short one.
+    design = np.vstack([np.ones(len(terms)), terms.T])
+    outcome = (np.arange(codes.max() + 1)[:, None] == codes).astype(float)
     scaled = np.ones(len(terms)) if weights is None else weights / weights.mean()
-    n_contrasts = outcome.shape[1] - 1
-    # The prior treats all classes alike, whichever is the baseline, and leaves the intercepts free.
-    prior = np.kron(2 * (np.eye(n_contrasts) - 1 / outcome.shape[1]), np.diag(np.r_[1e-8, np.ones(terms.shape[1])]))
-    for penalized in (False, True):
-        coefficients, covariance, converged = _newton(design, outcome, scaled, penalized * prior / _PRIOR_STD**2)
-        if converged:
-            break
-    if weights is not None and not penalized:
-        residuals = scaled[:, None] * (outcome - class_probabilities(design @ coefficients.T))[:, 1:]
-        scores = (residuals[:, :, None] * design[:, None]).reshape(len(design), -1)
-        covariance = covariance @ scores.T @ scores @ covariance
+    coefficients, covariance, converged = _newton(design, outcome, scaled, None)
+    if penalized := not converged:
+        # The prior treats all classes alike, whichever is the baseline, and leaves the intercepts free.
+        between_classes = 2 * (np.eye(len(outcome) - 1) - 1 / len(outcome))
+        prior = np.kron(between_classes, np.diag(np.r_[1e-8, np.ones(terms.shape[1])]))
+        coefficients, covariance, _ = _newton(design, outcome, scaled, prior / _PRIOR_STD**2)
+    elif weights is not None:
+        residuals = scaled * (outcome - np.exp(_log_probabilities(coefficients @ design)))[1:]
+        scores = (residuals[:, None] * design).reshape(-1, len(terms))
+        covariance = covariance @ scores @ scores.T @ covariance
     return LogisticFit(coefficients, np.sqrt(covariance.diagonal()).reshape(coefficients.shape), penalized)
 
 
 def class_probabilities(log_odds: np.ndarray) -> np.ndarray:
     """Samples × classes, from each further class's log odds against the first."""
-    return np.exp(_log_probabilities(log_odds))
+    return np.exp(_log_probabilities(log_odds.T)).T
 
 
-def odds_ratio_table(coefficients: np.ndarray, errors: np.ndarray, index: pd.Index) -> pd.DataFrame:
-    """Odds ratios with Wald's 95% intervals and p-values."""
+def odds_ratio_table(coefficients: np.ndarray, errors: np.ndarray, index: pd.Index, **more: Any) -> pd.DataFrame:
+    """Odds ratios with Wald's 95% intervals and p-values, and then any `more` columns."""
     margin = ndtri(0.975) * errors
     columns = {
         "odds_ratio": np.exp(coefficients),
@@ -56,34 +56,36 @@ def odds_ratio_table(coefficients: np.ndarray, errors: np.ndarray, index: pd.Ind
         "high": np.exp(coefficients + margin),
         "pvalue": 2 * ndtr(-np.abs(coefficients) / np.maximum(errors, 1e-300)),
     }
-    return pd.DataFrame(columns, index)
+    return pd.DataFrame(columns | more, index)
 
 
 def _log_probabilities(log_odds: np.ndarray) -> np.ndarray:
-    logits = np.hstack([np.zeros((len(log_odds), 1)), log_odds])
-    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    logits = np.zeros((len(log_odds) + 1, log_odds.shape[1]))
+    logits[1:] = log_odds
+    logits -= logits.max(axis=0)
+    return logits - np.log(np.exp(logits).sum(axis=0))
 
 
 def _newton(
-    design: np.ndarray, outcome: np.ndarray, weights: np.ndarray, penalty: np.ndarray
+    design: np.ndarray, outcome: np.ndarray, weights: np.ndarray, prior: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    n_contrasts = outcome.shape[1] - 1
+    n_contrasts, weighted = len(outcome) - 1, outcome * weights
+    size, same_class = n_contrasts * len(design), np.eye(n_contrasts)[:, :, None]
+    penalty = np.zeros((size, size)) if prior is None else prior
 
     def evaluate(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = _log_probabilities(design @ flat.reshape(n_contrasts, -1).T)
-        return weights @ (outcome * logs).sum(axis=1) - flat @ penalty @ flat / 2, np.exp(logs[:, 1:])
+        logs = _log_probabilities(flat.reshape(n_contrasts, -1) @ design)
+        return np.vdot(weighted, logs) - flat @ penalty @ flat / 2, np.exp(logs[1:])
 
-    flat, covariance, converged = np.zeros(len(penalty)), np.eye(len(penalty)), False
+    flat, covariance, converged = np.zeros(size), np.eye(size), False
     objective, fitted = evaluate(flat)
     for _ in range(100):
-        gradient = ((weights[:, None] * (outcome[:, 1:] - fitted)).T @ design).ravel() - penalty @ flat
-        curvature = weights[:, None, None] * fitted[:, :, None] * (np.eye(n_contrasts) - fitted[:, None])
-        blocks = (design.T * curvature.transpose(1, 2, 0)[:, :, None]) @ design
-        sizes, axes = np.linalg.eigh(blocks.swapaxes(1, 2).reshape(penalty.shape) + penalty)
-        runaway = (
-            sizes[0] < 1e-10 * sizes[-1] or np.abs(flat.reshape(n_contrasts, -1)[:, 1:]).max(initial=0) > _SEPARATED
-        )
-        if runaway and not penalty.any():
+        expected = weights * fitted
+        gradient = ((weighted[1:] - expected) @ design.T).ravel() - penalty @ flat
+        blocks = (design * (expected[:, None] * (same_class - fitted))[:, :, None]) @ design.T
+        sizes, axes = np.linalg.eigh(blocks.swapaxes(1, 2).reshape(size, size) + penalty)
+        steepest = np.abs(flat.reshape(n_contrasts, -1)[:, 1:]).max(initial=0)
+        if prior is None and (sizes[0] < 1e-10 * sizes[-1] or steepest > _SEPARATED):
             break
         covariance = (axes / sizes) @ axes.T
         step = covariance @ gradient

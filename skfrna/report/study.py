@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 import skfrna
 from skfrna.cohort import annotate, annotation, sample_ids
 from skfrna.cohort.design import categories, level_name
+from skfrna.cohort.errors import NoModuleError
 from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import holds_logs
 from skfrna.prognosis import Validation, cross_validate_risk, validate
@@ -118,9 +119,9 @@ def _check_outcome(y: pd.Series, options: StudyOptions) -> None:
 def _find_modules(expression: pd.DataFrame, options: StudyOptions) -> Any:
     try:
         return skfrna.WGCNATransformer(min_module_size=options.min_module_size, n_jobs=options.jobs).fit(expression)
-    except ValueError as error:
+    except NoModuleError:
         # The subtypes stand without modules; a risk model does not.
-        if options.outcome or not str(error).startswith("No module"):
+        if options.outcome:
             raise
         return None
 

@@ -1,7 +1,8 @@
 """Run independent tasks through joblib."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
@@ -36,6 +37,8 @@ def run_tasks(
     tasks may run on other machines, so they return their results and write to no shared array.
     `progress` labels a progress bar; there is none without it.
     """
-    workers = Parallel(worker_count(n_jobs), prefer=prefer, return_as="generator")
-    results = workers(delayed(function)(*task) for task in tasks)
+    if (n_workers := worker_count(n_jobs)) == 1:
+        results: Iterator[Result] = starmap(function, tasks)
+    else:
+        results = Parallel(n_workers, prefer=prefer, return_as="generator")(delayed(function)(*task) for task in tasks)
     return list(tqdm(results, progress, len(tasks)) if progress else results)

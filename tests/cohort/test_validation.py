@@ -54,4 +54,4 @@ def test_midranks_match_scipy():
 
 def test_a_copy_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match="X as floats needs about"):
-        GeneFilter().fit(np.broadcast_to(1, (10**6, 10**6)))
+        CountNormalizer().fit(np.broadcast_to(1, (10**6, 10**6)))

@@ -1,0 +1,20 @@
+"""Parts of a samples × genes matrix, which may be stored by rows or, as a DataFrame is, by columns."""
+
+import numpy as np
+
+from skfrna.runtime import require_memory
+
+_BLOCK_VALUES = 2**16
+
+
+def gene_blocks(values: np.ndarray, min_width: int = 1) -> list[slice]:
+    """One or more slices of the genes, whose working arrays stay in the processor's cache."""
+    width = max(_BLOCK_VALUES // max(len(values), 1), min_width)
+    return [slice(start, start + width) for start in range(0, max(values.shape[1], 1), width)]
+
+
+def take_genes(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """``values[:, positions]`` as floats, at the speed of a plain copy."""
+    require_memory(8.0 * len(values) * len(positions), "X as floats", "Keep fewer genes.")
+    taken = values.T.take(positions, axis=0).T if values.flags.f_contiguous else values.take(positions, axis=1)
+    return taken.astype(float, copy=False)
