@@ -1,8 +1,11 @@
 """The ``skfrna`` command: its arguments, and its errors as one line each."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from skfrna import __version__
@@ -16,11 +19,14 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = _parser().parse_args(argv)
+    if argv is None:
+        # The process is ours. Importing torch and scikit-learn makes a million objects, none of them garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         # Imported late, so that --help answers at once.
-        from skfrna.report import commands
-
-        getattr(commands, arguments.command)(arguments)
+        module = import_module(f"skfrna.report.{'predicting' if arguments.command == 'predict' else 'commands'}")
+        getattr(module, arguments.command)(arguments)
     except (ValueError, OSError, MemoryError, ImportError) as error:
         from skfrna.report.advice import in_command_terms
 

@@ -35,12 +35,12 @@ def stick_breaking(n_genes: int, *, random_state: Seed = None) -> np.ndarray:
     """
     check_number("n_genes", n_genes, 1, whole=True)
     rng = check_random_state(random_state)
-    pieces = np.ones(n_genes)
-    cuts = zip(rng.randint(np.arange(1, n_genes)), rng.uniform(size=n_genes - 1), strict=True)
+    pieces = [1.0] * n_genes
+    cuts = zip(rng.randint(np.arange(1, n_genes)).tolist(), rng.uniform(size=n_genes - 1).tolist(), strict=True)
     for new, (broken, point) in enumerate(cuts, start=1):
         pieces[new], pieces[broken] = pieces[broken] * point, pieces[broken] * (1 - point)
-    pieces = np.maximum(rng.permutation(pieces), _SMALLEST_FREQUENCY)
-    return pieces / pieces.sum()
+    shuffled = np.maximum(rng.permutation(pieces), _SMALLEST_FREQUENCY)
+    return shuffled / shuffled.sum()
 
 
 def draw_nb(rates: pd.DataFrame, theta: float, rng: np.random.RandomState) -> pd.DataFrame:
@@ -70,10 +70,13 @@ def subtype_frequencies(n_subtypes: int, n_genes: int, rng: np.random.RandomStat
     """Subtypes ``A``, ``B``, … × genes, each row broken from a stick of its own."""
     check_number("n_subtypes", n_subtypes, 1, 26, whole=True)
     subtypes = pd.Index([chr(ord("A") + i) for i in range(n_subtypes)], name="subtype")
-    return pd.DataFrame([stick_breaking(n_genes, random_state=rng) for _ in subtypes], subtypes, gene_labels(n_genes))
+    return pd.DataFrame(
+        np.array([stick_breaking(n_genes, random_state=rng) for _ in subtypes]), subtypes, gene_labels(n_genes)
+    )
 
 
 def expected_counts(frequencies: pd.DataFrame, subtype: pd.Series, library_size: float) -> pd.DataFrame:
     """Samples × genes: each sample's row of `frequencies`, at `library_size`."""
     check_number("library_size", library_size, 1, 1e12)
-    return library_size * frequencies.loc[subtype.to_numpy()].set_axis(subtype.index)
+    rates = (library_size * frequencies.to_numpy())[frequencies.index.get_indexer(subtype)]
+    return pd.DataFrame(rates, subtype.index, frequencies.columns, copy=False)

@@ -1,7 +1,6 @@
 """Read a table that turns gene identifiers into symbols."""
 
-import re
-
+import numpy as np
 import pandas as pd
 
 from skfrna.io.delimited import find_table
@@ -38,11 +37,13 @@ def read_gene_map(path: FilePath) -> pd.DataFrame:
         if len(filled) != 2:
             raise ValueError(f"a gene map has two columns, of identifiers and symbols; this has {len(filled)}.")
         ids, symbols = filled[::-1] if _holds_ids(filled[1]) and not _holds_ids(filled[0]) else filled
-        refuse_dates([symbol for symbol in symbols if symbol], "empty those cells")
+        refuse_dates(list(filter(None, symbols)), "empty those cells")
     # pandas writes a column of Entrez ids with gaps as floats.
-    ids = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in ids]
-    return pd.DataFrame({"gene_id": ids, "gene": [None if symbol in MISSING else symbol for symbol in symbols]})
+    ids = [name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name for name in ids]
+    symbols_or_none = list(map(dict.fromkeys(MISSING).get, symbols, symbols))
+    return pd.DataFrame({"gene_id": np.array(ids, object), "gene": np.array(symbols_or_none, object)})
 
 
 def _holds_ids(cells: list[str]) -> bool:
+    cells = cells[:: 1 + len(cells) // 200]
     return sum(cell.isdecimal() or GENE_ID.fullmatch(cell) is not None for cell in cells) >= len(cells) / 2

@@ -8,8 +8,9 @@ import pandas as pd
 
 from skfrna.io.source import FilePath, open_bytes, reading
 
+_FIELDS = re.compile(r"([^\t]*+)\t[^\t]*+\t([^\t]*+)\t([0-9]{1,12})\t([0-9]{1,12})\t[^\t]*+\t([^\t]*+)\t[^\t]*+\t")
 _GENE_ID, _SYMBOL, _BIOTYPE = (
-    re.compile(rf'(?:^|;) *(?:{names}) +"?([^";\n]+)"?')
+    re.compile(rf'; *(?:{names}) +"?([^";\t\n]+)"?')
     for names in ("gene_id", "gene_name|gene|gene_symbol", "gene_type|gene_biotype")
 )
 
@@ -45,26 +46,30 @@ def read_gtf(path: FilePath) -> pd.DataFrame:
     with reading(path), io.TextIOWrapper(open_bytes(path), "utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             # Nearly every line is a part of the gene whose own line came last.
-            if settled in line or line.startswith(("#", "track ", "browser ")) or not line.strip():
+            if settled in line:
                 continue
-            fields = line.split("\t")
-            found = _GENE_ID.search(fields[8]) if len(fields) > 8 else None
-            if not (found and re.fullmatch(r"[0-9]{1,12} [0-9]{1,12}", f"{fields[3]} {fields[4]}")):
-                if len(fields) > 8 and 'gene_id ""' in line:
+            fields = _FIELDS.match(line)
+            if not (fields and line[0] != "#" and (found := _GENE_ID.search(attributes := ";" + line[fields.end() :]))):
+                if (
+                    line.startswith(("#", "track ", "browser "))
+                    or not line.strip()
+                    or (fields and 'gene_id ""' in line)
+                ):
                     continue
                 raise ValueError(
                     f"line {number} is not GTF, which has nine tab-separated fields with positions in the fourth and "
                     f'fifth and gene_id "…" in the last: {line[:80]!r}.'
                 )
-            start, end = int(fields[3]), int(fields[4])
-            gene = genes.setdefault(found[1], [found[1], None, fields[0], start, end, fields[6], None])
-            if gene[2] == fields[0]:
-                gene[3:5] = min(gene[3], start), max(gene[4], end)
+            name, (chromosome, kind, first, last, strand) = found[1], fields.groups()
+            if (gene := genes.get(name)) is None:
+                gene = genes[name] = [name, None, chromosome, int(first), int(last), strand, None]
+            elif gene[2] == chromosome:
+                gene[3:5] = min(gene[3], int(first)), max(gene[4], int(last))
             for position, pattern in ((1, _SYMBOL), (6, _BIOTYPE)):
-                if gene[position] is None and (attribute := pattern.search(fields[8])):
+                if gene[position] is None and (attribute := pattern.search(attributes)):
                     gene[position] = attribute[1]
-            if fields[2] == "gene":
-                settled = f'gene_id "{found[1]}"'
+            if kind == "gene":
+                settled = f'gene_id "{name}"'
         if not genes:
             raise ValueError("the file lists no genes.")
     return pd.DataFrame(genes.values(), columns=["gene_id", "gene", "chromosome", "start", "end", "strand", "biotype"])

@@ -7,6 +7,7 @@ plain data whose `KIND` says what it stands for. Records are the saved format, s
 import copy
 import inspect
 import json
+from collections.abc import KeysView, ValuesView
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
@@ -63,9 +64,11 @@ class Packer:
             if thing.dtype != object:
                 return np.asarray(thing)
             return _record("objects", items=self.pack(thing.ravel().tolist(), where), shape=thing.shape)
-        if type(thing) is list and len(thing) > 8 and all(type(item) in (*_PLAIN, np.str_) for item in thing):
+        if type(thing) is list and len(thing) > 8 and set(map(type, thing)) <= {*_PLAIN, np.str_}:
             # skops spends 200 bytes and a tree node on each of 60,000 gene names.
             return _record("json", text=json.dumps(thing))
+        if isinstance(thing, frozenset | KeysView | ValuesView):
+            return self.pack(list(thing), where)
         if type(thing) in (list, tuple):
             return type(thing)(self.pack(item, f"{where}[{i}]") for i, item in enumerate(thing))
         if type(thing) is dict:
@@ -108,6 +111,8 @@ class Packer:
             return _record("callback", name=name, parameters=self.pack(given, where))
         if package == "scipy" and _find_distribution(family := getattr(getattr(thing, "dist", None), "name", "")):
             return _record("distribution", name=family, args=thing.args, keywords=thing.kwds)
+        if isinstance(thing, dict) and package == "pandas":
+            return self.pack(dict(thing), where)
         if isinstance(thing, dict):
             twin = copy.copy(thing)
             twin.update({key: self.pack(value, f"{where}.{key}") for key, value in thing.items()})

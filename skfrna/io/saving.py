@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +126,8 @@ def _full_name(thing: Any) -> str:
     return thing if isinstance(thing, str) else f"{thing.__module__}.{thing.__name__}"
 
 
-def _scikit_learn_names() -> set[str]:
+@cache
+def _scikit_learn_names() -> frozenset[str]:
     """What searches and selectors hold besides estimators, which skops trusts by itself."""
     from sklearn import feature_selection, metrics, model_selection
     from sklearn.linear_model import Ridge
@@ -138,4 +140,4 @@ def _scikit_learn_names() -> set[str]:
     helpers = [metrics.matthews_corrcoef, Bunch, "numpy.dtype"]
     # Plain settings, which the default scorer holds in scikit-learn 1.7.
     helpers += [f"sklearn.utils._metadata_requests.{name}" for name in ("MetadataRequest", "MethodMetadataRequest")]
-    return set(map(_full_name, scores + splitters + tests + scorers + helpers))
+    return frozenset(map(_full_name, scores + splitters + tests + scorers + helpers))

@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections.abc import Sequence
 from datetime import date, timedelta
+from itertools import product
 
 from skfrna.cohort.names import first_few
 
@@ -36,11 +37,14 @@ ANNOTATION_HEADINGS = frozenset(
     )
 )
 
-_SUMMARY = re.compile(
-    r"""(?ix) __.* | N_(unmapped|multimapping|noFeature|ambiguous) | no_feature | ambiguous | too_low_aQual
-    | not_aligned | alignment_not_unique
-    | ((grand\ ?)?totals?([ _](reads|counts))? | sum | mean | average | median):?"""
-)
+_TOTALS = product(("", "grand", "grand "), ("total", "totals"), ("", " reads", "_reads", " counts", "_counts"))
+# In lower case. Whatever starts with two underscores, as HTSeq's do, is one too.
+_SUMMARIES = frozenset(
+    _words(
+        """n_unmapped n_multimapping n_nofeature n_ambiguous no_feature ambiguous too_low_aqual not_aligned
+        alignment_not_unique"""
+    )
+) | {name + colon for name in [*map("".join, _TOTALS), "sum", "mean", "average", "median"] for colon in ("", ":")}
 GENE_ID = re.compile(r"(?ix) ENS[A-Z]*[GT]\d{11}.* | [NX][MR]_\d+.* | .*_at | ILMN_\d+ | A_\d+_P\d+")
 GENE_NAME = re.compile(
     GENE_ID.pattern
@@ -53,9 +57,10 @@ GENE_NAME = re.compile(
 SAMPLE_NAME = re.compile(r"(?i)GSM\d{4,}.*|[SED]RR\d{6,}.*|TCGA[-.]\w\w[-.]\w{4}.*|GTEX[-.].*|sample[ _.-]?\d+|.*\.bam")
 
 _MONTH = "(jan|feb|m[aä]r|mrz|apr|ma[yi]|jun|jul|aug|sept?|o[ck]t|nov|de[cz])"
-_DATE = re.compile(
-    rf"""(?ix) \d\d?[-./ ]+{_MONTH}\.?([-./ ]\d+)? | {_MONTH}[-./ ]\d\d(\d\d)? | \d{{4}}[-/]\d\d?[-/]\d\d?([ T][\d:]+)?
-    | \d\d?[-./]\d\d?[-./]\d\d(\d\d)? | \d[.,]\d+E\+\d+"""
+# A line among many, the first few letters of which rule nearly all others out.
+_DATE_LINE = re.compile(
+    rf"""(?ix) \n (?=[0-9]|....?[-./ ]) (?P<date> \d\d?[-./ ]+{_MONTH}\.?([-./ ]\d+)? | {_MONTH}[-./ ]\d\d(\d\d)?
+    | \d{{4}}[-/]\d\d?[-/]\d\d?([ T][\d:]+)? | \d\d?[-./]\d\d?[-./]\d\d(\d\d)? | \d[.,]\d+E\+\d+ ) (?=\n)"""
 )
 _PUNCTUATION = dict.fromkeys(map(ord, string.punctuation + " \xa0"))
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\xad"))
@@ -92,15 +97,15 @@ def all_headings(names: list[str]) -> list[str]:
 
 def is_summary(name: str) -> bool:
     """Whether a row is a counting tool's summary, or a spreadsheet's total."""
-    return _SUMMARY.fullmatch(name) is not None
+    return name.lower() in _SUMMARIES or name.startswith("__")
 
 
 def find_non_genes(names: list[str]) -> set[str]:
     """The summaries and annotations among a table's genes."""
-    found = set(filter(_SUMMARY.fullmatch, names))
-    if not ANNOTATION_HEADINGS.isdisjoint(map(str.lower, names)):
-        found.update(name for name in names if name.lower() in ANNOTATION_HEADINGS)
-    return found
+    lines = "\n".join(names).lower()
+    if "__" not in lines and (_SUMMARIES | ANNOTATION_HEADINGS).isdisjoint(lines.split("\n")):
+        return set()
+    return {name for name in names if is_summary(name) or name.lower() in ANNOTATION_HEADINGS}
 
 
 def is_row_numbers(name: str, cells: list[str]) -> bool:
@@ -119,7 +124,8 @@ def find_dates(genes: Sequence[str]) -> list[str]:
     >>> find_dates(["ESR1", "2-Sep", "SEPT9", "44257", "TP53"])
     ['2-Sep', '44257']
     """
-    dates, numbers = list(filter(_DATE.fullmatch, genes)), list(filter(str.isdecimal, genes))
+    dates = [found["date"] for found in _DATE_LINE.finditer("\n".join(["", *genes, ""]))]
+    numbers = list(filter(str.isdecimal, genes))
     return dates + list(filter(_is_day_number, numbers)) if len(numbers) < len(genes) / 2 else dates
 
 

@@ -9,8 +9,11 @@ from scipy.special import chdtrc
 from sklearn.neighbors import NearestNeighbors
 
 from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.blocks import gene_blocks
 from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import check_number, check_values
+
+_TINY = 1e-300
 
 
 def median_relative_error(truth: Any, estimate: Any, mask: Any = None) -> float:
@@ -34,16 +37,22 @@ def median_relative_error(truth: Any, estimate: Any, mask: Any = None) -> float:
     _check_same_labels(given)
     if len({np.shape(each) for each in given.values()}) > 1:
         raise ValueError(f"The shapes differ: {', '.join(f'{name} {np.shape(each)}' for name, each in given.items())}.")
-    truth, estimate = np.asarray(truth, dtype=float), np.asarray(estimate, dtype=float)
-    scored = (truth != 0) & ~np.isnan(truth)
+    truth, estimate = np.atleast_1d(np.asarray(truth, dtype=float), np.asarray(estimate, dtype=float))
+    unscored = (truth == 0) | np.isnan(truth)
     if mask is not None:
-        scored &= np.asarray(mask, dtype=bool)
-    truth, estimate = truth[scored], estimate[scored]
-    if not len(truth):
+        unscored |= ~np.asarray(mask, dtype=bool)
+    if not (n_scored := truth.size - np.count_nonzero(unscored)):
         raise ValueError("There is nothing to score: every chosen entry of truth is 0 or NaN.")
-    if n_wrong := int((~np.isfinite(estimate) | np.isinf(truth)).sum()):
+    if n_wrong := np.count_nonzero((~np.isfinite(estimate) | np.isinf(truth)) & ~unscored):
         raise ValueError(f"{n_wrong} of the entries to score are NaN in estimate, or infinite.")
-    return float(np.median(np.abs(estimate / truth - 1)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = estimate / truth
+    errors -= 1
+    # Left in place, to sort last: picking the others out would take longer than the median.
+    np.copyto(np.abs(errors, out=errors), np.inf, where=unscored)
+    errors, middle = errors.ravel("K"), n_scored // 2
+    errors.partition(middle)
+    return float(errors[middle] if n_scored % 2 else (errors[middle] + errors[:middle].max()) / 2)
 
 
 def jensen_shannon_divergence(p: Any, q: Any) -> float | np.ndarray:
@@ -66,11 +75,15 @@ def jensen_shannon_divergence(p: Any, q: Any) -> float | np.ndarray:
     array([0.   , 0.216])
     """
     _check_same_labels({"p": p, "q": q})
-    first, second = _frequencies(p, "p"), _frequencies(q, "q")
+    (first, first_totals), (second, second_totals) = _with_totals(p, "p"), _with_totals(q, "q")
     if first.shape[-1] != second.shape[-1] or (first.ndim == second.ndim and first.shape != second.shape):
         raise ValueError(f"The shapes differ: p {first.shape}, q {second.shape}.")
-    divergence = np.maximum(_entropy((first + second) / 2) - (_entropy(first) + _entropy(second)) / 2, 0)
-    return divergence if divergence.ndim else float(divergence)
+    divergence: Any = 0.0
+    for genes in gene_blocks(np.atleast_2d(max(first, second, key=np.size))):
+        a, b = first[..., genes] / first_totals, second[..., genes] / second_totals
+        per_mean = 2 / np.maximum(a + b, _TINY)
+        divergence += (_relative_entropy(a, per_mean) + _relative_entropy(b, per_mean)) / 2
+    return np.maximum(divergence, 0) if np.ndim(divergence) else max(float(divergence), 0.0)
 
 
 def kbet(X: Any, batch: Any, n_neighbors: int | None = None, alpha: float = 0.05) -> float:
@@ -117,12 +130,13 @@ def kbet(X: Any, batch: Any, n_neighbors: int | None = None, alpha: float = 0.05
     return float(np.mean(chdtrc(len(sizes) - 1, ((observed - expected) ** 2 / expected).sum(axis=1)) < alpha))
 
 
-def _entropy(frequencies: np.ndarray) -> np.ndarray:
-    logs = np.maximum(frequencies, np.finfo(float).tiny)
-    return -np.einsum("...g,...g->...", frequencies, np.log(logs, out=logs))
+def _relative_entropy(frequencies: np.ndarray, per_reference: np.ndarray) -> np.ndarray:
+    logs = frequencies * per_reference
+    logs += _TINY
+    return np.einsum("...g,...g->...", frequencies, np.log(logs, out=logs))
 
 
-def _frequencies(values: Any, name: str) -> np.ndarray:
+def _with_totals(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     values = np.asarray(values, dtype=float)
     if values.ndim not in (1, 2) or not values.size:
         raise ValueError(f"{name} must be one profile or samples × genes; got the shape {values.shape}.")
@@ -131,7 +145,7 @@ def _frequencies(values: Any, name: str) -> np.ndarray:
         raise ValueError(
             f"{name} must be finite, non-negative and not all zero; see rows {first_few(np.flatnonzero(wrong))}."
         )
-    return values / totals
+    return values, totals
 
 
 def _check_same_labels(given: dict[str, Any]) -> None:

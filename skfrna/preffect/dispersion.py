@@ -52,7 +52,7 @@ def _scores(model: CountDistribution, counts: Tensor) -> tuple[Tensor, Tensor]:
     weight = model.informative(counts)
     score = model.dispersion_score(counts.nan_to_num())
     # The Gaussian limit is too little for heavy tails and the squared score too little for light ones.
-    information = torch.maximum(0.5 * (model.mean / (model.mean + model.theta)) ** 2, 0.5 * score.abs())
+    information = (model.mean / (model.mean + model.theta)).square_().clamp_(min=score.abs()).mul_(0.5)
     return score.mul_(weight), information.mul_(weight)
 
 

@@ -25,14 +25,13 @@ def library_size(counts: Tensor, total: Tensor, frequencies: Tensor, variation: 
 
     The `total` follows the few largest genes, and would pass their noise on to all the others.
     """
-    observed, values, depth = ~counts.isnan(), counts.nan_to_num(), total[:, None]
+    observed, values, depth = (~counts.isnan()).to(counts.dtype), counts.nan_to_num(), total[:, None]
+    spread, ceiling = variation * frequencies, (1 + 8 * variation.sqrt()) * frequencies
+    weights, capped = torch.empty_like(values), torch.empty_like(values)
     for _ in range(3):
-        expected = depth * frequencies
-        weights = observed / (variation * expected).add_(1)
-        seen = (
-            torch.minimum(values, (expected * (1 + 8 * variation.sqrt())).add_(10)).mul_(weights).sum(1, keepdim=True)
-        )
-        depth = torch.where(seen > 0, depth * seen / weights.mul_(expected).sum(1, keepdim=True), depth)
+        torch.div(observed, torch.mul(depth, spread, out=weights).add_(1), out=weights)
+        seen = torch.mul(depth, ceiling, out=capped).add_(10).clamp_(max=values).mul_(weights).sum(1, keepdim=True)
+        depth = torch.where(seen > 0, seen / weights.mul_(frequencies).sum(1, keepdim=True), depth)
     return depth[:, 0]
 
 

@@ -14,6 +14,7 @@ _RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 24, 32, 48, 64, 96, 128, 192, MAX_RAN
 _PENALTIES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 4.0, 12.0, 50.0)
 _LARGEST_EXACT_SVD = 1200
 _MOST_LEVERAGE = 0.99
+_HELD_OUT_AT_ONCE = 1024
 
 
 class Components(NamedTuple):
@@ -116,15 +117,20 @@ def choose_shrinkage(
 
     `filled` has predictions in their place, and `size` is the training matrix's rows plus columns.
     """
-    rows, genes, truth = held_out
+    loadings = components.axes.T.contiguous()
     ranks = sorted({min(each, len(components.axes)) for each in ([rank] if rank else _RANKS)})
     grid = [Shrinkage(each, level) for each in ranks for level in reversed([penalty] if penalty else _PENALTIES)]
     cut, ridge = filled.new_tensor(grid).T
     squares = components.squares[:, None]
     kept = squares / (squares + ridge * size) * (torch.arange(len(squares), device=cut.device)[:, None] < cut)
     sample_leverage = (own.weight[:, None] * own.scores) ** 2 @ (kept / squares) + own.leverage[:, None]
-    gene_leverage = components.axes.T**2 @ kept
-    stand_in = filled[rows, genes, None]
-    residual = stand_in - (own.scores[rows] * components.axes.T[genes]) @ kept
-    residual /= (1 - sample_leverage.clamp(max=_MOST_LEVERAGE))[rows] * (1 - gene_leverage.clamp(max=0.95))[genes]
-    return grid[int((own.weight[rows] @ residual.add_(truth[:, None] - stand_in).abs_()).argmin())]
+    gene_leverage = loadings**2 @ kept
+    sample_rest, gene_rest = 1 - sample_leverage.clamp(max=_MOST_LEVERAGE), 1 - gene_leverage.clamp(max=0.95)
+    errors, at_once = filled.new_zeros(len(grid)), _HELD_OUT_AT_ONCE if filled.is_cpu else max(len(held_out[0]), 1)
+    for rows, genes, truth in zip(*(each.split(at_once) for each in held_out), strict=True):
+        stand_in = filled[rows, genes, None]
+        products = own.scores.index_select(0, rows).mul_(loadings.index_select(0, genes))
+        residual = torch.addmm(stand_in, products, kept, alpha=-1)
+        residual /= sample_rest.index_select(0, rows).mul_(gene_rest.index_select(0, genes))
+        errors += own.weight[rows] @ residual.add_(truth[:, None] - stand_in).abs_()
+    return grid[int(errors.argmin())]

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.extmath import row_norms
 
 from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.blocks import gene_blocks
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.validation import check_number, check_values
@@ -35,9 +37,15 @@ def correlation_graph(X: Any, n_neighbors: int = 10) -> pd.DataFrame:
     """
     counts = check_values(X, "correlation_graph", counts=True, allow_nan=True, min_samples=2)
     depth = library_sizes(counts, gene_shares(counts))[:, None]
-    logs = np.log1p(counts / np.where(depth > 0, depth, np.nan) * np.median(depth))
-    centred = np.nan_to_num(logs - gene_moments(logs).mean)
-    return _nearest(X, centred - centred.mean(axis=1, keepdims=True), n_neighbors, "cosine", centred.any(axis=1))
+    scale = np.median(depth) / np.where(depth > 0, depth, np.nan)
+    points = np.empty(counts.shape, np.float32, order="F")
+    for genes in gene_blocks(counts):
+        points[:, genes] = _standardised(np.log(counts[:, genes] * scale + 1, dtype=np.float32), scaled=False)
+    usable = points.any(axis=1)
+    points -= points.mean(axis=1, keepdims=True)
+    # Among rows of length 1, the nearest are those that correlate best.
+    points /= np.maximum(row_norms(points), 1e-30)[:, None]
+    return _nearest(X, points, n_neighbors, "euclidean", usable)
 
 
 def feature_graph(features: Any, n_neighbors: int = 10, metric: str = "euclidean") -> pd.DataFrame:
@@ -63,9 +71,7 @@ def feature_graph(features: Any, n_neighbors: int = 10, metric: str = "euclidean
     [False, False, False, True]
     """
     values = check_values(features, "feature_graph", allow_nan=True, min_samples=2)
-    moments = gene_moments(values)
-    standardised = np.nan_to_num((values - moments.mean) / np.sqrt(np.where(moments.variance > 0, moments.variance, 1)))
-    return _nearest(features, standardised, n_neighbors, metric, ~np.isnan(values).all(axis=1))
+    return _nearest(features, _standardised(values, scaled=True), n_neighbors, metric, ~np.isnan(values).all(axis=1))
 
 
 def annotation_graph(X: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -98,13 +104,32 @@ def annotation_graph(X: pd.DataFrame, name: str) -> pd.DataFrame:
     return pd.DataFrame(joined, sample_ids(X), sample_ids(X), copy=False)
 
 
+def _standardised(values: np.ndarray, scaled: bool) -> np.ndarray:
+    _, mean, variance = gene_moments(values)
+    centred = values - mean
+    if scaled:
+        centred /= np.sqrt(np.where(variance > 0, variance, 1))
+    centred[np.isnan(centred)] = 0
+    return centred
+
+
 def _nearest(X: Any, points: np.ndarray, n_neighbors: int, metric: str, usable: np.ndarray) -> pd.DataFrame:
     positions = np.flatnonzero(usable)
     check_number("n_neighbors", n_neighbors, 1, len(positions) - 1, whole=True)
     joined = _empty_graph(len(points))
-    rows, columns = (positions[end] for end in kneighbors_graph(points[usable], n_neighbors, metric=metric).nonzero())
-    joined[rows, columns] = joined[columns, rows] = True
+    chosen = positions[_nearest_others(points if usable.all() else points[usable], n_neighbors, metric)]
+    joined[positions[:, None], chosen] = joined[chosen, positions[:, None]] = True
     return pd.DataFrame(joined, sample_ids(X), sample_ids(X), copy=False)
+
+
+def _nearest_others(points: np.ndarray, n_neighbors: int, metric: str) -> np.ndarray:
+    if metric != "euclidean" or len(points) > points.shape[1]:
+        return NearestNeighbors(n_neighbors=n_neighbors, metric=metric).fit(points).kneighbors(return_distance=False)
+    # The symmetric product is half of scikit-learn's work, and no larger than the points.
+    apart = points @ points.T
+    apart = apart.diagonal() / 2 - apart
+    np.fill_diagonal(apart, np.inf)
+    return np.argpartition(apart, n_neighbors - 1, axis=1)[:, :n_neighbors]
 
 
 def _empty_graph(size: int) -> np.ndarray:

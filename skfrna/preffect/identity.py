@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skfrna.cohort.blocks import gene_blocks
+
 _N_MARKERS = 96
 _LEAST_EVIDENCE = 6
 _ROUNDING = 1e-9
@@ -24,8 +26,10 @@ def choose_markers(counts: np.ndarray) -> np.ndarray:
 
 def checksums(counts: np.ndarray, design: np.ndarray) -> np.ndarray:
     """One number per row that changes with any count, gap or annotation."""
-    logs = np.log1p(np.nan_to_num(counts.astype(np.float32), nan=-0.5), dtype=float)
-    return logs @ np.sin(np.arange(1, logs.shape[1] + 1)) + design @ np.cos(np.arange(design.shape[1]))
+    sums, weights = design @ np.cos(np.arange(design.shape[1])), np.sin(np.arange(1, counts.shape[1] + 1))
+    for genes in gene_blocks(counts):
+        sums += np.log1p(np.fmax(counts[:, genes].astype(np.float32), -0.5), dtype=float) @ weights[genes]
+    return sums
 
 
 def recognise(marks: np.ndarray, sums: np.ndarray, known_marks: np.ndarray, known_sums: np.ndarray) -> Match:

@@ -1,8 +1,8 @@
 """The estimator."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,6 @@ import torch
 from sklearn.base import TransformerMixin
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_is_fitted
-from skorch import NeuralNet
-from skorch.history import History
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, check_not_the_outcome, reference_code
@@ -21,15 +19,19 @@ from skfrna.preffect import outputs
 from skfrna.preffect.blank import MIN_SAMPLES, Structure, blank_model
 from skfrna.preffect.context import check_graph
 from skfrna.preffect.devices import inference_device, training_device
-from skfrna.preffect.inference import Result, infer
+from skfrna.preffect.inference import Engine, Result, infer
 from skfrna.preffect.layout import per_tissue, split_columns
-from skfrna.preffect.learning import Settings, learn
 from skfrna.preffect.lessons import learn_new_batches
 from skfrna.preffect.model import Cohort, Model, Reading
-from skfrna.preffect.training import Training, build_net, optimizer_class
+from skfrna.preffect.parameters import check_parameters, check_structure, structure_of
 from skfrna.runtime import require_memory
 
+if TYPE_CHECKING:
+    from skorch import NeuralNet
+
 _BYTES_PER_COUNT = 64
+# Each imputer's model as tensors, with the state and device they were made for. Making them takes longer than a sample.
+_ENGINES: WeakKeyDictionary[Any, tuple[dict[str, Any], Any, Engine]] = WeakKeyDictionary()
 
 
 class PreffectImputer(TransformerMixin, CohortEstimator):
@@ -184,23 +186,27 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model from counts; under `warm_start`, add them to what it has learned."""
-        self._check_parameters()
+        # skorch takes seconds to import, and a fitted model has no use for it.
+        from skfrna.preffect.learning import Settings, learn
+        from skfrna.preffect.training import Training
+
+        check_parameters(self)
         graphs, device = per_tissue("graph", self.graph, self.tissues), training_device(self.device)
         for graph in graphs:
             check_graph(graph)
         warm = self.warm_start and hasattr(self, "state_")
         if warm:
-            self._check_structure(Structure._fields, "Set warm_start=False to start afresh.")
+            check_structure(self, Structure._fields, "Set warm_start=False to start afresh.")
         cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
         check_not_the_outcome(X, self.preserve, y)
         require_memory(_BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
-        model = self._model() if warm else blank_model(cohort, gene_names(self), self._structure())
+        model = self._model() if warm else blank_model(cohort, gene_names(self), structure_of(self))
         if self.reference is not None and not warm:
             reference_code(self.reference, model.tissues[0].conditions.batches)
         seed = int(check_random_state(self.random_state).randint(2**31))
         with torch.enable_grad():
-            learned = learn(model, cohort, Settings(self.rank, self.penalty, graphs, self._training(), device, seed))
-        structure = self._structure()._asdict()
+            learned = learn(model, cohort, Settings(self.rank, self.penalty, graphs, Training.of(self), device, seed))
+        structure = structure_of(self)._asdict()
         self.state_ = {"model": learned.model.to_state(), "structure": structure, "history": learned.history}
         self.best_epoch_ = learned.best_epoch
         return self
@@ -297,10 +303,11 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         )
 
     @property
-    def net_(self) -> NeuralNet:
-        net = build_net(self._model().on(inference_device(self.device), torch.float32)[1], self._training())
-        net.history = History([epoch | {"batches": []} for epoch in self.state_["history"]])
-        return net
+    def net_(self) -> "NeuralNet":
+        from skfrna.preffect.training import Training, trained_net
+
+        _, module = self._model().on(inference_device(self.device), torch.float32)
+        return trained_net(module, Training.of(self), self.state_["history"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
@@ -319,13 +326,14 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     def _genes(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        return split_columns(gene_names(self, input_features), self.tissues)[0][1].astype(object)
+        names = gene_names(self, input_features)
+        return names.copy() if self.tissues is None else split_columns(names, self.tissues)[0][1].astype(object)
 
     def _latent_names(self) -> np.ndarray:
         return np.array([f"latent{i + 1}" for i in range(self._model().joint.shape[1])], object)
 
     def _graphs(self) -> list[Any]:
-        self._check_structure(["tissues", "graph"], "Fit it again.")
+        check_structure(self, ["tissues", "graph"], "Fit it again.")
         return per_tissue("graph", self.graph, self.tissues)
 
     def _tissue_number(self, tissue: str | None, with_graph: bool = False) -> int:
@@ -340,67 +348,22 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         if not np.isnan(self.missing_values):
             counts = np.where(counts == self.missing_values, np.nan, counts)
         if isinstance(X, pd.DataFrame):
-            return Cohort(counts, pd.DataFrame(index=X.index))
+            return Cohort(counts, pd.Series(np.arange(len(X)), X.index))
         if any(isinstance(graph, pd.DataFrame) for graph in per_tissue("graph", self.graph, self.tissues)):
             raise ValueError("graph is looked up by sample id, so X must be a DataFrame indexed by sample id.")
-        return Cohort(counts, pd.DataFrame(index=range(len(counts))))
+        return Cohort(counts, pd.Series(np.arange(len(counts))))
 
-    def _task(self, X: Any) -> tuple[Model, list[Reading], list[Any], torch.device]:
+    def _task(self, X: Any) -> tuple[Engine, list[Reading], list[Any]]:
         check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
         check_choice("library_size", self.library_size, outputs.LIBRARY_SIZES)
-        cohort, model = self._cohort(X), self._model()
-        readings = [tissue.read(cohort, self.handle_unknown) for tissue in model.tissues]
-        return model, readings, self._graphs(), inference_device(self.device)
+        cohort, engine = self._cohort(X), self._engine()
+        return engine, [tissue.read(cohort, self.handle_unknown) for tissue in engine.model.tissues], self._graphs()
+
+    def _engine(self) -> Engine:
+        kept = _ENGINES.get(self)
+        if kept is None or kept[0] is not self.state_ or kept[1] != self.device:
+            kept = _ENGINES[self] = self.state_, self.device, Engine.of(self._model(), inference_device(self.device))
+        return kept[2]
 
     def _infer(self, X: Any) -> Iterator[Result]:
         return infer(*self._task(X))
-
-    def _training(self) -> Training:
-        return Training(
-            optimizer_class(self.optimizer),
-            self.lr,
-            self.weight_decay,
-            self.kl_weight,
-            self.batch_size,
-            self.max_epochs,
-            self.patience,
-            list(self.callbacks or []),
-            self.verbose,
-        )
-
-    def _structure(self) -> Structure:
-        given = {name: getattr(self, name) for name in Structure._fields}
-        return Structure(**given)._replace(
-            tissues=None if self.tissues is None else as_names(self.tissues),
-            batch=per_tissue("batch", self.batch, self.tissues),
-            graph=[graph is not None for graph in per_tissue("graph", self.graph, self.tissues)],
-            remove=as_names(self.remove),
-            preserve=as_names(self.preserve),
-        )
-
-    def _check_structure(self, names: Sequence[str], way_out: str) -> None:
-        now, fitted = self._structure(), self.state_["structure"]
-        if changed := [name for name in names if getattr(now, name) != fitted[name]]:
-            raise ValueError(f"{', '.join(changed)} changed since the model was fitted. {way_out}")
-
-    def _check_parameters(self) -> None:
-        check_choice("likelihood", self.likelihood, ("nb", "zinb"))
-        check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
-        check_choice("output", self.output, outputs.OUTPUTS)
-        check_choice("library_size", self.library_size, outputs.LIBRARY_SIZES)
-        for name in ("n_latent", "n_hidden", "n_layers", "n_neighbors", "n_heads", "patience"):
-            check_number(name, getattr(self, name), 1, whole=True)
-        check_number("max_epochs", self.max_epochs, 0, whole=True)
-        for name in ("kl_weight", "lr", "weight_decay"):
-            check_number(name, getattr(self, name), 0)
-        for name in ("rank", "batch_size"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), 1, whole=True)
-        if self.penalty is not None:
-            check_number("penalty", self.penalty, 0.01)
-        if not isinstance(self.missing_values, Real) or self.missing_values < 0:
-            raise ValueError(f"missing_values must be NaN or a count, such as 0; got {self.missing_values!r}.")
-        if not all(isinstance(batch, str | None) for batch in per_tissue("batch", self.batch, self.tissues)):
-            raise ValueError("batch must be the name of an annotation: add the labels to X with skfrna.annotate.")
-        if self.reference is not None and per_tissue("batch", self.batch, self.tissues)[0] is None:
-            raise ValueError("reference picks a batch, so batch must be set too.")

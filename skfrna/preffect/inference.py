@@ -36,12 +36,25 @@ class Result(NamedTuple):
     module: Preffect
 
 
-def infer(model: Model, readings: list[Reading], graphs: list[Any], device: torch.device) -> Iterator[Result]:
-    """The posterior for each block. Double precision keeps a row's result the same whatever block it is in."""
-    linears, module = model.on(device, torch.float64)
-    module.requires_grad_(False)
-    for block in blocks(model, linears, readings, graphs):
-        yield Result(block, module(block.inputs), linears, module)
+class Engine(NamedTuple):
+    """A fitted model as tensors. Double precision keeps a row's result the same whatever block it is in."""
+
+    model: Model
+    linears: list[TissueModel]
+    module: Preffect
+
+    @classmethod
+    def of(cls, model: Model, device: torch.device) -> "Engine":
+        """Put `model` on `device`."""
+        linears, module = model.on(device, torch.float64)
+        return cls(model, linears, module.requires_grad_(False))
+
+
+@torch.inference_mode()
+def infer(engine: Engine, readings: list[Reading], graphs: list[Any]) -> Iterator[Result]:
+    """The posterior for each block."""
+    for block in blocks(engine.model, engine.linears, readings, graphs):
+        yield Result(block, engine.module(block.inputs), engine.linears, engine.module)
 
 
 def blocks(model: Model, linears: list[TissueModel], readings: list[Reading], graphs: list[Any]) -> Iterator[Block]:

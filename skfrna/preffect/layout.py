@@ -9,6 +9,7 @@ import pandas as pd
 from skfrna.cohort.annotations import annotate, annotation, annotation_table
 from skfrna.cohort.design import as_names, categories
 from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.cohort.validation import UNCONVERTED, check_values
 
 
 def join_tissues(X: pd.DataFrame, patient: str = "patient", tissue: str = "tissue") -> pd.DataFrame:
@@ -39,19 +40,18 @@ def join_tissues(X: pd.DataFrame, patient: str = "patient", tissue: str = "tissu
     """
     patients, tissues = pd.Index(annotation(X, patient)), categories(X, tissue)
     refuse_duplicates(pd.Index(tissues + " of " + categories(X, patient)), "samples", "Keep one, or sum their counts.")
-    order, names = patients.unique(), pd.unique(tissues)
-
-    def spread(table: pd.DataFrame) -> pd.DataFrame:
-        table = table.set_axis(patients)
-        return pd.concat([table[tissues == name].reindex(order).add_prefix(f"{name}:") for name in names], axis=1)
-
-    others = annotation_table(X).drop(columns=[patient, tissue])
-    by_patient = others.set_axis(patients).groupby(level=0, observed=True)
-    shared = [name for name in others if by_patient[name].nunique().max() <= 1]
-    wide = spread(X.astype(float))
-    if others.shape[1] == 0:
+    (rows, order), (blocks, names) = patients.factorize(), pd.factorize(tissues)
+    values = np.full((len(order), len(names), X.shape[1]), np.nan)
+    values[rows, blocks] = check_values(X, "join_tissues", allow_nan=True, dtype=UNCONVERTED)
+    columns = [f"{name}:{gene}" for name in names.tolist() for gene in X.columns.tolist()]
+    wide = pd.DataFrame(values.reshape(len(order), -1), order.rename(patient), columns, copy=False)
+    if X.index.nlevels == 3:
         return wide
-    return annotate(wide, spread(others.drop(columns=shared)).join(by_patient[shared].first()))
+    others = annotation_table(X).drop(columns=[patient, tissue]).set_axis(patients)
+    by_patient = others.groupby(level=0, observed=True)
+    shared = [name for name in others if by_patient[name].nunique().max() <= 1]
+    own = [others[tissues == name].drop(columns=shared).reindex(wide.index).add_prefix(f"{name}:") for name in names]
+    return annotate(wide, pd.concat(own, axis=1).join(by_patient[shared].first()))
 
 
 def split_columns(columns: np.ndarray, tissues: Sequence[str] | None) -> list[tuple[np.ndarray, np.ndarray]]:

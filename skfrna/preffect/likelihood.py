@@ -44,9 +44,5 @@ class CountDistribution(NamedTuple):
     def dispersion_score(self, counts: Tensor) -> Tensor:
         """The NB log-likelihood's derivative by log(1 / theta), for counts without NaN."""
         mean, theta = self.mean, self.theta
-        return theta * (
-            torch.digamma(theta)
-            - torch.digamma(counts + theta)
-            + torch.log1p(mean / theta)
-            + (counts - mean) / (mean + theta)
-        )
+        score = theta.digamma() - (counts + theta).digamma_()
+        return score.add_((mean / theta).log1p_()).addcdiv_(counts - mean, mean + theta).mul_(theta)

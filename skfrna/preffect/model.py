@@ -17,10 +17,10 @@ from skfrna.preffect.tissue import Samples, TissueModel
 
 
 class Cohort(NamedTuple):
-    """The `counts` of every tissue with NaN for gaps, and `rows`, a frame that has only their index."""
+    """The `counts` of every tissue with NaN for gaps, and `rows`, their numbers under their index."""
 
     counts: np.ndarray
-    rows: pd.DataFrame
+    rows: pd.Series
 
     def of_tissue(self, columns: np.ndarray) -> np.ndarray:
         """The counts in a tissue's `columns`."""
@@ -79,7 +79,7 @@ class Tissue:
         depth = library_sizes(measured, self.shares)
         # A patient who lacks a tissue has no batch for it.
         annotated = np.ones(len(depth), bool) if measured is cohort.counts else depth > 0
-        known = self.conditions.design(cohort.rows[annotated], handle_unknown)
+        known = self.conditions.design(cohort.rows if annotated.all() else cohort.rows[annotated], handle_unknown)
         design = np.tile(self.conditions.average(), (len(depth), 1))
         design[annotated] = known
         sums = checksums(measured, design)

@@ -161,7 +161,11 @@ class TissueNetwork(nn.Module):
 
 def _combine(coefficients: Tensor, terms: tuple[Any, ...]) -> Tensor:
     """The sum of the terms, each times its column of `coefficients`."""
-    return sum(column * term for column, term in zip(coefficients.split(1, 1), terms, strict=True))
+    first, *others = coefficients.split(1, 1)
+    total = first * terms[0]
+    for column, term in zip(others, terms[1:], strict=True):
+        total = torch.addcmul(total, column, term)
+    return total
 
 
 class Preffect(nn.Module):

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from skfrna.preffect.inference import Result, infer
+from skfrna.preffect.inference import Engine, Result, infer
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.model import Model, Reading
 
@@ -90,16 +90,14 @@ def draw_rates(
     return rng.gamma(theta + seen * counts, has_depth(result) * factors / (theta / mean + seen))
 
 
-def hidden_log_likelihood(
-    model: Model, readings: list[Reading], graphs: list[Any], device: torch.device, library_size: str
-) -> float:
+def hidden_log_likelihood(engine: Engine, readings: list[Reading], graphs: list[Any], library_size: str) -> float:
     """The mean log-likelihood of the first tissue's counts, each scored while its fold of the genes is hidden."""
     first, *others = readings
     fold = np.random.default_rng(0).permutation(first.counts.shape[1]) % _SCORE_FOLDS
     total, n_scored = 0.0, 0
     for hidden in (fold == each for each in np.unique(fold)):
-        masked = model.tissues[0].hide(first, hidden)
-        for result in infer(model, [masked, *others], graphs, device):
+        masked = engine.model.tissues[0].hide(first, hidden)
+        for result in infer(engine, [masked, *others], graphs):
             rows, distribution = result.block.rows, count_distribution(result, library_size)
             counts = np.where(hidden & masked.present[rows, None], first.counts[rows], np.nan)
             total += float(distribution.log_prob(distribution.mean.new_tensor(counts)).nansum())

@@ -10,6 +10,7 @@ import torch
 from skorch import NeuralNet
 from skorch.callbacks import Callback, GradientNormClipping
 from skorch.helper import predefined_split
+from skorch.history import History
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -33,6 +34,12 @@ class Training(NamedTuple):
     patience: int
     callbacks: list[Any]
     verbose: bool
+
+    @classmethod
+    def of(cls, imputer: Any) -> "Training":
+        """From the parameters of a `PreffectImputer`."""
+        given = cls(*(getattr(imputer, name) for name in cls._fields))
+        return given._replace(optimizer=_optimizer_class(given.optimizer), callbacks=list(given.callbacks or []))
 
 
 class HiddenCounts(torch.utils.data.Dataset):
@@ -118,8 +125,7 @@ class _Progress(Callback):
         self.bar.update()
 
 
-def optimizer_class(optimizer: Any) -> type:
-    """The `optimizer` parameter as a class."""
+def _optimizer_class(optimizer: Any) -> type:
     found = getattr(torch.optim, optimizer, None) if isinstance(optimizer, str) else optimizer
     if not (isinstance(found, type) and issubclass(found, torch.optim.Optimizer)):
         raise ValueError(f"optimizer must be an optimiser class or the name of one in torch.optim; got {optimizer!r}.")
@@ -147,6 +153,13 @@ def build_net(module: Preffect, training: Training, **settings: Any) -> NeuralNe
         **decay,
         **settings,
     ).initialize()
+
+
+def trained_net(module: Preffect, training: Training, history: list[dict[str, Any]]) -> NeuralNet:
+    """The net as `train` left it."""
+    net = build_net(module, training)
+    net.history = History([epoch | {"batches": []} for epoch in history])
+    return net
 
 
 def train(

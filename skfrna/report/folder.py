@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skfrna.cohort.names import first_few
 from skfrna.io import save, write_table
+from skfrna.report.page import render_page
 from skfrna.report.study import Study
 from skfrna.report.tables import TABLE_NAMES, study_tables
 
@@ -27,9 +28,6 @@ def check_folder(folder: Path, inputs: set[Path]) -> None:
 
 def write_results(study: Study, folder: Path, gene_sets: Mapping[str, list[str]] | None = None) -> None:
     """Write the tables, models and report. An earlier run's files are replaced or removed; others are left."""
-    # Imported late: scoring new samples has no use for matplotlib.
-    from skfrna.report.page import render_page
-
     tables = study_tables(study, gene_sets)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as name:

@@ -1,6 +1,9 @@
 """What a user asks of a study."""
 
-from dataclasses import dataclass, field
+from argparse import Namespace
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,20 @@ class StudyOptions:
         """Every annotation that has a role."""
         roles = [self.outcome, self.time, self.batch, self.hold_out, self.grade, *self.covariates, *self.traits]
         return list(dict.fromkeys(filter(None, roles)))
+
+
+def collect(options: Any, arguments: Namespace) -> Any:
+    """The dataclass `options`, from the parsed `arguments`."""
+    return options(**{option.name: getattr(arguments, option.name) for option in fields(options)})
+
+
+def input_paths(arguments: Namespace) -> set[Path]:
+    """Every file that a subcommand reads."""
+    given = vars(arguments)
+    paths = [
+        *arguments.expression,
+        *(given.get("adapt") or []),
+        *(p for pair in given.get("validate", []) for p in pair),
+    ]
+    paths += [given.get(name) for name in ("annotations", "gene_map", "gene_sets", "model")]
+    return {Path(path).resolve() for path in paths if path}
