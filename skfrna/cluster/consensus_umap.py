@@ -12,12 +12,13 @@ from skfrna.cluster.consensus import consensus_labels
 from skfrna.cluster.ensemble import run_ensemble
 from skfrna.cluster.partition import separation
 from skfrna.cluster.placement import neighbour_votes, project
-from skfrna.cluster.plan import plan_fit
+from skfrna.cluster.plan import Plan, plan_fit
 from skfrna.cluster.survey import reference_graph
 from skfrna.cluster.views import METRICS, GeneScales, standardised, unit_rows
 from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import CohortEstimator
 from skfrna.runtime import require_memory
+from skfrna.runtime.blas import one_blas_thread
 
 
 class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
@@ -126,7 +127,10 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the clusters of `X`."""
-        plan = plan_fit(self, X)
+        return self._run(plan_fit(self, X))
+
+    @one_blas_thread()
+    def _run(self, plan: Plan) -> Self:
         progress = "Embedding" if self.verbose else None
         runs = run_ensemble(plan.graphs, plan.recipe, self.n_embeddings, plan.seed, self.n_jobs, progress)
         run_labels = runs.labels[:, 0]

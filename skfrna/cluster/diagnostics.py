@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 from scipy.stats import false_discovery_control
-from sklearn.metrics import adjusted_rand_score
 
 from skfrna.cluster.agreement import indicators
 from skfrna.cluster.labels import check_labels
 from skfrna.cohort.annotations import annotation_table
 from skfrna.cohort.blocks import gene_blocks
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.ranks import midranks
 from skfrna.cohort.validation import check_number, check_values, is_linear_scale
@@ -55,17 +54,18 @@ def annotation_agreement(X: Any, labels: Any, *, depth: Any = None) -> pd.DataFr
     if depth is not None:
         table["depth"] = per_sample(depth, X, "depth").astype(float)
     elif "depth" not in table and _are_counts(values):
-        table["depth"] = library_sizes(values, gene_shares(values))
+        table["depth"] = library_sizes(values)
     rows = []
     for name, column in table.items():
         known = column.notna().to_numpy() & (codes >= 0)
         numeric = column.dtype.kind in "fiumM" and (name == "depth" or not _are_codes(column.dropna()))
         test = _by_rank if numeric else _by_level
         rows.append(("numeric" if numeric else "categorical", known.sum(), *test(codes[known], column[known])))
-    names = pd.Index(table.columns, name="annotation")
-    result = pd.DataFrame(rows, names, ["kind", "n_samples", "association", "ari", "pvalue"])
-    result["qvalue"] = false_discovery_control(result["pvalue"].to_numpy(float))
-    return result.sort_values("association", ascending=False, kind="stable")
+    names = ["kind", "n_samples", "association", "ari", "pvalue"]
+    result = {name: np.array([row[i] for row in rows]) for i, name in enumerate(names)}
+    result["qvalue"] = false_discovery_control(result["pvalue"])
+    order, index = np.argsort(-result["association"], kind="stable"), table.columns.rename("annotation")
+    return pd.DataFrame({name: column[order] for name, column in result.items()}, index[order])
 
 
 def marker_genes(X: Any, labels: Any, *, n_top: int | None = 25) -> pd.DataFrame:
@@ -136,7 +136,16 @@ def _by_level(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float
     statistic, freedom = ((observed - expected) ** 2 / expected).sum(), np.prod(np.subtract(observed.shape, 1))
     chance = freedom * n / (n - 1)
     excess = max(statistic - chance, 0) / (n * (min(observed.shape) - 1) - chance)
-    return np.sqrt(excess), adjusted_rand_score(levels, codes), chdtrc(freedom, statistic)
+    return np.sqrt(excess), _adjusted_rand_index(observed), chdtrc(freedom, statistic)
+
+
+def _adjusted_rand_index(table: np.ndarray) -> float:
+    """From a contingency table, which scikit-learn's takes longer to make than all else here takes."""
+    both, first, second, pairs = (
+        np.sum(n * (n - 1)) for n in (table, table.sum(axis=0), table.sum(axis=1), table.sum())
+    )
+    chance = first * second / pairs
+    return (both - chance) / ((first + second) / 2 - chance)
 
 
 def _by_rank(codes: np.ndarray, column: pd.Series) -> tuple[float, float, float]:

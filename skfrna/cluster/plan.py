@@ -7,7 +7,6 @@ from scipy import sparse
 from skfrna.cluster import parameters
 from skfrna.cluster.consensus import Evidence, Rule
 from skfrna.cluster.ensemble import Recipe
-from skfrna.cluster.structure import structure_score
 from skfrna.cluster.survey import Survey, pooled_graph, survey_cohort
 
 
@@ -34,5 +33,5 @@ def plan_fit(clusterer: Any, X: Any) -> Plan:
     rule, seed = parameters.consensus_rule(clusterer, n_samples), parameters.draw_seed(clusterer.random_state)
     survey = survey_cohort(values, metrics, counts, clusterer.n_jobs)
     graphs = survey.graphs(counts)
-    evidence = Evidence(pooled_graph(graphs), survey.components, structure_score(survey.components, clusterer.n_jobs))
+    evidence = Evidence(pooled_graph(graphs), survey.components, survey.structure)
     return Plan(metrics, counts, recipe, rule, seed, survey, graphs, evidence)

@@ -19,10 +19,10 @@ from skfrna.cluster.ensemble import run_ensemble
 from skfrna.cluster.geometry import GEOMETRIES
 from skfrna.cluster.labels import check_labels
 from skfrna.cluster.partition import separation
-from skfrna.cluster.structure import structure_score
 from skfrna.cluster.survey import pooled_graph, reference_graph, survey_cohort
 from skfrna.cohort.validation import CohortEstimator
 from skfrna.runtime import run_tasks
+from skfrna.runtime.blas import one_blas_thread
 
 _PASSED_ON = ("n_embeddings", "metric", "n_jobs", "n_clusters", "min_cluster_size", "refine", "min_structure")
 
@@ -173,12 +173,12 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
             parameters.neighbor_counts(self.n_neighbors, n_samples),
         )
         survey = survey_cohort(values, parameters.metric_names(self.metric, n_genes), counts, self.n_jobs)
-        structure, reference = structure_score(survey.components, self.n_jobs), reference_graph(values, self.n_jobs)
+        reference = reference_graph(values, self.n_jobs)
 
         outcomes = []
         for count, recipe in tqdm([(c, r) for c in counts for r in recipes], "Sweeping", disable=not self.verbose):
             graphs = survey.graphs([count])
-            evidence = Evidence(pooled_graph(graphs), survey.components, structure)
+            evidence = Evidence(pooled_graph(graphs), survey.components, survey.structure)
             runs = run_ensemble(graphs, recipe, self.n_embeddings, seed, self.n_jobs)
             tasks = [(run_labels, rule, evidence, reference, truth) for run_labels in runs.labels.swapaxes(0, 1)]
             for clusterer, (figures, labels) in zip(
@@ -189,6 +189,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
         return outcomes
 
 
+@one_blas_thread()
 def _judge(
     run_labels: np.ndarray, rule: Rule, evidence: Evidence, reference: sparse.csr_array, truth: np.ndarray | None
 ) -> tuple[dict[str, float], np.ndarray]:

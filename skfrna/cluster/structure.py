@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import betainccinv
 
 from skfrna.cluster.kmeans import k_means
-from skfrna.runtime import run_tasks
 
 _MOST_SAMPLES = 800
 _N_COMPONENTS = 10
@@ -18,7 +17,7 @@ _MANY_DISTINCT = 20
 _SAMPLES_OF_FULL_WEIGHT = 80
 
 
-def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
+def structure_score(scores: np.ndarray) -> float:
     """By how many standard deviations k-means fits centred `scores` better than Gaussians of equal covariance.
 
     The score is the best over several k and several subspaces. Its random draws are fixed, so that the
@@ -32,8 +31,7 @@ def structure_score(scores: np.ndarray, n_jobs: int | None = None) -> float:
     # Given their covariance, Gaussian samples' components are a uniformly random orthonormal frame.
     noise = rng.standard_normal((_N_NULLS, *frame.shape))
     frames = np.linalg.qr(noise - noise.mean(axis=1, keepdims=True))[0]
-    tasks = [(each, spread, seed) for seed, each in enumerate([frame, *frames])]
-    observed, *null = run_tasks(_compactness, tasks, n_jobs=n_jobs)
+    observed, *null = [_compactness(each, spread, seed) for seed, each in enumerate([frame, *frames])]
     z = (np.mean(null, axis=0) - observed) / (np.std(null, axis=0, ddof=1) + 1e-6)
     return float(z.max() / np.sqrt(max(len(frame) / _SAMPLES_OF_FULL_WEIGHT, 1)))
 

@@ -1,22 +1,20 @@
 """Work on a symmetric gene-by-gene matrix, one tile of its upper triangle at a time."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations_with_replacement, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from joblib import parallel_config
-from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
 
-from skfrna.runtime import run_tasks
+from skfrna.runtime import worker_count
+from skfrna.runtime.blas import blas_threads, one_blas_thread
 
 Result = TypeVar("Result")
 
 # Large enough for BLAS to run at full speed, small enough to share out evenly and to stop on Ctrl-C.
 _TILE = 768
-# Starting threads takes longer than a small job does.
-_WORTH_THREADS = 4
 
 
 def gene_spans(n_genes: int) -> list[slice]:
@@ -31,24 +29,19 @@ def upper_tiles(n_genes: int) -> list[tuple[slice, slice]]:
     return list(combinations_with_replacement(gene_spans(n_genes), 2))
 
 
-class Workers(NamedTuple):
-    """Threads that share this process's memory, whatever joblib's backend: a network is too large to send."""
+class Workers:
+    """Threads that share this process's memory, whatever joblib's backend: a network is too large to send.
 
-    n_jobs: int | None = None
-    verbose: bool = False
+    With no `n_jobs` they are as many as BLAS would take.
+    """
+
+    def __init__(self, n_jobs: int | None = None, verbose: bool = False) -> None:
+        with parallel_config(backend="threading"):
+            self.count, self.verbose = worker_count(blas_threads() if n_jobs is None else n_jobs), verbose
 
     def run(self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], label: str) -> list[Result]:
-        """Call `function(*task)` for each task. With no `n_jobs`, on as many threads as BLAS would take."""
-        blas_threads = max((library["num_threads"] for library in _blas().info()), default=1)
-        # One BLAS thread per task: the sums then run in the same order for any n_jobs.
-        with _blas().limit(limits=1) if blas_threads > 1 else nullcontext():
-            if not tasks or (len(tasks) < _WORTH_THREADS and not self.verbose):
-                return [function(*task) for task in tasks]
-            with parallel_config(backend="threading"):
-                n_jobs = blas_threads if self.n_jobs is None else self.n_jobs
-                return run_tasks(function, tasks, n_jobs=n_jobs, progress=label if self.verbose else None)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+        """Call `function(*task)` for each task. joblib would add 10 ms to each of a fit's many short stages."""
+        with one_blas_thread(), ThreadPoolExecutor(self.count) as threads:
+            each = threads.map if self.count > 1 and len(tasks) > 1 else map
+            results = each(lambda task: function(*task), tasks)
+            return list(tqdm(results, label, len(tasks)) if self.verbose and tasks else results)

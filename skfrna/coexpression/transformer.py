@@ -31,6 +31,7 @@ from skfrna.cohort.errors import NoModuleError
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
+from skfrna.runtime.blas import one_blas_thread
 
 
 class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
@@ -148,6 +149,11 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the modules and fix each meta-gene's loadings."""
         self._check_parameters()
+        workers = Workers(self.n_jobs, self.verbose)
+        with one_blas_thread():
+            return self._fit(X, workers)
+
+    def _fit(self, X: Any, workers: Workers) -> Self:
         values = check_cohort(self, X, reset=True, min_samples=MIN_SAMPLES)
         moments = gene_moments(values)
         self.mean_, self.std_ = moments.mean, np.sqrt(moments.variance)
@@ -161,7 +167,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self.linkage_: np.ndarray | None = None
         self.blocks_: np.ndarray | None = None
         self.absent_genes_: dict[str, list[str]] = {}
-        eigengenes = Eigengenes(values, Workers(self.n_jobs, self.verbose))
+        eigengenes = Eigengenes(values, workers)
 
         if self.modules is not None:
             members, self.absent_genes_ = match_signatures(
@@ -175,7 +181,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             if self.usable_.sum() <= self.min_module_size:
                 self.labels_ = self.unmerged_labels_ = self.usable_.astype(np.int64)
             else:
-                self._discover(values, int(np.sum(measured & ~self.usable_)), eigengenes)
+                self._discover(values, int(np.sum(measured & ~self.usable_)), eigengenes, workers)
             members = {f"M{label}": genes for label, genes in enumerate(module_members(self.labels_), 1)}
         self._fix_loadings(values, eigengenes.of(members.values()), list(members.values()))
         self.module_names_ = list(members)
@@ -228,13 +234,13 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_number("min_coverage", self.min_coverage, 0, 1)
         check_number("max_memory_gb", self.max_memory_gb, 1e-4)
 
-    def _discover(self, values: np.ndarray, n_constant: int, eigengenes: Eigengenes) -> None:
+    def _discover(self, values: np.ndarray, n_constant: int, eigengenes: Eigengenes, workers: Workers) -> None:
         power, n_genes = None if isinstance(self.power, str) else self.power, int(self.usable_.sum())
-        self._cut_network(values, power, n_constant, eigengenes)
+        self._cut_network(values, power, n_constant, eigengenes, workers)
         standard = standard_power(self.network)
         # The higher fallback of a small cohort can flatten the tree until no branch stands out.
         if not (power or self.scale_free_reached_ or self.unmerged_labels_.any() or self.power_ == standard):
-            self._cut_network(values, standard, n_constant, eigengenes)
+            self._cut_network(values, standard, n_constant, eigengenes, workers)
         self.labels_ = merge_modules(self.unmerged_labels_, eigengenes, self.merge_threshold)
         if not any(exceeds_chance(module, n_genes) for module in eigengenes.of(module_members(self.labels_))):
             raise NoModuleError(
@@ -244,7 +250,9 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
                 f"(now {self.deep_split}) or another power (now {self.power_}), or name the modules in modules=.",
             )
 
-    def _cut_network(self, values: np.ndarray, power: float | None, n_constant: int, eigengenes: Eigengenes) -> None:
+    def _cut_network(
+        self, values: np.ndarray, power: float | None, n_constant: int, eigengenes: Eigengenes, workers: Workers
+    ) -> None:
         genes, n_genes = np.flatnonzero(self.usable_), values.shape[1]
         found = find_branches(
             values if len(genes) == n_genes else values[:, genes],
@@ -252,7 +260,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             partial(cut_tree, min_size=self.min_module_size, deep_split=self.deep_split, pam_stage=self.pam_stage),
             self.max_memory_gb * 1e9,
             check_memory(self.memory),
-            Workers(self.n_jobs, self.verbose),
+            workers,
         )
         self.power_, self.scale_free_values_ = found.power, np.array(found.scale_free)
         self.scale_free_reached_ = bool((found.scale_free[:, 0] >= self.scale_free_fit).any())

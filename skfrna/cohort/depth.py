@@ -18,8 +18,10 @@ def gene_shares(counts: np.ndarray) -> np.ndarray:
     return means / max(means.sum(), np.finfo(float).tiny)
 
 
-def library_sizes(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def library_sizes(counts: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
     """Each sample's total count, scaled up for its missing genes by their `shares` in the training cohort.
+
+    Without `shares`, that cohort is `counts` itself.
 
     >>> library_sizes(np.array([[30.0, 10.0], [30.0, np.nan]]), np.array([0.75, 0.25]))
     array([40., 40.])
@@ -27,6 +29,8 @@ def library_sizes(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     totals = counts.sum(axis=1, dtype=float)
     if (gapped := np.isnan(totals)).any():
         present = ~np.isnan(counts)
-        seen = np.broadcast_to(shares, counts.shape).sum(axis=1, where=present)
+        seen = np.broadcast_to(gene_shares(counts) if shares is None else shares, counts.shape).sum(
+            axis=1, where=present
+        )
         totals = counts.sum(axis=1, dtype=float, where=present) / np.where(gapped & (seen > 0), seen, 1)
     return totals

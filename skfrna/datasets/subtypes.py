@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import Bunch, check_random_state
 
 from skfrna.cohort.annotations import annotate, annotation, sample_ids
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import check_number, check_values
 from skfrna.datasets.draws import Seed, check_size, draw_nb, expected_counts, sample_names, subtype_frequencies
@@ -89,7 +89,7 @@ def make_pseudo_synthetic(
     """
     values = check_values(counts, "make_pseudo_synthetic", counts=True, allow_nan=True)
     check_size(n_samples, values.shape[1])
-    depth = library_sizes(values, gene_shares(values))[:, None]
+    depth = library_sizes(values)[:, None]
     shares = pd.DataFrame(values / np.where(depth > 0, depth, np.nan), columns=getattr(counts, "columns", None))
     means = shares.groupby(pd.Index(_subtype_labels(counts, subtypes), name="subtype")).mean()
     if (unknown := means.isna()).any(axis=None):

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import row_norms
 
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.blocks import gene_blocks
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.validation import check_number, check_values
 from skfrna.runtime import require_memory
@@ -36,12 +36,12 @@ def correlation_graph(X: Any, n_neighbors: int = 10) -> pd.DataFrame:
     [False, True, False, False]
     """
     counts = check_values(X, "correlation_graph", counts=True, allow_nan=True, min_samples=2)
-    depth = library_sizes(counts, gene_shares(counts))[:, None]
+    depth = library_sizes(counts)[:, None]
     scale = np.median(depth) / np.where(depth > 0, depth, np.nan)
     points = np.empty(counts.shape, np.float32, order="F")
     for genes in gene_blocks(counts):
         points[:, genes] = _standardised(np.log(counts[:, genes] * scale + 1, dtype=np.float32), scaled=False)
-    usable = points.any(axis=1)
+    usable = row_norms(points) > 0
     points -= points.mean(axis=1, keepdims=True)
     # Among rows of length 1, the nearest are those that correlate best.
     points /= np.maximum(row_norms(points), 1e-30)[:, None]

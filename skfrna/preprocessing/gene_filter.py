@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from skfrna.cohort.blocks import take_genes
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, gene_names
 from skfrna.cohort.validation import UNCONVERTED, CohortEstimator, check_cohort, check_log_scale, check_number
@@ -62,7 +62,7 @@ class GeneFilter(TransformerMixin, CohortEstimator):
             check_log_scale(values, "GeneFilter(min_cpm=None)")
             keep = (measured >= self.min_fraction * len(values)) & (np.fmax.reduce(values) > np.fmin.reduce(values))
         else:
-            depth = library_sizes(values, gene_shares(values))[:, None]
+            depth = library_sizes(values)[:, None]
             expressed = _count(values >= np.maximum(self.min_cpm * depth / 1e6, np.finfo(float).tiny))
             keep = expressed >= np.maximum(self.min_fraction * measured, 1)
         if not keep.any():

@@ -52,7 +52,7 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         check_choice("method", self.method, [*_FACTORS, "total"])
         check_number("prior_count", self.prior_count, 1e-6)
         counts = check_cohort(self, X, reset=True)
-        depth = library_sizes(counts, gene_shares(counts))
+        depth = library_sizes(counts)
         if not depth.any():
             raise ValueError("Every count in X is zero or missing.")
         # Set by the deep samples, the prior would leave differences that the shallow ones cannot measure.
