@@ -90,6 +90,12 @@ def duration(time: float) -> str:
     return f"{float(f'{time:.2g}'):g} s" if time >= 1 else f"{float(f'{1000 * time:.2g}'):g} ms"
 
 
+def ratio(times: float) -> str:
+    """Rounded down, and in bold under the target of 2."""
+    text = f"{int(times):,}×" if times >= 10 else f"{np.floor(10 * times) / 10}×"
+    return text if times >= 2 else f"**{text}**"
+
+
 def report(
     cases: Callable[..., Iterator[Case]], sizes: Sequence[tuple[int, int]], *notes: Callable[[], Iterator[str]]
 ) -> None:
@@ -104,9 +110,8 @@ def report(
                 for warm_up in filter(callable, (ours, peer)):
                     warm_up()
             own, peaks[row] = seconds_and_peak(ours)
-            ratio = (peer.seconds() if isinstance(peer, Estimate) else seconds(peer)) / own
-            shown = f"{ratio:,.0f}×" if ratio >= 10 else f"{np.floor(10 * ratio) / 10}×"
-            cells[row][size] = f"{duration(own)}, {shown if ratio >= 2 else f'**{shown}**'}"
+            theirs = peer.seconds() if isinstance(peer, Estimate) else seconds(peer)
+            cells[row][size] = f"{duration(own)}, {ratio(theirs / own)}"
     print("| Work | Peer |", *(f"{n:,} × {width:,} |" for n, width in sizes), "Peak, MB |")
     print("|---" * (len(sizes) + 3) + "|")
     for row, by_size in cells.items():

@@ -68,13 +68,13 @@ def imputing(X: pd.DataFrame) -> Iterator[Case]:
     training = Estimate(cache(extrapolated(partial(trained_scvi, X, epochs), 400 / epochs).seconds))
     yield Case("`fit`", partial(ours().fit, X), "scVI*", training)
     yield Case("`fit`, knn graph", partial(ours(graph="knn").fit, X), "scVI*", training)
+
+    def by_scvi(rows: pd.DataFrame, n_draws: int) -> pd.DataFrame:
+        return peer.get_normalized_expression(as_cells(rows), n_samples=n_draws)
+
     for work, rows in (("`transform`", X + 1), ("`transform`, one sample", new)):
-        yield Case(
-            work,
-            partial(model.transform, rows),
-            "scVI",
-            lambda rows=rows: peer.get_normalized_expression(as_cells(rows)),
-        )
+        for name, n_draws in (("scVI, one draw", 1), ("scVI, the mean of 25", 25)):
+            yield Case(work, partial(model.transform, rows), name, partial(by_scvi, rows, n_draws))
 
 
 def metrics(X: pd.DataFrame) -> Iterator[Case]:

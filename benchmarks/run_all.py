@@ -20,6 +20,7 @@ AREAS = [
     "simulations",
     "files",
     "interfaces",
+    "cold_starts",
 ]
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skfrna.preprocessing import ComBat, CountNormalizer, GeneFilter, GeneMapper, QuantileNormalizer
     from skfrna.prognosis import MetaGeneClassifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _PACKAGES = {
     "cluster": ["CentroidSubtyper", "ConsensusUMAPClusterer", "ConsensusUMAPSearch"],

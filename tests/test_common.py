@@ -7,12 +7,16 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, get_tags
+from threadpoolctl import threadpool_limits
 
 import skfrna
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.runtime.blas import blas_threads
 
 COHORT = make_ffpe_cohort(48, 400, n_modules=2, n_batches=2, dropout=0, random_state=0)
 CLASSES = [
@@ -157,9 +161,41 @@ def test_bad_input_is_named(fitted, damage, cause):
         ("MetaGeneClassifier", "numba torch umap matplotlib skops"),
         ("WGCNATransformer", "torch umap hdbscan matplotlib skops"),
         ("ConsensusUMAPClusterer", "torch umap matplotlib skops"),
-        ("PreffectImputer", "umap hdbscan skops"),
+        ("PreffectImputer", "umap hdbscan skops skorch torch_geometric"),
     ],
 )
 def test_nobody_pays_for_another_estimators_imports(name, unwanted):
     code = f"import sys, skfrna; skfrna.{name}; print(*set({unwanted!r}.split()) & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_a_fit_that_fails_leaves_nothing_of_the_one_before(fitted):
+    estimator, X, y = fitted
+    twin, renamed = pickle.loads(pickle.dumps(estimator)), X.add_prefix("other")
+    with pytest.raises(ValueError, match="infinity"):
+        twin.fit(renamed.assign(otherG00003=np.inf), y)
+    with pytest.raises(NotFittedError):
+        result(twin, renamed)
+
+
+@pytest.mark.parametrize("cls", [skfrna.ComBat, skfrna.PreffectImputer])
+def test_the_outcome_cannot_be_preserved(cls):
+    X, outcome = skfrna.annotate(COHORT.counts, COHORT.clinical), COHORT.clinical.relapsed
+    X = np.log2(X + 1) if cls is skfrna.ComBat else X
+    for name, y in [
+        ("relapsed", outcome),
+        ("relapsed", np.where(outcome, "no", "yes")),
+        ("time", COHORT.clinical.time),
+    ]:
+        with pytest.raises(ValueError, match=f"'{name}' in preserve is the outcome"):
+            cls(batch="batch", preserve=["grade", name]).fit(X, y)
+    for y in (outcome, COHORT.clinical.time**2):
+        assert cls(batch="batch", preserve=["grade", "time"]).fit_transform(X, y).shape == X.shape
+
+
+def test_blas_keeps_its_threads(fitted):
+    estimator, X, y = fitted
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        Parallel(2, prefer="threads")(delayed(clone(estimator).fit)(X, y) for _ in range(2))
+        assert blas_threads() == before

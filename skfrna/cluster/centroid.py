@@ -61,6 +61,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
 
     _takes_logs = True
     _takes_missing = True
+    _proof_of_fit = "classes_"
 
     def __init__(
         self, centroids: Any = None, centre: Any = None, *, balance: str | None = None, min_coverage: float = 0.5
@@ -193,9 +194,6 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
                 "one of mostly one subtype does, and many calls would be wrong. Set centre or balance; "
                 "centre=X.median() if you know it to be a mix."
             )
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "classes_")
 
     def _correlations(self, X: Any) -> np.ndarray:
         values = check_cohort(self, X, reset=False)[:, self.gene_positions_]

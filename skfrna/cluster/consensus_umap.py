@@ -95,6 +95,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     _takes_logs = True
     _takes_missing = True
+    _proof_of_fit = "view_scores_"
 
     def __init__(
         self,

@@ -19,10 +19,12 @@ from skfrna.cohort.validation import check_choice, check_cohort, check_number
 SMALLEST_COHORT = 5
 # Among fewer genes, a gap or two is already half of them.
 _MIN_GENES_TO_JUDGE_GAPS = 10
+# On 20 genes four samples in five get the cluster that all their genes give; on 10, two in three.
+_MIN_GENES_TO_PLACE = 20
 
 
 def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
-    """The values of `X`, which may have gaps but no sample without any value, nor in a fit without most."""
+    """The values of `X`, which may have gaps but no sample with next to no value, nor in a fit without most."""
     smallest = SMALLEST_COHORT if reset else 1
     values = check_cohort(estimator, X, reset=reset, min_samples=smallest, dtype=[np.float64, np.float32])
     present = ~np.isnan(values)
@@ -33,6 +35,13 @@ def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
         raise ValueError(
             f"Samples {first_few(sample_ids(X)[scant])} lack more than half of the {n_genes} measured genes, and would "
             "cluster by their gaps. Keep the genes that the samples share, or fit without them and use predict."
+        )
+    known = np.count_nonzero(getattr(estimator, "gene_deviations_", ()))
+    needed = min(_MIN_GENES_TO_PLACE, known // 2) if known >= _MIN_GENES_TO_JUDGE_GAPS else 0
+    if (scant := present.sum(axis=1) < needed).any():
+        raise ValueError(
+            f"Samples {first_few(sample_ids(X)[scant])} have fewer than {needed} of the model's {known} genes, "
+            "so their cluster would be a guess. Leave them out."
         )
     return values
 

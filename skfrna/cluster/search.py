@@ -71,6 +71,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
 
     _takes_logs = True
     _takes_missing = True
+    _proof_of_fit = "n_clusters_"
 
     def __init__(
         self,
@@ -156,7 +157,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def _ranked(self) -> pd.DataFrame:
         """`results_`, best first. Last come settings with no cluster, or not the number that was asked for."""
-        table = self.results_
+        table = pd.DataFrame(self.result_columns_)
         given = self.n_clusters not in (None, "modal")
         usable = table["n_clusters"] == self.n_clusters if given else table["n_clusters"] > 0
         merit = table["ari" if "ari" in table else "score"]

@@ -112,6 +112,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
 
     _takes_logs = True
     _takes_missing = True
+    _proof_of_fit = "module_names_"
 
     def __init__(
         self,
@@ -215,9 +216,6 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_is_fitted(self)
         gene_names(self, input_features)
         return np.array(self.module_names_, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "module_names_")
 
     def _check_parameters(self) -> None:
         if isinstance(self.power, str):

@@ -54,6 +54,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     """
 
     _takes_missing = True
+    _proof_of_fit = "adapted_"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Record the genes of `X` and their scale."""

@@ -29,6 +29,11 @@ class CohortEstimator(BaseEstimator):
     _takes_counts = False
     _takes_logs = False
     _takes_missing = False
+    # An attribute that ``fit`` sets once nothing more can fail.
+    _proof_of_fit: str
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._proof_of_fit)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -76,6 +76,7 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
 
     _takes_counts = True
     _takes_missing = True
+    _proof_of_fit = "support_"
 
     def __init__(
         self,
@@ -221,9 +222,6 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         """
         counts = check_cohort(self, X, reset=False, dtype=UNCONVERTED)
         return depth_by_group(self._library_sizes(X, counts, self._gene_shares), categories(X, name))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "support_")
 
     def _check_parameters(self) -> list[str]:
         """Check the parameters, and return the competing families."""

@@ -117,6 +117,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     _takes_counts = True
     _takes_missing = True
+    _proof_of_fit = "state_"
     state_: dict[str, Any]
 
     def __init__(
@@ -308,9 +309,6 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
         _, module = self._model().on(inference_device(self.device), torch.float32)
         return trained_net(module, Training.of(self), self.state_["history"])
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "state_")
 
     def _adapt(self, X: Any) -> None:
         cohort, model, device = self._cohort(X), self._model(), inference_device(self.device)

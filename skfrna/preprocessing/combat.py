@@ -63,6 +63,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     _takes_logs = True
     _takes_missing = True
+    _proof_of_fit = "batch_shares_"
 
     def __init__(
         self,

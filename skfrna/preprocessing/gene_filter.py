@@ -43,6 +43,7 @@ class GeneFilter(TransformerMixin, CohortEstimator):
     """
 
     _takes_missing = True
+    _proof_of_fit = "support_"
 
     def __init__(self, min_cpm: float | None = 1.0, min_fraction: float = 0.2, n_top: int | None = None) -> None:
         self.min_cpm = min_cpm

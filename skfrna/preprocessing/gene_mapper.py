@@ -54,6 +54,7 @@ class GeneMapper(TransformerMixin, CohortEstimator):
     """
 
     _takes_missing = True
+    _proof_of_fit = "combine_"
 
     def __init__(self, table: Any = None, combine: str = "auto", unmapped: str = "keep") -> None:
         self.table = table

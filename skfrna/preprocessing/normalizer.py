@@ -42,6 +42,7 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     _takes_counts = True
     _takes_missing = True
+    _proof_of_fit = "reference_"
 
     def __init__(self, method: str = "tmm", prior_count: float = 2.0) -> None:
         self.method = method

@@ -37,6 +37,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
     """
 
     _takes_missing = True
+    _proof_of_fit = "gene_order_"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the reference."""

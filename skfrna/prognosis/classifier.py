@@ -67,6 +67,8 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     (['cycle'], [1])
     """
 
+    _proof_of_fit = "penalized_"
+
     def __init__(
         self,
         alpha: float = 0.05,

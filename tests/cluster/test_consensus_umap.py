@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, KMeans, SpectralClustering
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, KFold
 from threadpoolctl import threadpool_limits
@@ -320,3 +321,13 @@ def test_any_small_cohort_and_setting_gives_a_sound_result(seed):
     assert 0 <= model.confidence_.min() <= model.confidence_.max() <= 1 + 1e-9
     np.testing.assert_allclose(affinities.sum(axis=1), 1)
     assert np.isfinite(model.score(X))
+
+
+def test_a_sample_with_a_handful_of_genes_is_not_placed():
+    X, _ = make_blobs(60, n_features=100, random_state=0)
+    model = ConsensusUMAPClusterer(8, random_state=0).fit(X)
+    X[:, 20:] = np.nan
+    assert (model.predict(X) == model.labels_).all()
+    X[3, 0] = np.nan
+    with pytest.raises(ValueError, match="'3' have fewer than 20 of the model's 100 genes"):
+        model.predict(X)

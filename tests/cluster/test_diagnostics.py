@@ -96,3 +96,10 @@ def test_the_curve_is_the_agreement_of_separate_fits_and_rises(groups):
     fits = [model.set_params(n_embeddings=10, random_state=seed).fit_predict(X) for seed in (3, 4)]
     assert curve.loc[10, "ari"] == adjusted_rand_score(*fits)
     assert curve.loc[1, "ari"] < curve.loc[40, "ari"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_agreement_has_scikit_learns_rand_index(seed):
+    labels, noise = np.random.default_rng(seed).integers(3, size=(2, 50))
+    X = annotate(pd.DataFrame(np.ones((50, 2))), pd.Series(labels + noise, name="site"))
+    assert annotation_agreement(X, labels).ari["site"] == pytest.approx(adjusted_rand_score(labels, labels + noise))

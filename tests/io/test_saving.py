@@ -205,3 +205,11 @@ def test_a_damaged_file(path, study):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged, or is not a model"):
             load(path)
+
+
+def test_modules_given_as_views_and_groups(again):
+    logs = np.log2(make_ffpe_cohort(20, 12, dropout=0, random_state=0).counts + 1)
+    groups = pd.Series(["a", "b"] * 6, logs.columns).groupby(lambda gene: gene[-1] > "3").groups
+    for modules in ({"M": frozenset(logs)}, {"M": dict.fromkeys(logs).keys()}, groups):
+        model = skfrna.WGCNATransformer(modules=modules).fit(logs)
+        pd.testing.assert_frame_equal(again(model).fit_transform(logs), model.transform(logs))

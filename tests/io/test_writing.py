@@ -46,3 +46,24 @@ def test_a_private_file_stays_private(file):
     path.chmod(0o600)
     write_table(pd.DataFrame({"x": [1]}), path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_cells_are_those_that_pandas_writes(tmp_path):
+    columns = {
+        "float": [1.0, np.nan, 1e9, -np.inf],
+        "single": np.float32([0.1, 2, 3, 4]),
+        "nullable": pd.array([1, None, 3, 4], "Int64"),
+        "text, quoted": ["x,y", 'q"', None, "a\nb"],
+        "flag": [True, False, True, True],
+    }
+    frame = pd.DataFrame(columns, pd.Index(list("abcd"), name="sample"))
+    for table in (frame, frame.set_index("float", append=True), frame[:0], pd.concat({"top": frame}, axis=1)):
+        write_table(table, tmp_path / "x.csv")
+        assert (tmp_path / "x.csv").read_bytes().decode() == table.to_csv(lineterminator="\r\n")
+
+
+def test_every_float_and_every_row_comes_back(tmp_path):
+    rng = np.random.default_rng(0)
+    values = np.r_[rng.normal(size=500) * 10.0 ** rng.integers(-30, 30, 500), 10.0 ** np.arange(25), np.nan, 0]
+    write_table(pd.Series(values, name="x"), tmp_path / "x.csv")
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "x.csv", float_precision="round_trip").x, values)

@@ -67,3 +67,10 @@ def test_kbet_is_nominal_for_mixed_batches_and_reads_annotations():
 def test_kbet_refuses(batch, message):
     with pytest.raises(ValueError, match=message):
         kbet(np.eye(8), batch)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_relative_error_is_numpys_median(seed):
+    truth, estimate = np.random.default_rng(seed).poisson(2, (2, 7, 9))
+    errors = np.abs(estimate[truth > 0] / truth[truth > 0] - 1)
+    assert median_relative_error(np.asfortranarray(truth), estimate) == np.median(errors)

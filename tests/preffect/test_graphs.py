@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import scale
 
 from skfrna import PreffectImputer, annotate
 from skfrna.datasets import make_sample_graph, make_subtype_cohort
@@ -131,3 +133,10 @@ def test_built_graphs_are_symmetric_and_follow_their_data():
     for graph in (correlation_graph(counts, 4), feature_graph(np.log1p(counts), 4)):
         assert graph.equals(graph.T) and not (graph & ~same).any(axis=None)
         assert not graph.iloc[0].any() and (graph.iloc[1:].sum(axis=1) >= 4).all()
+
+
+@pytest.mark.parametrize("n_features", [5, 200])
+def test_built_graphs_have_scikit_learns_neighbours(n_features):
+    features = np.random.default_rng(0).normal(3, 2, (40, n_features))
+    chosen = kneighbors_graph(scale(features), 4).toarray() > 0
+    assert (feature_graph(features, 4).to_numpy() == chosen | chosen.T).all()

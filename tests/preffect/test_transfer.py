@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,10 @@ def test_a_warm_start_needs_the_same_genes_and_structure(study):
         model.fit(study.counts.iloc[:, 1:])
     with pytest.raises(ValueError, match="n_latent changed"):
         model.set_params(n_latent=5).fit(study.counts)
+
+
+def test_a_model_that_has_been_used_follows_its_next_fit(study):
+    model = warm().fit(study.X[:40])
+    before = model.transform(study.X[:3])
+    after = model.fit(study.X[40:]).transform(study.X[:3])
+    assert after.equals(deepcopy(model).transform(study.X[:3])) and not after.equals(before)

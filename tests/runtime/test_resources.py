@@ -3,8 +3,10 @@ import sys
 
 import pytest
 from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
 
 from skfrna.runtime import require_memory, run_tasks, worker_count
+from skfrna.runtime.blas import blas_threads, one_blas_thread
 from skfrna.runtime.kernels import compiled
 
 
@@ -40,3 +42,12 @@ def test_a_kernel_works_where_it_cannot_be_cached():
     names = {}
     exec("def double(x): return 2 * x", names)  # no source file, so no folder for a cache
     assert compiled()(names["double"])(4) == 8
+
+
+def test_blas_is_restored_by_the_last_to_leave():
+    with threadpool_limits(2, "blas"):
+        before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == 1
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
