@@ -12,7 +12,8 @@ import skfrna
 from skfrna.cli import main
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.report.folds import make_folds
-from skfrna.report.outcome import implied_event
+from skfrna.report.options import StudyOptions
+from skfrna.report.outcome import implied_event, read_outcome
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
 RUN = "run counts.tsv --annotations clinical.csv --quiet --jobs 1"
@@ -248,3 +249,31 @@ def test_help_loads_nothing_heavy():
     words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "usage:" in words
     assert not {"torch", "umap", "numpy"} & set(words)
+
+
+@pytest.mark.parametrize(
+    "pair", ["Relapse Stable", "Recurrence Remission", "Dead Survived", "DOD NED", "Met NoMet", "+ -"]
+)
+def test_clinical_words_tell_the_event(pair):
+    assert implied_event(pd.Series(pair.split())) == pair.split()[0]
+
+
+def test_an_outcome_that_is_not_known_is_no_non_event():
+    status = ["Yes", "No", "pending", "Not evaluable", "-", "Lost to follow-up"]
+    X = skfrna.annotate(pd.DataFrame(index=range(6)), pd.DataFrame({"status": status, "years": 5}))
+    plain, timed = (StudyOptions("status", "yes", *time) for time in [(), ("years", 5)])
+    assert read_outcome(X, plain).dropna().to_dict() == {0: 1, 1: 0}
+    assert read_outcome(X, timed).dropna().to_dict() == {0: 1, 1: 0, 5: 0}
+
+
+def test_an_empty_library_is_left_out_and_named(results, command, files):
+    pd.read_csv("patient.tsv", sep="\t", index_col=0).assign(failed=0).to_csv("two.tsv", sep="\t")
+    status, out, error = command("predict out/risk_model.skfrna two.tsv")
+    assert (status, len(out.splitlines())) == (0, 2) and "'failed', which are left out" in error
+
+
+def test_training_samples_under_new_ids_validate_nothing(command, files):
+    pd.read_csv("counts.tsv", sep="\t", index_col=0).iloc[:, 2:22].add_prefix("V").to_csv("renamed.tsv", sep="\t")
+    files[1][["relapsed"]].add_prefix("V", axis=0).to_csv("renamed.csv")
+    status, _, error = command(f"{RUN} --outcome relapsed --validate renamed.tsv renamed.csv --out never")
+    assert status == 1 and "repeats training samples" in error

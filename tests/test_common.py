@@ -189,7 +189,7 @@ def test_the_outcome_cannot_be_preserved(cls):
     ]:
         with pytest.raises(ValueError, match=f"'{name}' in preserve is the outcome"):
             cls(batch="batch", preserve=["grade", name]).fit(X, y)
-    for y in (outcome, COHORT.clinical.time**2):
+    for y in (outcome, COHORT.clinical.time**2, outcome.astype("boolean").shift(), np.zeros(len(X), "?,f")):
         assert cls(batch="batch", preserve=["grade", "time"]).fit_transform(X, y).shape == X.shape
 
 

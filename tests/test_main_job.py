@@ -1,6 +1,7 @@
 """The two pipelines that the package is for, through scikit-learn's own tools."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score, homogeneity_score, roc_auc_score
@@ -76,3 +77,30 @@ def test_real_ffpe_counts(real_cohort):
 def test_real_subtypes(real_cohort):
     counts, meta = real_cohort("tcga_kirc_pairs")
     assert homogeneity_score(meta.tissue, subtype_pipeline(None).fit_predict(counts)) > 0.8
+
+
+def test_an_empty_library_changes_no_module_and_gets_no_risk(study):
+    X, y = study[0].copy(), study[1].relapsed
+    X.iloc[0] = 0
+    model, without = risk_pipeline().fit(X, y), risk_pipeline().fit(X[1:], y[1:])
+    assert adjusted_rand_score(model[-2].labels_, without[-2].labels_) > 0.9
+    assert model[-1].left_out_.tolist() == ["S0000"]
+    with pytest.raises(ValueError, match="NaN for samples 'S0000'"):
+        model.predict_proba(X[:5])
+
+
+@pytest.mark.parametrize("step", [skfrna.PreffectImputer, skfrna.ComBat])
+def test_adapt_learns_no_batch_from_a_few_patients(study, step):
+    X = np.log2(study[0] + 1) if step is skfrna.ComBat else study[0]
+    new = (study[1].batch == "run4").to_numpy()
+    model = step(batch="batch").fit(X[~new])
+    with pytest.raises(ValueError, match="new batches 'run4' have under 5 samples"):
+        skfrna.adapt(model, pd.concat([X[~new][:10], X[new][:4]]))
+    assert "run4" in skfrna.adapt(model, pd.concat([X[~new][:10], X[new][:5]])).batches_
+
+
+def test_a_copy_under_another_id_is_not_tested_on(study):
+    X, y = study[0].droplevel("batch"), study[1].relapsed
+    twice, folds = pd.concat([X, X[:1].rename(lambda _: "copy")]), [(np.arange(100), np.arange(100, 201))]
+    with pytest.raises(ValueError, match="Fold 1 tests 'copy' and trains on the same values"):
+        skfrna.prognosis.cross_validate_risk(risk_pipeline(None), twice, [*y, 0], cv=folds)

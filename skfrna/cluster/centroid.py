@@ -14,7 +14,7 @@ from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.outcomes import class_codes
-from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number, is_flat
 
 _MIN_SAMPLES_TO_CENTRE = 10
 # Whole breast cohorts reach 0.49 to 0.65 with the PAM50 centroids; luminal or basal subsets 0.27 to 0.45.
@@ -204,13 +204,9 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
                 f"Samples {first_few(sample_ids(X)[scant])} have values for less than "
                 f"min_coverage={self.min_coverage} of the {n_genes} centroid genes."
             )
-        if judged and (flat := _is_flat(values) | _is_flat(centred)).any():
+        if judged and (flat := is_flat(values) | is_flat(centred)).any():
             raise ValueError(f"Samples {first_few(sample_ids(X)[flat])} have the same value for every gene.")
         return spearman(centred, self.centroid_values_)
-
-
-def _is_flat(values: np.ndarray) -> np.ndarray:
-    return np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
 
 
 def _checked_centroids(centroids: Any) -> pd.DataFrame:

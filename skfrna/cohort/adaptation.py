@@ -26,7 +26,7 @@ def adapt(model: Any, cohort: Any) -> Any:
     model : fitted Pipeline, search such as GridSearchCV, or single step
         It is left unchanged. Of a search, the best estimator is adapted and returned.
     cohort : DataFrame of shape (n_samples, n_genes)
-        At least 10 samples, annotated as the model requires.
+        At least 10 samples, 5 in each new batch, annotated as the model requires.
 
     Examples
     --------

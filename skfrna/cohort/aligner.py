@@ -13,18 +13,23 @@ from skfrna.cohort.errors import FewGenesError, ScaleError
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_like
 from skfrna.cohort.validation import (
+    LARGEST_LOG_VALUE,
     MIN_GENES_TO_JUDGE_SCALE,
     CohortEstimator,
     check_cohort,
     check_log_scale,
     check_values,
     holds_logs,
+    is_flat,
     is_log_scale,
     with_text_gene_names,
 )
 
 MIN_OVERLAP = 0.05
-_SAMPLES_TO_JUDGE_SCALE = 32
+_GENES_TO_JUDGE_SCALE = 500
+# In the training cohort a sample's typical gene lies 0.7 standard deviations from its mean. A cohort is refused if
+# most of its samples are far, and so is one sample that is alien.
+_FAR, _ALIEN = 3, 6
 
 
 class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
@@ -71,11 +76,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         values = self._match_genes(X)
         if self.log_scale_:
             self._check_same_scale(X, values)
-        elif is_log_scale(values) and values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
-            raise ScaleError(
-                "The model was trained on counts, and X is on a log scale. Pass counts.",
-                "skfrna.adapt carries a model to another platform only if it was trained on log expression.",
-            )
+        elif values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
+            self._check_counts(X, values)
         if self.adapted_:
             stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
             values = values - self.source_mean_
@@ -90,7 +92,9 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if not self.log_scale_:
             return
         check_log_scale(values, "adapt, for a model trained on log expression,")
-        n, mean, variance = gene_moments(values)
+        # A failed sample, the same in every gene, would pass for variation in all of them.
+        failed = is_flat(values) & (values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE)
+        n, mean, variance = gene_moments(np.where(failed[:, None], np.nan, values) if failed.any() else values)
         # A gene that never varies on this platform, or is hardly ever measured, tells nothing.
         measured = (n >= 3) & ((variance > 0) | (self.std_ == 0))
         self.source_mean_ = np.where(measured, mean, np.nan)
@@ -106,20 +110,31 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         return check_values(X if X.columns.equals(genes) else _reindexed(X, genes), "GeneAligner", allow_nan=True)
 
     def _check_same_scale(self, X: Any, values: np.ndarray) -> None:
-        rows = slice(None, None, 1 + len(values) // _SAMPLES_TO_JUDGE_SCALE)
-        with np.errstate(invalid="ignore"):
-            scores = np.abs(values[rows] - self.source_mean_)
-            scores /= np.where(self.source_std_ > 0, self.source_std_, np.nan)
+        genes = np.flatnonzero((self.source_std_ > 0) & ~np.isnan(values[:: 1 + len(values) // 8]).all(axis=0))
+        genes = genes[:: 1 + len(genes) // _GENES_TO_JUDGE_SCALE]
+        scores = np.abs(take_genes(values, genes) - self.source_mean_[genes]) / self.source_std_[genes]
         n_judged = (~np.isnan(scores)).sum(axis=1)
         enough = n_judged >= MIN_GENES_TO_JUDGE_SCALE
-        # In the training cohort a sample's typical gene lies 0.7 standard deviations from its mean.
-        far = enough & (2 * (scores > 3).sum(axis=1) > n_judged)
-        if far.any() and (distance := np.median(np.nanmedian(scores[enough], axis=1))) > 3:
+        far, alien = (enough & (2 * (scores > limit).sum(axis=1) > n_judged) for limit in (_FAR, _ALIEN))
+        if (wrong := far if 2 * far.sum() > enough.sum() else alien).any():
             raise ScaleError(
-                f"X is on another scale than the model expects: in samples such as "
-                f"{first_few(sample_ids(X)[rows][far][:3])} the typical gene lies {distance:.3g} standard deviations "
-                "from its mean.",
+                f"X is on another scale than the model expects: in samples {first_few(sample_ids(X)[wrong])} the "
+                f"typical gene lies {np.nanmedian(scores[wrong]):.3g} standard deviations from its mean. Leave out "
+                "any that have failed.",
                 "For another platform, call skfrna.adapt(model, cohort) on log expression first.",
+            )
+
+    def _check_counts(self, X: Any, values: np.ndarray) -> None:
+        small = np.flatnonzero(np.fmax.reduce(values, axis=1) <= LARGEST_LOG_VALUE)
+        rows = values[small]
+        # Where the training counts were large, a small and fractional sample is logs or proportions, not shallow.
+        fractional = 2 * (rows > np.floor(rows)).sum(axis=1) > (rows > 0).sum(axis=1)
+        wrong = small[fractional & (np.fmax.reduce(self.mean_) > LARGEST_LOG_VALUE)]
+        if len(wrong) or is_log_scale(values):
+            where = f"samples {first_few(sample_ids(X)[wrong])} are" if 0 < len(wrong) < len(values) else "X is"
+            raise ScaleError(
+                f"The model was trained on counts, and {where} on a log scale, or proportions. Pass counts.",
+                "skfrna.adapt carries a model to another platform only if it was trained on log expression.",
             )
 
 
@@ -131,9 +146,9 @@ def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
     if (found := positions >= 0).mean() < MIN_OVERLAP:
         raise FewGenesError(
             f"X has only {found.sum()} of the {len(genes)} genes seen in fit. The model has {first_few(genes)}; "
-            f"X has {first_few(X.columns)}. Rows must be samples.",
-            "skfrna.GeneMapper converts between kinds of gene identifier. For a small panel, fit the model on the "
-            "shared genes.",
+            f"X has {first_few(X.columns)}. Rows must be samples. For a small panel, fit the model on the shared "
+            "genes.",
+            "skfrna.GeneMapper converts between kinds of gene identifier.",
         )
     if cells.dtype.kind not in "fiu":
         return X.reindex(columns=genes)

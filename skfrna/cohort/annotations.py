@@ -71,12 +71,6 @@ def annotation(X: Any, name: str, *, allow_missing: bool = False) -> pd.Series:
 
     Raises a `ValueError` if `X` lacks it or, unless `allow_missing`, if a sample has no value.
     """
-    annotation_codes(X, name, allow_missing=allow_missing)
-    return pd.Series(X.index.get_level_values(name), sample_ids(X), name=name)
-
-
-def annotation_codes(X: Any, name: str, *, allow_missing: bool = False) -> tuple[np.ndarray, pd.Index]:
-    """Each sample's position (-1 if missing) among the values that the index lists for `name`, and those values."""
     names = list(X.index.names[1:]) if isinstance(X, pd.DataFrame | pd.Series) else []
     if name not in names:
         raise ValueError(
@@ -84,10 +78,10 @@ def annotation_codes(X: Any, name: str, *, allow_missing: bool = False) -> tuple
             "Add it with skfrna.annotate(X, table). In a Pipeline, scikit-learn's own transformers keep "
             'annotations only under set_output(transform="pandas").'
         )
-    codes, levels = (each[1 + names.index(name)] for each in (X.index.codes, X.index.levels))
-    if not allow_missing and (codes < 0).any():
-        raise ValueError(f"The annotation {name!r} is missing for samples {first_few(sample_ids(X)[codes < 0])}.")
-    return codes, levels
+    values, ids = X.index.get_level_values(name), sample_ids(X)
+    if not allow_missing and values.hasnans:
+        raise ValueError(f"The annotation {name!r} is missing for samples {first_few(ids[values.isna()])}.")
+    return pd.Series(values, ids, name=name)
 
 
 def _annotations(X: Any) -> dict[Any, pd.Index]:

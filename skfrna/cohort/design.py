@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.annotations import annotation, annotation_codes, sample_ids
+from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.names import first_few
 
 # Per annotation, its levels as text if categorical, or its (mean, standard deviation) if numeric.
 Coding = dict[str, np.ndarray]
 
 HANDLE_UNKNOWN = ("error", "average")
+# A batch's mean takes about one part in n of its n samples' biology with it.
+MIN_NEW_BATCH = 5
 
 
 def as_names(names: str | Sequence[str] | None) -> list[str]:
@@ -27,7 +29,7 @@ def level_name(value: Any) -> str:
 
 def categories(X: Any, name: str) -> np.ndarray:
     """Each sample's level of the annotation `name`, as text."""
-    codes, levels = annotation_codes(X, name)
+    codes, levels = pd.factorize(annotation(X, name).array)
     return np.array([level_name(value) for value in levels], dtype=str)[codes]
 
 
@@ -42,6 +44,16 @@ def batch_codes(X: Any, name: str, known: np.ndarray, handle_unknown: str) -> np
             'or set handle_unknown="average" to take them as the average batch.'
         )
     return codes
+
+
+def check_new_batches(labels: np.ndarray, known: np.ndarray) -> None:
+    """Raise a `ValueError` if one of the `labels` that are not `known` has too few samples for `adapt` to learn."""
+    new, sizes = np.unique(labels[~np.isin(labels, known)], return_counts=True)
+    if len(small := new[sizes < MIN_NEW_BATCH]):
+        raise ValueError(
+            f"The new batches {first_few(small)} have under {MIN_NEW_BATCH} samples each, so their biology would be "
+            "removed as a batch effect. Give small batches of one run a single name, or adapt without them."
+        )
 
 
 def reference_code(reference: Any, known: np.ndarray) -> int:
@@ -112,14 +124,15 @@ def check_not_confounded(X: Any, batch: str, preserved: Coding) -> None:
 
 def check_not_the_outcome(X: Any, preserved: str | Sequence[str] | None, y: Any) -> None:
     """Raise a `ValueError` if a preserved annotation is `y` under another name: it would shape the test samples."""
-    if y is None or not as_names(preserved) or np.shape(y) != (len(sample_ids(X)),):
+    if y is None or not as_names(preserved) or (given := np.asarray(y, dtype=object)).shape != (len(sample_ids(X)),):
         return
-    outcome, classes = pd.factorize(np.asarray(y))
+    labels = np.array([level_name(label) for label in given])
+    outcome, classes = pd.factorize(labels)
+    # Any two measurements without ties correspond one to one.
+    few = 1 < len(classes) <= len(labels) / 4
     for name in as_names(preserved):
-        values = annotation(X, name)
-        # Any two measurements without ties correspond one to one.
-        few = 1 < len(classes) <= len(outcome) / 4
-        if np.array_equal(values, y) or (few and np.array_equal(pd.factorize(values)[0], outcome)):
+        values = categories(X, name)
+        if np.array_equal(values, labels) or (few and np.array_equal(pd.factorize(values)[0], outcome)):
             raise ValueError(
                 f"The annotation {name!r} in preserve is the outcome y, which would leak into every prediction. "
                 "Leave it out of preserve or, if nothing is to be predicted, pass no y."

@@ -150,6 +150,11 @@ def is_linear_scale(values: np.ndarray) -> bool:
     return bool(np.fmax.reduce(values, axis=None) > 8 * LARGEST_LOG_VALUE and np.fmin.reduce(values, axis=None) >= 0)
 
 
+def is_flat(values: np.ndarray) -> np.ndarray:
+    """Which samples have one value for all the genes that they have."""
+    return np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
+
+
 def check_log_scale(values: np.ndarray, user: str) -> None:
     """Raise a `ValueError` if `user`, which works on log expression, was given counts or intensities."""
     if is_linear_scale(values):

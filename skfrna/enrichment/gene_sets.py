@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
+from skfrna.cohort.errors import FewGenesError
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.steps import module_step
 from skfrna.enrichment.hypergeometric import log_upper_tail
@@ -63,10 +64,11 @@ def enrich(
     names, position = list(spelling.values())[::-1], dict(zip(reversed(spelling), count(), strict=False))
     in_module, in_set = _membership(modules.values(), position), _membership(gene_sets.values(), position)
     if not len(in_module.genes) or not len(in_set.genes):
-        raise ValueError(
+        raise FewGenesError(
             f"The {'gene sets' if len(in_module.genes) else 'modules'} hold no gene of the universe. The universe has "
             f"{first_few(names)}; the modules have {first_few(chain(*modules.values()))}; the sets have "
-            f"{first_few(chain(*gene_sets.values()))}. skfrna.GeneMapper converts identifiers."
+            f"{first_few(chain(*gene_sets.values()))}.",
+            "skfrna.GeneMapper converts identifiers.",
         )
     module, term, overlap, shared = _overlaps(in_module, in_set, names)
     n, size = np.bincount(in_module.lists)[module], np.bincount(in_set.lists)[term]
@@ -114,6 +116,7 @@ def _membership(lists: Iterable[Collection[str]], position: dict[str, int]) -> _
     codes, spellings = pd.factorize(np.fromiter(chain(*lists), object), use_na_sentinel=False)
     genes = np.array([position.get(str(gene).upper(), -1) for gene in spellings.tolist()], int)[codes]
     owners = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists])
+    # Each pair as one number, which sorts several times faster than two keys do.
     pairs = np.sort((genes * len(lists) + owners)[genes >= 0])
     return _Membership(*np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(lists))[::-1])
 
@@ -127,6 +130,7 @@ def _overlaps(
     member = np.repeat(np.arange(len(first)), stop - first)
     terms = in_set.lists[np.arange(len(member)) + (stop - np.cumsum(stop - first))[member]]
     n_sets = in_set.lists.max() + 1
+    # One number again, in the order of module, set and gene.
     hits = np.sort((in_module.lists[member] * n_sets + terms) * len(names) + in_module.genes[member])
     pairs, genes = np.divmod(hits, len(names))
     bounds, listed = np.flatnonzero(np.diff(pairs, prepend=-1, append=-1)), np.array(names, object)[genes].tolist()

@@ -85,10 +85,13 @@ def inert_csv(frame: pd.DataFrame | pd.Series) -> str:
 
 def _cells(values: pd.DataFrame | pd.Index, dtype: Any) -> np.ndarray:
     """The CSV text of `values`, which all have that `dtype`."""
-    if dtype in (np.float32, np.float64):
-        return _float_texts(values.to_numpy().ravel()).reshape(values.shape)
+    if dtype.kind == "f":
+        floats = values.to_numpy(getattr(dtype, "numpy_dtype", dtype.type), na_value=np.nan).ravel()
+        # Arrow has text for single and double precision only.
+        floats = floats if floats.itemsize in (4, 8) else floats.astype(str).astype(float)
+        return _float_texts(floats).reshape(values.shape)
     objects = values.astype(object).to_numpy().ravel()
-    inert = objects if dtype.kind in "biuf" else _inert_values(objects)
+    inert = objects if dtype.kind in "biu" else _inert_values(objects)
     texts = list(map(str, np.where(pd.isna(objects), "", inert).tolist()))
     joined = "".join(texts)
     if any(mark in joined for mark in _QUOTED):

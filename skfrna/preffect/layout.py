@@ -9,7 +9,6 @@ import pandas as pd
 from skfrna.cohort.annotations import annotate, annotation, annotation_table
 from skfrna.cohort.design import as_names, categories
 from skfrna.cohort.names import first_few, refuse_duplicates
-from skfrna.cohort.validation import UNCONVERTED, check_values
 
 
 def join_tissues(X: pd.DataFrame, patient: str = "patient", tissue: str = "tissue") -> pd.DataFrame:
@@ -42,7 +41,7 @@ def join_tissues(X: pd.DataFrame, patient: str = "patient", tissue: str = "tissu
     refuse_duplicates(pd.Index(tissues + " of " + categories(X, patient)), "samples", "Keep one, or sum their counts.")
     (rows, order), (blocks, names) = patients.factorize(), pd.factorize(tissues)
     values = np.full((len(order), len(names), X.shape[1]), np.nan)
-    values[rows, blocks] = check_values(X, "join_tissues", allow_nan=True, dtype=UNCONVERTED)
+    values[rows, blocks] = X.astype(float) if (cells := X.to_numpy()).dtype == object else cells
     columns = [f"{name}:{gene}" for name in names.tolist() for gene in X.columns.tolist()]
     wide = pd.DataFrame(values.reshape(len(order), -1), order.rename(patient), columns, copy=False)
     if X.index.nlevels == 3:

@@ -11,6 +11,7 @@ from skfrna.cohort.design import (
     HANDLE_UNKNOWN,
     batch_codes,
     categories,
+    check_new_batches,
     check_not_confounded,
     check_not_the_outcome,
     design_matrix,
@@ -132,6 +133,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if self.batch is None:
             return
         labels = categories(X, self.batch)
+        check_new_batches(labels, self.batches_)
         if (rows := ~np.isin(labels, self.batches_)).any():
             new, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
             values, terms = values[rows], design_matrix(X, self.coding_)[rows]

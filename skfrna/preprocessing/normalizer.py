@@ -17,7 +17,7 @@ _FACTORS = {"tmm": tmm_factors, "median_ratio": median_ratio_factors}
 class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     """Turn counts into log2 counts per million, against a reference learned in ``fit``.
 
-    Missing counts stay missing and do not lower a sample's depth.
+    Missing counts stay missing and do not lower a sample's depth. A sample without reads is all NaN.
 
     Parameters
     ----------
@@ -72,4 +72,4 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         depth = library_sizes(counts, self.reference_ / self.reference_.sum())
         if self.method in _FACTORS:
             depth *= _FACTORS[self.method](np.ascontiguousarray(counts), depth, self.reference_)
-        return np.where(depth > 0, depth, 1)
+        return np.where(depth > 0, depth, np.nan)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort import adaptation
-from skfrna.cohort.annotations import annotation
+from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.copies import copy_codes
 from skfrna.cohort.design import as_names
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import events, per_sample
@@ -141,12 +143,17 @@ def cross_validate_risk(
         annotation(X, name, allow_missing=True)
     if cv is None or isinstance(cv, int):
         cv = AnnotationKFold(batch, cv) if batch else StratifiedKFold(cv or 5, shuffle=True, random_state=0)
-    tasks = []
+    copies, tasks = copy_codes(X.toarray() if issparse(X) else np.asarray(X)), []
     for number, (train, test) in enumerate(check_cv(cv).split(X, labels), start=1):
         if event[train].all() or not event[train].any():
             raise ValueError(
                 f"Fold {number} holds out every sample of one outcome, so the training samples are all "
                 f"{first_few(labels[train][:1])}. If folds are batches, the outcome is confounded with the batch."
+            )
+        if (seen := np.isin(copies[test], copies[train])).any():
+            raise ValueError(
+                f"Fold {number} tests {first_few(sample_ids(X)[test][seen])} and trains on the same values, which "
+                "leaks. Keep one copy of each sample, or keep copies together with AnnotationKFold."
             )
         tasks.append((f"fold {number}", model, X, labels, train, test, roles))
     sets = run_tasks(_score_fold, tasks, n_jobs=n_jobs, progress="Folds" if verbose else None, prefer="processes")

@@ -8,7 +8,7 @@ _PARAMETER = re.compile(
     r"\b(genes_in|strand|decimal|sheet|annotations_sheet|drop_dates|sample_column|text_columns)=(True)?"
 )
 _ADVICE = {
-    FewGenesError: "--gene-map converts between kinds of gene identifier. For a small panel, use --common-genes.",
+    FewGenesError: "--gene-map converts between kinds of gene identifier.",
     LostModuleError: "Run with --validate on that cohort and --common-genes.",
     NoModuleError: "Try a lower --min-module-size, more --top-genes, or no --outcome for the subtypes alone.",
     ScaleError: "For another platform, name ten or more of its samples with --adapt.",

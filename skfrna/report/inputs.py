@@ -1,5 +1,6 @@
 """From a user's files to an annotated cohort."""
 
+import sys
 from collections.abc import Sequence
 
 import pandas as pd
@@ -42,6 +43,7 @@ def read_cohort(
         # The ids only help to orient the expression. The sheet is read in earnest below, with the samples' help.
         known = None
     X = read_expression(paths, samples=known, **settings)
+    X = _without_empty(X, paths)
     if files.gene_map:
         X = GeneMapper(read_gene_map(files.gene_map)).fit_transform(X)
     try:
@@ -67,3 +69,13 @@ def read_discovery(paths: Sequence[str], sheet: str | None, columns: Sequence[st
         if table[name].nunique() >= FOLDS and patients.duplicated().any():
             return annotate(X, patients.rename(PATIENT))
     return X
+
+
+def _without_empty(X: pd.DataFrame, paths: Sequence[str]) -> pd.DataFrame:
+    empty = ~((X.to_numpy() > 0) | (X.to_numpy() < 0)).any(axis=1)
+    if empty.all():
+        raise ValueError(f"{paths[0]}: every value is zero or missing.")
+    if empty.any():
+        names = first_few(X.index[empty], 100)
+        print(f"skfrna: every value is zero or missing in samples {names}, which are left out.", file=sys.stderr)
+    return X[~empty] if empty.any() else X

@@ -12,16 +12,32 @@ from skfrna.cohort.names import first_few
 from skfrna.prognosis import outcome_at_horizon
 from skfrna.report.options import StudyOptions
 
-_UNKNOWN = re.compile(r"(?i)unknown|unk|missing|\?|n\.a\.|not (known|reported|available)")
-_NO_EVENT = re.compile(
-    r"(?i)(no?|not|neg|negative|false|alive|living|well|censored|normal|control|good|low)([\W_]|$)|non|.*free$"
+_UNKNOWN = re.compile(
+    r"""(?ix) unknown | unk | missing | \? | n\.a\. | n[./]?d\.? | pending | tbd | indeterminate
+    | not[ _](known|reported|available|applicable|evaluable|evaluated|assessed|done)"""
 )
+_LOST = re.compile(r"(?i)ltfu?|lost(\b|_).*")
+_NO_EVENT = re.compile(
+    r"""(?ix) (no?|not|neg|negative|false|alive|living|surviv(ed|or)|well|censored|normal|control|good|low|ned|stable
+    | remission) ([\W_]|$) | non | no(rel|rec|met|prog|event) | .*free$"""
+)
+_EVENT = re.compile(r"(?i)relaps|recur|progress|metast|dead|death|died|deceased|dod$|event$|poor|high|tumou?r")
 
 
-def outcome_labels(X: pd.DataFrame, name: str) -> pd.Series:
-    """The annotation `name`, missing also where the sheet says that it is unknown."""
-    y = annotation(X, name, allow_missing=True)
-    return y.mask([_UNKNOWN.fullmatch(str(label)) is not None for label in y])
+def outcome_labels(X: pd.DataFrame, options: StudyOptions) -> pd.Series:
+    """The outcome's annotation, missing also where the sheet says that it is unknown."""
+    assert options.outcome is not None
+    y = annotation(X, options.outcome, allow_missing=True)
+    words = {label: str(label) for label in y.dropna().unique()}
+    # With a time, a patient who was lost is censored at it. A dash is a level only opposite a plus.
+    unknown = [
+        label
+        for label, word in words.items()
+        if _UNKNOWN.fullmatch(word)
+        or (_LOST.fullmatch(word) and not options.time)
+        or (word in ("-", "--", ".") and "+" not in words and len(words) > 2)
+    ]
+    return y.mask(y.isin(unknown))
 
 
 def implied_event(labels: pd.Series) -> str | None:
@@ -29,8 +45,8 @@ def implied_event(labels: pd.Series) -> str | None:
     levels = sorted(labels.dropna().unique())
     if len(levels) != 2 or not isinstance(levels[0], str):
         return None
-    first, last = (_NO_EVENT.match(level) is not None for level in levels)
-    return levels[0] if last and not first else None
+    first, last = (-1 if _NO_EVENT.match(level) else bool(_EVENT.match(level) or level == "+") for level in levels)
+    return levels[0] if first > last else None
 
 
 def read_outcome(X: pd.DataFrame, options: StudyOptions, classes: Sequence[object] | None = None) -> pd.Series:
@@ -39,8 +55,7 @@ def read_outcome(X: pd.DataFrame, options: StudyOptions, classes: Sequence[objec
     It is missing where it or a covariate is unknown. A validation cohort's labels are spelt as the discovery
     cohort's `classes`.
     """
-    assert options.outcome is not None
-    y = outcome_labels(X, options.outcome)
+    y = outcome_labels(X, options)
     folded = y.map(lambda label: level_name(label).casefold(), na_action="ignore")
     levels = first_few(map(level_name, y.dropna().unique()), 10)
     if options.event is not None:

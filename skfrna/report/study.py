@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 import skfrna
 from skfrna.cohort import annotate, annotation, sample_ids
-from skfrna.cohort.design import categories, level_name
+from skfrna.cohort.copies import copy_codes
+from skfrna.cohort.design import MIN_NEW_BATCH, categories, level_name
 from skfrna.cohort.errors import NoModuleError
 from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import holds_logs
@@ -79,7 +80,7 @@ def run_study(X: pd.DataFrame, options: StudyOptions, cohorts: Mapping[str, pd.D
     batch, cohorts, y = _if_varied(X, options.batch), cohorts or {}, None
     if options.outcome is not None:
         if options.event is None and options.time is None:
-            options = replace(options, event=implied_event(outcome_labels(X, options.outcome)))
+            options = replace(options, event=implied_event(outcome_labels(X, options)))
         y = read_outcome(X, options)
         _check_outcome(y, options)
     for name, cohort in cohorts.items():
@@ -130,9 +131,8 @@ def _preparation(X: pd.DataFrame, batch: str | None, options: StudyOptions) -> P
     if holds_logs(X.to_numpy()):
         steps = [skfrna.GeneFilter(min_cpm=None, min_fraction=0.5, n_top=options.top_genes)]
         if batch:
-            steps.append(
-                skfrna.ComBat(batch, mean_only=_has_lone_sample(categories(X, batch)), handle_unknown="average")
-            )
+            # A batch of one sample shows no spread.
+            steps.append(skfrna.ComBat(batch, mean_only=_smallest(categories(X, batch)) == 1, handle_unknown="average"))
     else:
         steps = [
             skfrna.GeneFilter(n_top=options.top_genes),
@@ -158,8 +158,7 @@ def _fit_risk(study: Study, outcome: pd.Series, cohorts: Mapping[str, pd.DataFra
     folds = cross_validate_risk(clone(model), X, y, cv=cv, grade=options.grade, batch=batch, verbose=not options.quiet)
     results = [_validate_on(name, cohort, model, study) for name, cohort in cohorts.items()]
     tables = (pd.concat([getattr(result, table.name) for result in results]) for table in fields(Validation))
-    assert options.outcome is not None
-    labels = dict(outcome_labels(X, options.outcome).map(level_name).value_counts())
+    labels = dict(outcome_labels(X, options).map(level_name).value_counts())
     groups = list(dict.fromkeys(filter(None, [held_out, patient])))
     return Risk(model, known, y, labels, groups, folds, Validation(*tables) if results else None)
 
@@ -170,7 +169,9 @@ def _validate_on(name: str, X: pd.DataFrame, model: Pipeline, study: Study) -> V
         if study.batch:
             # Its batch 1 is not the discovery cohort's batch 1.
             own = f"{name}: " + annotation(X, study.batch, allow_missing=True).map(level_name)
-            X = annotate(X, pd.Series(f"{name}: all", own.index, name=own.name) if _has_lone_sample(own) else own)
+            X = annotate(
+                X, pd.Series(f"{name}: all", own.index, name=own.name) if _smallest(own) < MIN_NEW_BATCH else own
+            )
         model = carry_over(model, X)
     except ValueError as error:
         raise ValueError(f"Cohort {name!r}: {error}") from error
@@ -178,15 +179,17 @@ def _validate_on(name: str, X: pd.DataFrame, model: Pipeline, study: Study) -> V
 
 
 def _repeated_samples(X: pd.DataFrame, other: pd.DataFrame) -> list[str]:
-    """The samples in both cohorts. A shared id alone may be a coincidence of numbering, so the values must agree."""
+    """The samples of `X` that are in `other`: with the same values or, under the same id, nearly the same."""
     samples, genes = sample_ids(X).intersection(sample_ids(other)), X.columns.intersection(other.columns)
-    a, b = (cohort.set_axis(sample_ids(cohort)).loc[samples, genes] for cohort in (X, other))
-    return samples[np.isclose(a, b, equal_nan=True).all(axis=1)].tolist() if len(genes) else []
+    if not len(genes):
+        return []
+    a, b = (cohort.set_axis(sample_ids(cohort))[genes] for cohort in (X, other))
+    same_id = samples[np.isclose(a.loc[samples], b.loc[samples], equal_nan=True).all(axis=1)]
+    return a.index[a.index.isin(same_id) | (copy_codes(np.vstack([b, a]))[len(b) :] < len(b))].tolist()
 
 
-def _has_lone_sample(batches: Any) -> bool:
-    """Whether a batch has one sample, which shows no spread."""
-    return bool(np.unique(batches, return_counts=True)[1].min() == 1)
+def _smallest(batches: Any) -> int:
+    return int(np.unique(batches, return_counts=True)[1].min())
 
 
 def _if_varied(X: pd.DataFrame, batch: str | None) -> str | None:

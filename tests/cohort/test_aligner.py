@@ -69,3 +69,19 @@ def test_adapt_refuses_what_it_cannot_learn_from(counts, logs):
 def test_adapt_moves_a_small_panel_too(logs):
     panel = logs.iloc[:, :21]
     assert_allclose(adapt(GeneAligner().fit(panel), panel / 3 + 2).transform(panel / 3 + 2), panel)
+
+
+@pytest.mark.parametrize("row", [0, 1, 17])
+def test_one_sample_on_another_scale_is_refused_among_good_ones(counts, logs, row):
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    for training, other in [(logs, logs * 0), (counts, logs), (counts, shares), (counts, np.log1p(1e3 * shares))]:
+        mixed = training.copy()
+        mixed.iloc[row] = other.iloc[row]
+        with pytest.raises(ValueError, match=f"samples '{mixed.index[row]}' (the|are)"):
+            GeneAligner().fit(training).transform(mixed)
+
+
+def test_a_failed_sample_does_not_stretch_the_new_platform(logs):
+    aligner, other = GeneAligner().fit(logs), logs + 5
+    other.iloc[0] = 0
+    assert_allclose(adapt(aligner, other).transform(other[1:]), adapt(aligner, other[1:]).transform(other[1:]))

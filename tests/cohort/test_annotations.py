@@ -59,3 +59,9 @@ def test_folds_hold_whole_groups_out(seed):
 def test_more_folds_than_groups(X):
     with pytest.raises(ValueError, match="4 folds need as many values of 'batch'"):
         AnnotationKFold("batch", n_splits=4).split(annotate(X, pd.DataFrame({"batch": [1, 2, 2]}, X.index)))
+
+
+def test_a_gap_that_is_stored_as_a_level_is_a_gap():
+    X = annotate(pd.DataFrame({"ESR1": [1, 2]}), pd.Series(["a", None], name="batch"))
+    with pytest.raises(ValueError, match="missing for samples '1'"):
+        annotation(X.groupby(level=[0, 1], dropna=False).mean(), "batch")

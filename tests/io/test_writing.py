@@ -52,6 +52,8 @@ def test_cells_are_those_that_pandas_writes(tmp_path):
     columns = {
         "float": [1.0, np.nan, 1e9, -np.inf],
         "single": np.float32([0.1, 2, 3, 4]),
+        "half": np.float16([0.1, 2, 3, 4]),
+        "nullable single": pd.array([0.1, None, 3, 4], "Float32"),
         "nullable": pd.array([1, None, 3, 4], "Int64"),
         "text, quoted": ["x,y", 'q"', None, "a\nb"],
         "flag": [True, False, True, True],

@@ -33,9 +33,10 @@ def test_depth_gaps_and_dominant_genes_leave_the_rest_alone(counts, method):
     assert np.isnan(model.transform(counts * np.nan)).all()
 
 
-def test_empty_sample_is_finite(counts):
+def test_a_sample_without_reads_has_no_expression(counts):
     counts[0] = 0
-    assert np.isfinite(CountNormalizer().fit_transform(counts)).all()
+    logs = CountNormalizer().fit_transform(counts)
+    assert np.isnan(logs[0]).all() and np.isfinite(logs[1:]).all()
     with pytest.raises(ValueError, match="zero or missing"):
         CountNormalizer().fit(counts * 0)
 
