@@ -1,10 +1,11 @@
 """The input contract and preprocessing, beside pandas, scikit-learn and R."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import Case, in_r, report
+from harness import Case, in_r, report, seconds
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -80,5 +81,13 @@ def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
     yield from normalising(counts, logs)
 
 
+def limits() -> Iterator[str]:
+    """What the memory and the processor allow."""
+    values = np.random.default_rng(0).uniform(1, 2, SIZES[-1])
+    works = values.copy, values.max, partial(np.log, values, out=values.copy())
+    copy, read, log = (f"{seconds(work) / values.size * 1e9:.1f} ns" for work in works)
+    yield f"Per value of the largest matrix, a copy takes {copy}, a read {read} and a logarithm {log}."
+
+
 if __name__ == "__main__":
-    report(cases, SIZES)
+    report(cases, SIZES, limits)

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +32,12 @@ SCVI_STUDY = f"{SCVI}counts = pd.read_csv('counts.csv', index_col=0).T.iloc[:, :
 SCVI_PREDICT = (
     f"{SCVI}cells = anndata.AnnData(pd.read_csv('patient.csv', index_col=0).T.iloc[:, :5000].astype('float32'))\n"
     "SCVI.load('scvi', cells).get_normalized_expression()"
+)
+# A small process of its own, since a child's peak memory starts from its parent's.
+LAUNCHER = (
+    "import resource, subprocess, sys, time; start = time.perf_counter()\n"
+    "subprocess.run(sys.argv[1:], capture_output=True, check=True)\n"
+    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
 
@@ -71,12 +76,10 @@ def starts() -> Iterator[Start]:
 
 def launch(command: list[str], folder: str, kernels: str) -> tuple[float, float]:
     """The wall time, and the peak memory in MB."""
-    start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": kernels}
-    child = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+    environment = os.environ | {"NUMBA_CACHE_DIR": kernels}
+    report = subprocess.check_output([*python(LAUNCHER), *command], cwd=folder, env=environment, text=True)
+    seconds, kibibytes = map(float, report.split())
+    return seconds, kibibytes * 1024 / 1e6
 
 
 def table(folder: str) -> Iterator[str]:

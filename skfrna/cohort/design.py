@@ -29,7 +29,7 @@ def level_name(value: Any) -> str:
 
 def categories(X: Any, name: str) -> np.ndarray:
     """Each sample's level of the annotation `name`, as text."""
-    codes, levels = pd.factorize(annotation(X, name).array)
+    codes, levels = annotation(X, name).factorize()
     return np.array([level_name(value) for value in levels], dtype=str)[codes]
 
 
