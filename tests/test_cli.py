@@ -14,6 +14,7 @@ from skfrna.datasets import make_ffpe_cohort
 from skfrna.report.folds import make_folds
 from skfrna.report.options import StudyOptions
 from skfrna.report.outcome import implied_event, read_outcome
+from skfrna.report.study import _pooled, run_study
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
 RUN = "run counts.tsv --annotations clinical.csv --quiet --jobs 1"
@@ -142,7 +143,21 @@ def test_sheet_as_clinicians_keep_it(command, files):
 
 @pytest.mark.parametrize(
     ("event", "other"),
-    [("Relapse", "no relapse"), ("Dead", "Living"), ("Yes", "no"), ("yes", "no"), ("Recurred", "disease-free")],
+    [
+        ("Relapse", "no relapse"),
+        ("Dead", "Living"),
+        ("Yes", "no"),
+        ("yes", "no"),
+        ("Recurred", "disease-free"),
+        ("Relapse", "Stable"),
+        ("Dead", "Survived"),
+        ("DOD", "NED"),
+        ("Met", "NoMet"),
+        ("+", "-"),
+        ("With tumor", "Tumor free (NED)"),
+        ("Recurrence", "Recurrence-free survival"),
+        ("Relapse+", "Relapse-"),
+    ],
 )
 def test_event_is_not_just_the_label_that_sorts_last(event, other):
     assert (implied_event(pd.Series([event, other])) or max(event, other)) == event
@@ -251,13 +266,6 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "umap", "numpy"} & set(words)
 
 
-@pytest.mark.parametrize(
-    "pair", ["Relapse Stable", "Recurrence Remission", "Dead Survived", "DOD NED", "Met NoMet", "+ -"]
-)
-def test_clinical_words_tell_the_event(pair):
-    assert implied_event(pd.Series(pair.split())) == pair.split()[0]
-
-
 def test_an_outcome_that_is_not_known_is_no_non_event():
     status = ["Yes", "No", "pending", "Not evaluable", "-", "Lost to follow-up"]
     X = skfrna.annotate(pd.DataFrame(index=range(6)), pd.DataFrame({"status": status, "years": 5}))
@@ -277,3 +285,30 @@ def test_training_samples_under_new_ids_validate_nothing(command, files):
     files[1][["relapsed"]].add_prefix("V", axis=0).to_csv("renamed.csv")
     status, _, error = command(f"{RUN} --outcome relapsed --validate renamed.tsv renamed.csv --out never")
     assert status == 1 and "repeats training samples" in error
+
+
+def test_a_dash_is_no_unless_another_label_says_so():
+    for status, known in [(["Yes", "-", "unknown"], 2), (["Local", "Distant", "-"], 3), (["Yes", "No", "-"], 2)]:
+        X = skfrna.annotate(pd.DataFrame(index=range(3)), pd.Series(status, name="status"))
+        assert read_outcome(X, StudyOptions("status", status[0])).count() == known
+
+
+def test_outcomes_that_leave_a_doubt_are_asked_about(command, files):
+    with pytest.raises(ValueError, match="say with --event"):
+        implied_event(pd.Series(["Alive with disease", "NED"]))
+    files[1][["status"]].mask(np.arange(200)[:, None] % 7 == 0, "Relapsed").to_csv("other_words.csv")
+    assert "holds 'Relapsed'" in command(f"{RUN} --outcome status --validate new.tsv other_words.csv --out never")[2]
+
+
+def test_a_lone_sample_leaves_the_other_batches_adjusted():
+    cohort = make_ffpe_cohort(90, 300, n_batches=2, dropout=0, random_state=0)
+    batch = cohort.clinical.batch.mask(np.arange(90) == 0, "extra")
+    study = run_study(skfrna.annotate(np.log2(cohort.counts + 1), batch), StudyOptions(batch="batch", quiet=True))
+    means = study.expression.groupby(batch.to_numpy()).mean()
+    assert study.lone == ["S0000"] and (means.loc["run1"] - means.loc["run2"]).abs().mean() < 0.12
+
+
+def test_a_small_batch_leaves_a_validation_cohorts_others_apart():
+    batches = pd.Series([*"aaaaaabbbbbccc"])
+    assert "".join(_pooled(batches, 5)) == "aaaaaabbbbbaaa"
+    assert _pooled(pd.concat([batches, pd.Series([*"dd"])], ignore_index=True), 5).nunique() == 3

@@ -126,16 +126,25 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     def _check_counts(self, X: Any, values: np.ndarray) -> None:
         small = np.flatnonzero(np.fmax.reduce(values, axis=1) <= LARGEST_LOG_VALUE)
-        rows = values[small]
-        # Where the training counts were large, a small and fractional sample is logs or proportions, not shallow.
-        fractional = 2 * (rows > np.floor(rows)).sum(axis=1) > (rows > 0).sum(axis=1)
-        wrong = small[fractional & (np.fmax.reduce(self.mean_) > LARGEST_LOG_VALUE)]
+        wrong = [row for row in small if _is_no_counts(values[row], self.mean_)]
         if len(wrong) or is_log_scale(values):
             where = f"samples {first_few(sample_ids(X)[wrong])} are" if 0 < len(wrong) < len(values) else "X is"
             raise ScaleError(
                 f"The model was trained on counts, and {where} on a log scale, or proportions. Pass counts.",
                 "skfrna.adapt carries a model to another platform only if it was trained on log expression.",
             )
+
+
+def _is_no_counts(sample: np.ndarray, training: np.ndarray) -> bool:
+    """Whether a sample's small values are logs or proportions, given each gene's mean count in `training`."""
+    measured = ~np.isnan(sample + training)
+    sample, training = sample[measured], training[measured]
+    if 2 * np.sum(sample > np.floor(sample)) <= np.sum(sample > 0) or training.max() <= LARGEST_LOG_VALUE:
+        return False
+    # A shallow sample's denoised counts keep the tail. Mere background has none either, but follows no gene's level.
+    tailless = 3 * sample.max() * training.sum() < training.max() * sample.sum()
+    follows = tailless and np.ptp(sample) > 0 and np.corrcoef(sample, np.log1p(training))[0, 1] > 0.6
+    return bool(follows or np.isclose(sample.sum(), 1))
 
 
 def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:

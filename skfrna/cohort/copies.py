@@ -12,4 +12,6 @@ def copy_codes(values: np.ndarray) -> np.ndarray:
         return np.arange(len(values))
     first: dict[int, int] = {}
     rows = np.array(values, np.float32, order="C")
-    return np.array([first.setdefault(hash(row.tobytes()), position) for position, row in enumerate(rows)])
+    codes = [first.setdefault(hash(row.tobytes()), position) for position, row in enumerate(rows)]
+    # Two empty libraries are no copies.
+    return np.where((rows > 0).any(axis=1), codes, np.arange(len(rows)))

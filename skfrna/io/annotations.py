@@ -5,11 +5,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.validation import check_choice
@@ -182,11 +184,11 @@ def _find_sample_column(table: Columns, samples: Collection[str]) -> str:
         found = {name: len(set(table[name]).intersection(samples)) for name in (*named, *table)}
         if found[best := max(found, key=found.__getitem__)] > min(len(samples), len(table[best])) / 2:
             return best
-    filled = {name: [cell for cell in cells if cell] for name, cells in table.items()}
-    distinct = [name for name, cells in filled.items() if cells and len(set(cells)) == len(cells)]
+    filled = {name: list(filter(None, table[name])) for name in named or table}
     # "Sample" may head the kind of tissue. A few repeats, though, are an error in the ids.
     if named := [name for name in named if len(set(filled[name])) > len(filled[name]) / 2] or named:
         return named[0]
+    distinct = [name for name, cells in filled.items() if cells and len(set(cells)) == len(cells)]
     wordy = [name for name in distinct if not all(map(is_number, filled[name]))]
     if wordy == [first] or (len(wordy) == 1 and all(cell and " " not in cell for cell in table[wordy[0]])):
         return wordy[0]
@@ -207,7 +209,7 @@ def _sample_rows(table: Columns, key: str) -> Columns:
         keep.append(position)
     if not keep:
         raise ValueError("the table has no samples.")
-    return {name: [cells[i] for i in keep] for name, cells in table.items()}
+    return table if len(keep) == len(table[key]) else {name: [cells[i] for i in keep] for name, cells in table.items()}
 
 
 def _is_numeric(name: str, column: list[str]) -> bool:
@@ -233,10 +235,10 @@ def _is_quantity(cell: str) -> bool:
 
 def _numbers(table: Columns, names: list[str], key: str, separator: str, decimal: str | None) -> dict[str, np.ndarray]:
     """The columns `names` as numbers, under one decimal mark."""
-    cells = [cell.removesuffix("%") for name in names for cell in table[name]]
-    if not cells:
+    if not names:
         return {}
-    values, wrong = parse_numbers(pa.chunked_array([cells], pa.string()), separator, decimal)
+    cells = pc.utf8_rtrim(pa.chunked_array([list(chain(*(table[name] for name in names)))], pa.string()), "%")
+    values, wrong = parse_numbers(cells, separator, decimal)
     if (wrong := wrong | np.isinf(values)).any():
         column, row = divmod(int(wrong.argmax()), len(table[key]))
         raise ValueError(
@@ -244,7 +246,7 @@ def _numbers(table: Columns, names: list[str], key: str, separator: str, decimal
             f"{table[key][row]!r} is not one. Correct or empty it, or list the column in text_columns=."
         )
     columns = values.reshape(len(names), -1)
-    whole = ((columns % 1 == 0) & (np.abs(columns) < 2**53)).all(axis=1)
+    whole = ((columns == np.floor(columns)) & (np.abs(columns) < 2**53)).all(axis=1)
     return {name: column.astype(int if w else float) for name, column, w in zip(names, columns, whole, strict=True)}
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +56,10 @@ def parse_numbers(cells: pa.ChunkedArray, separator: str, decimal: str | None) -
     """The value of each text cell (NaN if missing), and a mask of the cells that are no number."""
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(pc.fill_null(cells, "")), '"\xa0\u200b')
     missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_MISSING_NUMBER))).to_numpy()
+    if decimal == "." or (decimal is None and separator == ","):
+        with suppress(pa.ArrowInvalid):
+            values = pc.cast(pc.if_else(missing, "nan", cells), pa.float64()).to_numpy()
+            return values, ~(np.isfinite(values) | missing)
     decimal = decimal or _find_decimal(cells, separator)
     valid = pc.match_substring_regex(cells, _syntax(decimal))
     plain = pc.if_else(valid, cells, "nan")

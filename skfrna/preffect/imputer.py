@@ -12,7 +12,14 @@ from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.design import HANDLE_UNKNOWN, as_names, check_not_the_outcome, reference_code
+from skfrna.cohort.design import (
+    HANDLE_UNKNOWN,
+    as_names,
+    categories,
+    check_new_batches,
+    check_not_the_outcome,
+    reference_code,
+)
 from skfrna.cohort.names import as_output, gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
 from skfrna.preffect import outputs
@@ -312,6 +319,10 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     def _adapt(self, X: Any) -> None:
         cohort, model, device = self._cohort(X), self._model(), inference_device(self.device)
+        first = model.tissues[0]
+        if first.conditions.batch is not None:
+            has_reads = (cohort.of_tissue(first.columns) > 0).any(axis=1)
+            check_new_batches(categories(cohort.rows[has_reads], first.conditions.batch), self.batches_)
         model.tissues = [learn_new_batches(tissue, cohort, device) for tissue in model.tissues]
         self.state_ = self.state_ | {"model": model.to_state()}
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from skfrna.cohort.depth import library_sizes
-from skfrna.cohort.design import categories, check_new_batches
 from skfrna.preffect import fitting
 from skfrna.preffect.blank import MIN_SAMPLES
 from skfrna.preffect.identity import Match, first_copies
@@ -91,12 +90,7 @@ def prepare_lesson(tissue: Tissue, cohort: Cohort, device: torch.device, rng: np
 
 def learn_new_batches(tissue: Tissue, cohort: Cohort, device: torch.device) -> Tissue:
     """`tissue` with the effects of the batches in `cohort` that it does not know."""
-    known = tissue.conditions
     tissue, reading, free = _with_new_batches(tissue, cohort)
-    if known.batch is not None:
-        labels = categories(cohort.rows[reading.present], known.batch)
-        # A batch that is still lone is not learned, and so does no harm.
-        check_new_batches(labels, np.append(known.batches, np.intersect1d(known.lone, tissue.conditions.lone)))
     linear = _linear_path(tissue, device)
     if len(free):
         samples = reading.take(reading.present & reading.design[:, free].any(axis=1)).samples(linear)

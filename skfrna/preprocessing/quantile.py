@@ -26,7 +26,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
     Attributes
     ----------
     reference_ : ndarray of shape (n_measured_genes,)
-        The mean of the training samples' sorted values.
+        The mean of the training samples' sorted values: of those with 90% of the genes, if a quarter have them.
     gene_order_ : ndarray of shape (n_measured_genes,)
         The genes that the training cohort measured, by rising mean.
 
@@ -45,7 +45,9 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
         if not len(measured := np.flatnonzero(~np.isnan(values).all(axis=0))):
             raise ValueError("Every value in X is NaN.")
         total, n_samples, width = np.zeros(len(measured)), 0, len(measured)
-        for row in np.ascontiguousarray(values):
+        # A panel's values are no sample of the whole distribution, so it is left out if enough others remain.
+        whole = (~np.isnan(values)).sum(axis=1) >= (1 - _SPORADIC_GAPS) * width
+        for row in np.ascontiguousarray(values if whole.all() or 4 * whole.sum() < len(whole) else values[whole]):
             if len(present := np.sort(row[~np.isnan(row)])):
                 total += present if len(present) == width else _stretch(np.arange(width), width, present)
                 n_samples += 1

@@ -161,7 +161,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
             genes = [gene for module in modules for gene in X.attrs.get("missing_genes", {}).get(module, [])]
             raise LostModuleError(
                 f"The model needs the modules {first_few(modules)}, which are NaN for samples "
-                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: too few of their genes were measured."
+                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: they have no reads, or too few of those genes."
                 + (f" Missing are {first_few(genes, 10)}." if genes else ""),
                 "WGCNATransformer's modules_ lists all their genes, and its coverage(X) the share present.",
             )

@@ -19,25 +19,25 @@ _UNKNOWN = re.compile(
 _LOST = re.compile(r"(?i)ltfu?|lost(\b|_).*")
 _NO_EVENT = re.compile(
     r"""(?ix) (no?|not|neg|negative|false|alive|living|surviv(ed|or)|well|censored|normal|control|good|low|ned|stable
-    | remission) ([\W_]|$) | non | no(rel|rec|met|prog|event) | .*free$"""
+    | remission|without) ([\W_]|$) | non | no(rel|rec|met|prog|event) | .*(free|absent) | .*-$"""
 )
-_EVENT = re.compile(r"(?i)relaps|recur|progress|metast|dead|death|died|deceased|dod$|event$|poor|high|tumou?r")
+_EVENT = re.compile(r"(?i)relaps|recur|progress|metast|dead|death|died|deceased|dod$|event$|poor|high|tumou?r|.*\+$")
 
 
 def outcome_labels(X: pd.DataFrame, options: StudyOptions) -> pd.Series:
     """The outcome's annotation, missing also where the sheet says that it is unknown."""
     assert options.outcome is not None
     y = annotation(X, options.outcome, allow_missing=True)
-    words = {label: str(label) for label in y.dropna().unique()}
-    # With a time, a patient who was lost is censored at it. A dash is a level only opposite a plus.
-    unknown = [
+    # With a time, a patient who was lost is censored at it.
+    labels = [
         label
-        for label, word in words.items()
-        if _UNKNOWN.fullmatch(word)
-        or (_LOST.fullmatch(word) and not options.time)
-        or (word in ("-", "--", ".") and "+" not in words and len(words) > 2)
+        for label in y.dropna().unique()
+        if not (_UNKNOWN.fullmatch(str(label)) or (_LOST.fullmatch(str(label)) and not options.time))
     ]
-    return y.mask(y.isin(unknown))
+    # A dash stands for "no", unless another label does.
+    worded = [label for label in labels if label not in ("-", "--")]
+    said_otherwise = len(worded) > 1 and any(_NO_EVENT.match(str(label)) for label in worded)
+    return y.where(y.isin(worded if said_otherwise else labels))
 
 
 def implied_event(labels: pd.Series) -> str | None:
@@ -45,8 +45,20 @@ def implied_event(labels: pd.Series) -> str | None:
     levels = sorted(labels.dropna().unique())
     if len(levels) != 2 or not isinstance(levels[0], str):
         return None
-    first, last = (-1 if _NO_EVENT.match(level) else bool(_EVENT.match(level) or level == "+") for level in levels)
+    first, last = (-1 if _NO_EVENT.match(level) else bool(_EVENT.match(level)) for level in levels)
+    if first == last == -1:
+        raise ValueError(f"Both {first_few(levels)} can mean no event: say with --event which one to predict.")
     return levels[0] if first > last else None
+
+
+def check_same_labels(labels: pd.Series, discovery: pd.Series, cohort: str) -> None:
+    """Refuse a validation cohort's labels that the `discovery` cohort lacks: they would count as no event."""
+    known = {level_name(label).casefold() for label in discovery.dropna()}
+    if others := [label for label in map(level_name, labels.dropna().unique()) if label.casefold() not in known]:
+        raise ValueError(
+            f"Cohort {cohort!r}: {labels.name!r} holds {first_few(others)}, which the first cohort does not. "
+            "Spell the outcomes alike, or name the event with --event."
+        )
 
 
 def read_outcome(X: pd.DataFrame, options: StudyOptions, classes: Sequence[object] | None = None) -> pd.Series:

@@ -20,7 +20,7 @@ from skfrna.cohort.validation import holds_logs
 from skfrna.prognosis import Validation, cross_validate_risk, validate
 from skfrna.report.folds import PATIENT, make_folds, repeats_patients
 from skfrna.report.options import StudyOptions
-from skfrna.report.outcome import implied_event, outcome_labels, read_outcome
+from skfrna.report.outcome import check_same_labels, implied_event, outcome_labels, read_outcome
 from skfrna.report.transfer import carry_over
 
 _MIN_SAMPLES = 10
@@ -44,11 +44,13 @@ class Study:
     """Everything that was fitted.
 
     `expression` is the log expression that the subtypes and modules come from. `network` is None if it has no module.
+    The `lone` samples had a batch to themselves, and were put in another.
     """
 
     options: StudyOptions
     X: pd.DataFrame
     batch: str | None
+    lone: list[str]
     preparation: Pipeline
     expression: pd.DataFrame
     clusterer: Any
@@ -77,10 +79,18 @@ def run_study(X: pd.DataFrame, options: StudyOptions, cohorts: Mapping[str, pd.D
     """Find the subtypes and modules of the annotated cohort `X` and, given an outcome, a validated risk model."""
     if len(X) < _MIN_SAMPLES:
         raise ValueError(f"A study needs {_MIN_SAMPLES} samples or more; there are only {first_few(sample_ids(X), 9)}.")
+    lone = []
+    if options.batch and holds_logs(X.to_numpy()):
+        # One sample shows ComBat no spread.
+        given = annotation(X, options.batch).map(level_name)
+        if lone := given.index[given != (pooled := _pooled(given, 2))].tolist():
+            X = annotate(X, pooled)
     batch, cohorts, y = _if_varied(X, options.batch), cohorts or {}, None
     if options.outcome is not None:
         if options.event is None and options.time is None:
-            options = replace(options, event=implied_event(outcome_labels(X, options)))
+            options = replace(options, event=implied_event(labels := outcome_labels(X, options)))
+            for name, cohort in cohorts.items() if options.event else ():
+                check_same_labels(outcome_labels(cohort, options), labels, name)
         y = read_outcome(X, options)
         _check_outcome(y, options)
     for name, cohort in cohorts.items():
@@ -101,7 +111,7 @@ def run_study(X: pd.DataFrame, options: StudyOptions, cohorts: Mapping[str, pd.D
         clusterer = skfrna.ConsensusUMAPClusterer(n_jobs=options.jobs, random_state=options.seed).fit(expression)
         stage("Modules")
         network = _find_modules(expression, options)
-        study = Study(options, X, batch, preparation, expression, clusterer, network, None)
+        study = Study(options, X, batch, lone, preparation, expression, clusterer, network, None)
         if y is not None:
             stage("Risk")
             study.risk = _fit_risk(study, y, cohorts)
@@ -131,8 +141,7 @@ def _preparation(X: pd.DataFrame, batch: str | None, options: StudyOptions) -> P
     if holds_logs(X.to_numpy()):
         steps = [skfrna.GeneFilter(min_cpm=None, min_fraction=0.5, n_top=options.top_genes)]
         if batch:
-            # A batch of one sample shows no spread.
-            steps.append(skfrna.ComBat(batch, mean_only=_smallest(categories(X, batch)) == 1, handle_unknown="average"))
+            steps.append(skfrna.ComBat(batch, handle_unknown="average"))
     else:
         steps = [
             skfrna.GeneFilter(n_top=options.top_genes),
@@ -169,9 +178,7 @@ def _validate_on(name: str, X: pd.DataFrame, model: Pipeline, study: Study) -> V
         if study.batch:
             # Its batch 1 is not the discovery cohort's batch 1.
             own = f"{name}: " + annotation(X, study.batch, allow_missing=True).map(level_name)
-            X = annotate(
-                X, pd.Series(f"{name}: all", own.index, name=own.name) if _smallest(own) < MIN_NEW_BATCH else own
-            )
+            X = annotate(X, _pooled(own, MIN_NEW_BATCH))
         model = carry_over(model, X)
     except ValueError as error:
         raise ValueError(f"Cohort {name!r}: {error}") from error
@@ -188,8 +195,11 @@ def _repeated_samples(X: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     return a.index[a.index.isin(same_id) | (copy_codes(np.vstack([b, a]))[len(b) :] < len(b))].tolist()
 
 
-def _smallest(batches: Any) -> int:
-    return int(np.unique(batches, return_counts=True)[1].min())
+def _pooled(batches: pd.Series, size: int) -> pd.Series:
+    """`batches` with those of under `size` samples as one or, if that is still too small, as part of the largest."""
+    batches = batches.astype(object)
+    small = batches.map(sizes := batches.value_counts()) < size
+    return batches.mask(small, "(small batches)" if small.sum() >= size else sizes.index[0])
 
 
 def _if_varied(X: pd.DataFrame, batch: str | None) -> str | None:

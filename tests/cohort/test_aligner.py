@@ -85,3 +85,9 @@ def test_a_failed_sample_does_not_stretch_the_new_platform(logs):
     aligner, other = GeneAligner().fit(logs), logs + 5
     other.iloc[0] = 0
     assert_allclose(adapt(aligner, other).transform(other[1:]), adapt(aligner, other[1:]).transform(other[1:]))
+
+
+def test_a_very_shallow_samples_denoised_counts_are_counts(counts):
+    shallow = counts.copy()
+    shallow.iloc[0] *= 100 / counts.iloc[0].sum()
+    pd.testing.assert_frame_equal(GeneAligner().fit(counts).transform(shallow), shallow)

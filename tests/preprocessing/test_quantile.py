@@ -28,3 +28,11 @@ def test_genes_that_no_training_sample_has_change_nothing():
     X = np.random.default_rng(0).normal(8, 2, (10, 50))
     padded = np.c_[X, np.full((10, 30), np.nan)]
     assert_allclose(QuantileNormalizer().fit_transform(padded)[:, :50], QuantileNormalizer().fit_transform(X))
+
+
+def test_panels_in_the_training_cohort_do_not_move_the_reference():
+    rng = np.random.default_rng(0)
+    X = np.linspace(2, 12, 400) + rng.normal(0, 0.3, (40, 400))
+    X[20:, :300] = np.nan
+    normalised = QuantileNormalizer().fit_transform(X)
+    assert np.nanmean(np.abs(normalised - X)) < 0.1
