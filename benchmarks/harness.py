@@ -1,6 +1,7 @@
 """Time work beside its peer at several sizes, and print the table. Peak memory is read from Linux's /proc."""
 
 import ctypes
+import gc
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow
 
 Work = Callable[[], object]
 # Short work is repeated for this long.
@@ -36,9 +38,9 @@ class Case(NamedTuple):
 
 
 def seconds(work: Work) -> float:
-    """The shortest wall time of as many calls as fit in half a second, or of one."""
+    """The shortest wall time of as many calls as fit in half a second; of three if they are under a second each."""
     times, end = [], time.perf_counter() + _REPEAT_SECONDS
-    while (start := time.perf_counter()) < end:
+    while (start := time.perf_counter()) < end or (len(times) < 3 and min(times) < 1):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
@@ -46,10 +48,12 @@ def seconds(work: Work) -> float:
 
 def seconds_and_peak(work: Work) -> tuple[float, float]:
     """`seconds`, and the most resident memory that the work adds to the process, in MB."""
+    gc.collect()
+    pyarrow.default_memory_pool().release_unused()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _peak_megabytes()
-    return seconds(work), _peak_megabytes() - before
+    return seconds(work), max(_peak_megabytes() - before, 0)
 
 
 def extrapolated(work: Work, factor: float) -> Estimate:
@@ -73,7 +77,7 @@ def in_r(setup: str, work: str, factor: float = 1, **matrices: np.ndarray) -> Es
                 lines.append(f'{name} <- matrix(readBin("{name}", "double", {np.size(matrix)}), {len(matrix)})')
             timed = f"""
                 .now <- function() as.numeric(Sys.time()); .times <- c()
-                while (sum(.times) < {_REPEAT_SECONDS}) {{
+                while (sum(.times) < {_REPEAT_SECONDS} || (length(.times) < 3 && min(.times) < 1)) {{
                     .start <- .now(); {{{work}}}; .times <- c(.times, .now() - .start)
                 }}
                 writeLines(format(min(.times)), "seconds")

@@ -24,7 +24,7 @@ _MIN_GENES_TO_PLACE = 20
 
 
 def check_expression(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
-    """The values of `X`, which may have gaps but no sample with next to no value, nor in a fit without most."""
+    """The values of `X`. A sample may have gaps: in a fit up to half, and later all but a few genes."""
     smallest = SMALLEST_COHORT if reset else 1
     values = check_cohort(estimator, X, reset=reset, min_samples=smallest, dtype=[np.float64, np.float32])
     present = ~np.isnan(values)

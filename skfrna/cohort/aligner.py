@@ -7,13 +7,12 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.blocks import take_genes
-from skfrna.cohort.errors import FewGenesError, ScaleError
+from skfrna.cohort.errors import FewGenesError
 from skfrna.cohort.moments import gene_moments
 from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_like
+from skfrna.cohort.scale_guard import check_counts, check_same_scale
 from skfrna.cohort.validation import (
-    LARGEST_LOG_VALUE,
     MIN_GENES_TO_JUDGE_SCALE,
     CohortEstimator,
     check_cohort,
@@ -21,15 +20,10 @@ from skfrna.cohort.validation import (
     check_values,
     holds_logs,
     is_flat,
-    is_log_scale,
     with_text_gene_names,
 )
 
 MIN_OVERLAP = 0.05
-_GENES_TO_JUDGE_SCALE = 500
-# In the training cohort a sample's typical gene lies 0.7 standard deviations from its mean. A cohort is refused if
-# most of its samples are far, and so is one sample that is alien.
-_FAR, _ALIEN = 3, 6
 
 
 class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
@@ -75,9 +69,9 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         """`X` with the training cohort's genes."""
         values = self._match_genes(X)
         if self.log_scale_:
-            self._check_same_scale(X, values)
-        elif values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
-            self._check_counts(X, values)
+            check_same_scale(X, values, self.source_mean_, self.source_std_)
+        else:
+            check_counts(X, values, self.mean_)
         if self.adapted_:
             stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
             values = values - self.source_mean_
@@ -108,43 +102,6 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             return check_cohort(self, X, reset=False)
         genes = pd.Index(self.feature_names_in_)
         return check_values(X if X.columns.equals(genes) else _reindexed(X, genes), "GeneAligner", allow_nan=True)
-
-    def _check_same_scale(self, X: Any, values: np.ndarray) -> None:
-        genes = np.flatnonzero((self.source_std_ > 0) & ~np.isnan(values[:: 1 + len(values) // 8]).all(axis=0))
-        genes = genes[:: 1 + len(genes) // _GENES_TO_JUDGE_SCALE]
-        scores = np.abs(take_genes(values, genes) - self.source_mean_[genes]) / self.source_std_[genes]
-        n_judged = (~np.isnan(scores)).sum(axis=1)
-        enough = n_judged >= MIN_GENES_TO_JUDGE_SCALE
-        far, alien = (enough & (2 * (scores > limit).sum(axis=1) > n_judged) for limit in (_FAR, _ALIEN))
-        if (wrong := far if 2 * far.sum() > enough.sum() else alien).any():
-            raise ScaleError(
-                f"X is on another scale than the model expects: in samples {first_few(sample_ids(X)[wrong])} the "
-                f"typical gene lies {np.nanmedian(scores[wrong]):.3g} standard deviations from its mean. Leave out "
-                "any that have failed.",
-                "For another platform, call skfrna.adapt(model, cohort) on log expression first.",
-            )
-
-    def _check_counts(self, X: Any, values: np.ndarray) -> None:
-        small = np.flatnonzero(np.fmax.reduce(values, axis=1) <= LARGEST_LOG_VALUE)
-        wrong = [row for row in small if _is_no_counts(values[row], self.mean_)]
-        if len(wrong) or is_log_scale(values):
-            where = f"samples {first_few(sample_ids(X)[wrong])} are" if 0 < len(wrong) < len(values) else "X is"
-            raise ScaleError(
-                f"The model was trained on counts, and {where} on a log scale, or proportions. Pass counts.",
-                "skfrna.adapt carries a model to another platform only if it was trained on log expression.",
-            )
-
-
-def _is_no_counts(sample: np.ndarray, training: np.ndarray) -> bool:
-    """Whether a sample's small values are logs or proportions, given each gene's mean count in `training`."""
-    measured = ~np.isnan(sample + training)
-    sample, training = sample[measured], training[measured]
-    if 2 * np.sum(sample > np.floor(sample)) <= np.sum(sample > 0) or training.max() <= LARGEST_LOG_VALUE:
-        return False
-    # A shallow sample's denoised counts keep the tail. Mere background has none either, but follows no gene's level.
-    tailless = 3 * sample.max() * training.sum() < training.max() * sample.sum()
-    follows = tailless and np.ptp(sample) > 0 and np.corrcoef(sample, np.log1p(training))[0, 1] > 0.6
-    return bool(follows or np.isclose(sample.sum(), 1))
 
 
 def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:

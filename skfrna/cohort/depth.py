@@ -29,8 +29,7 @@ def library_sizes(counts: np.ndarray, shares: np.ndarray | None = None) -> np.nd
     totals = counts.sum(axis=1, dtype=float)
     if (gapped := np.isnan(totals)).any():
         present = ~np.isnan(counts)
-        seen = np.broadcast_to(gene_shares(counts) if shares is None else shares, counts.shape).sum(
-            axis=1, where=present
-        )
+        shares = gene_shares(counts) if shares is None else shares
+        seen = np.broadcast_to(shares, counts.shape).sum(axis=1, where=present)
         totals = counts.sum(axis=1, dtype=float, where=present) / np.where(gapped & (seen > 0), seen, 1)
     return totals

@@ -22,7 +22,11 @@ def available_memory() -> int:
 
 def require_memory(n_bytes: float, work: str, way_out: str) -> None:
     """Raise a `MemoryError` with the estimate and `way_out` if `work` needs more than is available."""
-    if n_bytes > 5e7 and n_bytes > (available := available_memory()):
+    if n_bytes > 1e7 and n_bytes > (available := available_memory()):
         raise MemoryError(
-            f"{work} needs about {n_bytes / 1e9:.1f} GB of memory and {available / 1e9:.1f} GB is available. {way_out}"
+            f"{work} needs about {_size(n_bytes)} of memory and {_size(available)} is available. {way_out}"
         )
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
