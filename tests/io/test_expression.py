@@ -21,7 +21,7 @@ CONTINENTAL = CLEAN.replace(",", ";").replace(".", ",")
 
 SAME = {
     "clean": CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "spaces, as R writes them": '"S1" "S2" "007"\n"ESR1" 1200 2.5 3\n"NA" 7 8 0\n"SEPT2" 15000 NA 1\n',
@@ -90,7 +90,7 @@ REFUSED = {
     "gene;S1\nA;1,5\nB;2,5\nC;7.5\n": "'7.5' in row 'C'",
     CLEAN.replace("S1", "Sé").encode("latin-1"): "not UTF-8",
     CLEAN.encode("utf-16"): "UTF-8",
-    gzip.compress(CLEAN.encode())[:-9]: "cut short",
+    gzip.compress(CLEAN.encode(), mtime=0)[:-9]: "cut short",
     b"\xd0\xcf\x11\xe0": r"\.xls",
 }
 

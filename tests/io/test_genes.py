@@ -22,7 +22,7 @@ GTF = (
     "content",
     [
         GMT,
-        gzip.compress(GMT.encode()),
+        gzip.compress(GMT.encode(), mtime=0),
         "\ufeff" + GMT.replace("\n", "\t\t\r\n\r\n"),
         "My sets\n\n" + GMT.replace("\t", " \t "),
         GMT.replace("\t", ";"),
@@ -56,7 +56,7 @@ def test_gmt_without_descriptions(file):
     assert read_gmt(path, descriptions=True) == {"luminal": ["PGR"]}
 
 
-@pytest.mark.parametrize("content", [GTF, gzip.compress(GTF.replace("\n", "\r\n").encode())])
+@pytest.mark.parametrize("content", [GTF, gzip.compress(GTF.replace("\n", "\r\n").encode(), mtime=0)])
 def test_gtf(file, content):
     table = read_gtf(file(content))
     assert table.fillna("").to_numpy().tolist() == [
