@@ -19,7 +19,7 @@ _NEIGHBOR_COUNTS = (10, 15, 25, 40)
 _POOLED_METRICS = ("euclidean", "centred_cosine", "scaled_cosine")
 # With fewer, the angle between two samples says little.
 _MIN_GENES_FOR_ANGLES = 10
-_WORTH_BLAS_THREADS = 20_000_000  # values
+_WORTH_BLAS_THREADS = 1e10  # samples² × genes
 
 
 class View(NamedTuple):
@@ -84,7 +84,7 @@ def _run(
 ) -> list[Any]:
     graph_bytes = 24.0 * len(values) * (sum(counts) + 4 * max(counts))
     require_memory(n_views * (7.0 * values.size + graph_bytes), "The neighbour graphs", "Keep fewer genes.")
-    with one_blas_thread() if values.size < _WORTH_BLAS_THREADS else nullcontext():
+    with one_blas_thread() if len(values) * values.size < _WORTH_BLAS_THREADS else nullcontext():
         return run_tasks(call, tasks, n_jobs=n_jobs)
 
 
