@@ -321,8 +321,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         cohort, model, device = self._cohort(X), self._model(), inference_device(self.device)
         first = model.tissues[0]
         if first.conditions.batch is not None:
-            has_reads = (cohort.of_tissue(first.columns) > 0).any(axis=1)
-            check_new_batches(categories(cohort.rows[has_reads], first.conditions.batch), self.batches_)
+            check_new_batches(categories(cohort.rows_with_reads(first.columns), first.conditions.batch), self.batches_)
         model.tissues = [learn_new_batches(tissue, cohort, device) for tissue in model.tissues]
         self.state_ = self.state_ | {"model": model.to_state()}
 

@@ -101,8 +101,7 @@ def learn_new_batches(tissue: Tissue, cohort: Cohort, device: torch.device) -> T
 def _with_new_batches(tissue: Tissue, cohort: Cohort) -> tuple[Tissue, Reading, np.ndarray]:
     """The tissue with every batch of `cohort`, its reading, and the terms of the batches that are new."""
     n_known = tissue.conditions.n_terms
-    has_reads = (cohort.of_tissue(tissue.columns) > 0).any(axis=1)
-    tissue = replace(tissue, conditions=tissue.conditions.with_batches_of(cohort.rows[has_reads]))
+    tissue = replace(tissue, conditions=tissue.conditions.with_batches_of(cohort.rows_with_reads(tissue.columns)))
     return tissue, tissue.read(cohort, "average"), np.arange(n_known, tissue.conditions.n_terms)
 
 

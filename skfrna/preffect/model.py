@@ -26,6 +26,10 @@ class Cohort(NamedTuple):
         """The counts in a tissue's `columns`."""
         return self.counts if len(columns) == self.counts.shape[1] else self.counts[:, columns]
 
+    def rows_with_reads(self, columns: np.ndarray) -> pd.Series:
+        """The `rows` that have a read in a tissue's `columns`."""
+        return self.rows[(self.of_tissue(columns) > 0).any(axis=1)]
+
 
 class Reading(NamedTuple):
     """One tissue of a cohort. A sample without reads is not `present`: its counts are taken as missing."""

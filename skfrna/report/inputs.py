@@ -75,7 +75,8 @@ def _without_empty(X: pd.DataFrame, paths: Sequence[str]) -> pd.DataFrame:
     empty = ~((X.to_numpy() > 0) | (X.to_numpy() < 0)).any(axis=1)
     if empty.all():
         raise ValueError(f"{paths[0]}: every value is zero or missing.")
-    if empty.any():
-        names = first_few(X.index[empty], 100)
-        print(f"skfrna: every value is zero or missing in samples {names}, which are left out.", file=sys.stderr)
-    return X[~empty] if empty.any() else X
+    if not empty.any():
+        return X
+    names = first_few(X.index[empty], 100)
+    print(f"skfrna: every value is zero or missing in samples {names}, which are left out.", file=sys.stderr)
+    return X[~empty]
