@@ -1,6 +1,6 @@
 """The accuracy tables of the denoising pages. Needs SKFRNA_DATA, scvi-tools and R's sva.
 
-python benchmarks/imputation_accuracy.py [hidden_counts thinned_reads preservation_pairs reference_cohorts context]
+python benchmarks/imputation_accuracy.py [names of the functions that give a table, such as thinned_reads]
 """
 
 import subprocess
@@ -17,6 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.impute import KNNImputer
 
 from skfrna import annotate
+from skfrna.datasets import make_subtype_cohort
 from skfrna.metrics import median_relative_error
 from skfrna.preffect import join_tissues
 
@@ -85,20 +86,54 @@ def shrink_to_low_rank(counts: np.ndarray, rank: int = 15) -> np.ndarray:
     return prior * (1 + dispersion * counts) / (1 + dispersion * prior)
 
 
+def errors_of_log_frequencies(kept: np.ndarray, held_out: np.ndarray, rows: slice | np.ndarray) -> Row:
+    estimates = {
+        "raw counts": kept,
+        "low-rank shrinkage": shrink_to_low_rank(kept),
+        "PreffectImputer": ours().fit_transform(kept),
+    }
+    depth = 20 * kept.shape[1]
+    return {
+        method: np.sqrt(np.mean((log_frequencies(each, depth) - log_frequencies(held_out, depth))[rows] ** 2))
+        for method, each in estimates.items()
+    }
+
+
 def thinned_reads() -> Iterator[Row]:
     for name in COHORTS:
         counts = real_panel(name, 2000)[0].to_numpy(int)
         kept = np.random.default_rng(0).binomial(counts, np.minimum(20 / counts.mean(axis=1, keepdims=True), 0.5))
-        estimates = {
-            "raw counts": kept,
-            "low-rank shrinkage": shrink_to_low_rank(kept),
-            "PreffectImputer": ours().fit_transform(kept),
-        }
-        depth = 20 * counts.shape[1]
-        yield {"cohort": f"`{name}`"} | {
-            method: np.sqrt(np.mean((log_frequencies(each, depth) - log_frequencies(counts - kept, depth)) ** 2))
-            for method, each in estimates.items()
-        }
+        yield {"cohort": f"`{name}`"} | errors_of_log_frequencies(kept, counts - kept, slice(None))
+
+
+def shallow_libraries() -> Iterator[Row]:
+    """A quarter of each cohort's deep libraries, thinned to 0.4 to 4 reads a gene, against the reads held out."""
+    for name in COHORTS:
+        counts = real_panel(name, 2000)[0].to_numpy(int)
+        counts, rng = counts[counts.mean(axis=1) > 50], np.random.default_rng(0)
+        shallow = np.arange(len(counts)) % 4 == 0
+        reads = np.where(shallow, 0.4 * 10 ** rng.random(len(counts)), 20)
+        kept = rng.binomial(counts, (reads / counts.mean(axis=1))[:, None])
+        yield {"cohort": f"`{name}`"} | errors_of_log_frequencies(kept, counts - kept, shallow)
+
+
+def networks() -> Iterator[Row]:
+    """The error of the default and of forced networks, over that of the linear path alone."""
+    settings = {"default": "auto", "networks": 200}
+    for name in (*COHORTS, "lusc_tcga_raw"):
+        counts = real_panel(name, 300)[0]
+        masked = hide(counts)
+        linear, *others = (
+            median_relative_error(counts, ours(max_epochs=epochs).fit_transform(masked), masked.isna())
+            for epochs in (0, *settings.values())
+        )
+        yield {"cohort": f"`{name}`"} | dict(zip(settings, np.divide(others, linear), strict=True))
+    for shape in (1000, 50), (200, 2000):
+        cohort = make_subtype_cohort(*shape, random_state=3)
+        truth = log_frequencies(cohort.rates, 1e5)
+        fits = (ours(max_epochs=epochs, output="expected") for epochs in (0, *settings.values()))
+        linear, *others = (np.std(log_frequencies(each.fit_transform(cohort.counts), 1e5) - truth) for each in fits)
+        yield {"cohort": f"simulated, {shape}"} | dict(zip(settings, np.divide(others, linear), strict=True))
 
 
 def combat_seq(counts: pd.DataFrame, batch: pd.Series) -> np.ndarray:
@@ -162,9 +197,8 @@ def context() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    tables = {
-        each.__name__: each for each in (hidden_counts, thinned_reads, preservation_pairs, reference_cohorts, context)
-    }
+    makers = hidden_counts, thinned_reads, shallow_libraries, networks, preservation_pairs, reference_cohorts, context
+    tables = {each.__name__: each for each in makers}
     for chosen in sys.argv[1:] or tables:
         print(f"\n## {chosen}\n")
         print_table(tables[chosen]())

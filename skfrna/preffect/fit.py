@@ -212,7 +212,7 @@ def _latents(splits: list[Split], drafts: Sequence[Draft | None], n_latent: int)
 
 def _train_networks(model: Model, splits: list[Split], cohort: Cohort, settings: Settings) -> Model:
     """`model` with networks that have learned from the hidden counts, if it is to have any."""
-    training = settings.training.for_model(model)
+    training = settings.training.for_model(model, splits[0])
     if not (training.max_epochs or has_context(model)):
         return model
     # torch and skorch take seconds to import.

@@ -48,8 +48,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     """Denoise counts, fill their gaps and remove technical effects.
 
     A low-rank regression, the linear path, predicts each count from the sample's other genes and the other samples.
-    On a panel, or with a graph or matched tissues, the networks of a conditional VAE correct it. They learn only from
-    counts that were hidden from it, and rank, penalty and stopping are chosen on those.
+    Where it leaves room, or with a graph or matched tissues, the networks of a conditional VAE correct it. They learn
+    only from counts that were hidden from it, and rank, penalty and stopping are chosen on those.
 
     Parameters
     ----------
@@ -68,8 +68,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     tissues : list of str, optional
         Matched tissues, whose columns are named ``tissue:gene``. The count outputs hold the first.
     output : {"denoised", "imputed", "expected", "frequencies", "latent"}, default="denoised"
-        The posterior mean of each rate, and its typical value in a gap; the counts with only their gaps filled (and
-        so not adjusted); the model's means; those as shares of 1; or `n_latent` coordinates.
+        Each rate's estimate for the log scale, given its count; the counts with only their gaps filled (and so not
+        adjusted); the model's means; those as shares of 1; or `n_latent` coordinates.
     missing_values : float, default=np.nan
         The value that marks a gap. NaN always does.
     device : "auto", str or torch.device, default="auto"
@@ -98,8 +98,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     batch_size : int, optional
         Samples per step. By default 64, or more where an epoch would take over about 24 steps.
     max_epochs : int or "auto", default="auto"
-        ``"auto"`` is 200 where the networks can help: with at most 1,000 genes, a graph, matched tissues or
-        `callbacks`. Otherwise it is 0, which leaves the linear path alone.
+        ``"auto"`` is 200 where the networks can help: with a graph, matched tissues or `callbacks`, or if the
+        hidden counts show that the linear path understates fold changes. Otherwise it is 0: no networks.
     patience : int, default=10
         Training stops after this many epochs without a gain.
     callbacks : list, optional
@@ -130,8 +130,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     --------
     >>> from skfrna import annotate
     >>> from skfrna.datasets import make_ffpe_cohort
-    >>> study = make_ffpe_cohort(60, 200, random_state=0)
-    >>> X = annotate(study.counts, study.clinical[["batch"]])
+    >>> cohort = make_ffpe_cohort(60, 200, random_state=0)
+    >>> X = annotate(cohort.counts, cohort.clinical[["batch"]])
     >>> denoised = PreffectImputer(batch="batch", random_state=0).fit_transform(X)
     >>> denoised.shape, bool(X.isna().any(axis=None)), bool(denoised.isna().any(axis=None))
     ((60, 200), True, False)
@@ -263,7 +263,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         return Bunch(**{name: wrap_like(X, table, self._genes()) for name, table in tables.items()})
 
     def sample(self, X: Cohort, n_draws: int = 1, random_state: Seed = None) -> FloatArray:
-        """Draws × samples × genes from the posterior of the rates. Outside gaps, their mean is the denoised output."""
+        """Draws × samples × genes from the posterior of the rates, adjusted as the denoised output is."""
         check_number("n_draws", n_draws, 1, whole=True)
         n_counts = len(sample_ids(X)) * len(self.theta_)
         require_memory(float(_BYTES_PER_DRAW) * n_draws * n_counts, "The draws", "Lower n_draws.")

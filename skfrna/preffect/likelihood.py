@@ -22,11 +22,13 @@ class CountDistribution(NamedTuple):
         true_zero = (1 - self.dropout) * np.exp(-self.theta * np.log1p(self.mean / self.theta))
         return np.where(counts == 0, true_zero / (true_zero + self.dropout), observed)
 
-    def posterior_mean(self, counts: FloatArray) -> FloatArray:
-        """The mean of each Poisson rate given its count; the prior mean where the count is NaN."""
-        updated = self.theta + counts
-        updated /= self.theta + self.mean
-        updated *= self.mean
+    def rates(self, counts: FloatArray, log_scale: FloatArray | float = 0) -> FloatArray:
+        """An estimate of each Poisson rate given its count; the prior mean where the count is NaN.
+
+        It is the value at which ``log1p(log_scale * rate)`` has its posterior mean, and so the posterior mean itself at
+        a `log_scale` of 0. The logarithm of a mean is too high where reads are few, which would mark shallow libraries.
+        """
+        updated = _typical_gamma(self.theta + counts, self.mean / (self.theta + self.mean), log_scale)
         np.copyto(updated, self.mean, where=np.isnan(counts))
         if self.dropout is None:
             return updated
@@ -50,6 +52,18 @@ class CountDistribution(NamedTuple):
         score -= offset
         score *= theta
         return score
+
+
+def _typical_gamma(shape: FloatArray, scale: FloatArray, log_scale: FloatArray | float) -> FloatArray:
+    """A Gamma variable's value at the mean of ``log1p(log_scale * value)``, to second order and never below 0."""
+    mean = shape * scale
+    excess = mean * log_scale
+    excess += 1
+    np.divide(scale, excess, out=excess)
+    excess *= log_scale / 2
+    excess += 1
+    mean /= excess
+    return mean
 
 
 def _digamma_parts(x: FloatArray) -> tuple[FloatArray, FloatArray]:

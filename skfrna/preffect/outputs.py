@@ -8,7 +8,7 @@ import pandas as pd
 
 from skfrna.preffect.covariates import BatchName
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.linear.effects import combined
+from skfrna.preffect.linear.effects import as_column, combined
 from skfrna.preffect.predict import Block, Prediction, Predictor
 from skfrna.typing import BoolArray, FloatArray
 
@@ -29,7 +29,7 @@ class Posterior(NamedTuple):
     factor: FloatArray
 
     def draw(self, n_draws: int, rng: np.random.RandomState) -> FloatArray:
-        """Draws × rows × genes, whose mean is the denoised output wherever there is a count."""
+        """Draws × rows × genes, adjusted as the denoised output is."""
         mean, theta, _ = self.prior
         seen = rng.uniform(size=(n_draws, *mean.shape)) < self.informative
         return rng.gamma(theta + seen * np.fmax(self.counts, 0), self.factor / (theta / mean + seen))
@@ -44,12 +44,13 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
     if kind == "imputed":
         measured = prediction.block.measured
         return np.where(np.isnan(measured), _with_background(prediction, distribution.mean), measured)
-    counts = prediction.samples.counts
-    rates = distribution.posterior_mean(counts) if kind == "denoised" else distribution.mean
+    counts, linear = prediction.samples.counts, prediction.model.tissues[0].linear
+    log_scale = as_column(linear.log_depth / prediction.samples.depth)
+    rates = distribution.rates(counts, log_scale) if kind == "denoised" else distribution.mean
     factor = _adjustment(prediction, reference, rates)
     if kind == "denoised" and np.isnan(counts).any():
         # A skewed gene's mean is above most of its values, so after logs a gap would stand out as high.
-        rates *= np.where(np.isnan(counts), prediction.model.tissues[0].linear.typical_ratios, 1)
+        rates *= np.where(np.isnan(counts), linear.typical_ratios, 1)
     if kind == "frequencies":
         adjusted = (rates * factor).astype(float)
         return adjusted / adjusted.sum(axis=1, keepdims=True)
@@ -59,7 +60,7 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
 def posterior(prediction: Prediction, library_size: LibrarySize, reference: BatchName | None) -> Posterior:
     """The distribution of the adjusted rates, given the counts."""
     prior, counts = _distribution(prediction, library_size), prediction.samples.counts
-    factor = _adjustment(prediction, reference, prior.posterior_mean(counts)) * _has_depth(prediction)
+    factor = _adjustment(prediction, reference, prior.rates(counts)) * _has_depth(prediction)
     return Posterior(prior, counts, prior.informative(counts), factor)
 
 

@@ -64,6 +64,7 @@ _LINEAR = Schema(
     with_reference=Part("borrowed", Borrowed, _REFERENCE),
     genes=Part("genes", GeneNoise, Schema(effects="effects", log_dispersion="log_dispersion", dropout="dropout")),
     sample_noise_fit=Part("stopping", Stopping, Schema(most_steps="most_steps", least_change="least_change")),
+    depth_of_log_scale="log_depth",
     gap_factors="typical_ratios",
     latent_axes="basis",
 )

@@ -15,8 +15,8 @@ def study():
 
 @pytest.fixture(scope="session")
 def fitted(study):
-    """A model of the study's first 75 samples. Copy it before changing it."""
-    return PreffectImputer(batch="batch", random_state=0, device="cpu").fit(study.X[:75])
+    """A model of the study's first 75 samples, with networks. Copy it before changing it."""
+    return PreffectImputer(batch="batch", max_epochs=200, random_state=0, device="cpu").fit(study.X[:75])
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 )
 def test_cuda_learns_what_the_cpu_does(params, study, log_error):
     on_cpu, on_cuda = (
-        PreffectImputer(batch="batch", device=device, random_state=0, **params).fit(study.X)
+        PreffectImputer(batch="batch", device=device, max_epochs=200, random_state=0, **params).fit(study.X)
         for device in ("cpu", "cuda")
     )
     assert log_error(on_cuda.transform(study.X), on_cpu.transform(study.X)) < 0.02
@@ -51,7 +51,7 @@ def test_tissues_graphs_transfer_and_adapt_run_on_cuda(study):
     for result, method in zip(results, (model.transform, model.reconstruct_graph), strict=True):
         np.testing.assert_allclose(result, method(cohort.counts), atol=1e-5)
     new = (study.clinical.batch == "run3").to_numpy()
-    adapted = adapt(PreffectImputer(batch="batch", device="cuda").fit(study.X[~new]), study.X[new])
+    adapted = adapt(PreffectImputer(batch="batch", device="cuda", max_epochs=5).fit(study.X[~new]), study.X[new])
     assert np.isfinite(adapted.transform(study.X)).all(axis=None)
 
 

@@ -37,16 +37,28 @@ def test_the_five_outputs_agree(fitted, study):
     assert latent.shape == (90, 20) and latent.columns[0] == "latent1"
 
 
-def test_denoised_counts_are_the_gamma_poisson_posterior_and_draws_follow_it(study):
+def test_draws_follow_the_gamma_poisson_posterior_and_denoised_counts_their_logs(study):
     counts = study.counts[:30].fillna(0)
     model = quick().fit(counts)
     mean, theta = (model.distribution(counts)[name] for name in ("mean", "theta"))
-    denoised = model.transform(counts)
-    np.testing.assert_allclose(denoised, mean * (theta + counts) / (theta + mean), rtol=1e-6)
+    posterior_mean = mean * (theta + counts) / (theta + mean)
     draws = model.sample(counts, 400, random_state=0)
-    np.testing.assert_allclose(draws.mean(axis=0), denoised, rtol=0.2)
-    variance = (denoised**2 / (theta + counts)).to_numpy()
+    np.testing.assert_allclose(draws.mean(axis=0), posterior_mean, rtol=0.2)
+    variance = (posterior_mean**2 / (theta + counts)).to_numpy()
     assert np.mean(draws.var(axis=0) / variance) == pytest.approx(1, abs=0.02)
+    to_typical = (counts.sum(axis=1).median() / counts.sum(axis=1)).to_numpy()[:, None]
+    mean_log = np.log1p(draws * to_typical).mean(axis=0)
+    assert abs(np.mean(np.log1p(model.transform(counts).to_numpy() * to_typical) - mean_log)) < 0.001
+    assert np.mean(np.log1p(posterior_mean.to_numpy() * to_typical) - mean_log) > 0.005
+
+
+def test_shallow_libraries_are_not_biased_upwards_on_the_log_scale():
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(1, 100, (150, 400))
+    depth = np.where(np.arange(150) < 30, 0.01, 1)[:, None]
+    denoised = PreffectImputer(random_state=0).fit_transform(rng.poisson(rates * depth))
+    # The posterior mean is 0.39 too high.
+    assert abs(np.mean(np.log1p(denoised / depth)[:30] - np.log1p(rates)[:30])) < 0.15
 
 
 def test_a_gap_in_a_skewed_gene_is_filled_without_bias_on_the_log_scale(hide):
@@ -168,9 +180,10 @@ def test_a_pickled_model_holds_no_tensor_and_gives_the_same(fitted, study):
     pd.testing.assert_frame_equal(pickle.loads(pickled).transform(study.X), fitted.transform(study.X))
 
 
-def test_a_wide_cohort_is_fitted_and_transformed_without_torch():
+@pytest.mark.parametrize("n_genes", [300, 1001])
+def test_networks_that_have_nothing_to_learn_are_not_even_imported(n_genes):
     code = (
-        "import sys, skfrna; counts = skfrna.datasets.make_nb_counts(20, 1001).counts; "
+        f"import sys, skfrna; counts = skfrna.datasets.make_ffpe_cohort(90, {n_genes}, random_state=0).counts; "
         "model = skfrna.PreffectImputer().fit(counts); model.transform(counts); "
         "assert model.history_.empty and model.best_epoch_ == 0 and 'torch' not in sys.modules"
     )

@@ -34,7 +34,15 @@ def test_posterior_mean_matches_numerical_integration(count, dropout):
 
     expected = integrate.quad(lambda rate: rate * density(rate), 0, 80)[0] / integrate.quad(density, 0, 80)[0]
     model = CountDistribution(np.full(2, 4.0), np.full(2, 3.0), np.full(2, dropout))
-    assert model.posterior_mean(np.array([count, np.nan])) == pytest.approx([expected, 4])
+    assert model.rates(np.array([count, np.nan])) == pytest.approx([expected, 4])
+
+
+@pytest.mark.parametrize(("count", "theta", "log_scale"), [(0, 3, 1), (7, 3, 20), (0, 0.5, 0.3), (200, 10, 1)])
+def test_the_rate_for_the_log_scale_matches_numerical_integration(count, theta, log_scale):
+    posterior = stats.gamma(theta + count, scale=4 / (4 + theta))
+    expected = np.expm1(posterior.expect(lambda rate: np.log1p(log_scale * rate))) / log_scale
+    model = CountDistribution(np.full(1, 4.0), np.full(1, float(theta)))
+    assert abs(model.rates(np.array([count]), log_scale)[0] - expected) < 0.3 * (posterior.mean() - expected)
 
 
 def test_dispersion_score_is_the_derivative_of_log_prob():

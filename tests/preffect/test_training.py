@@ -11,10 +11,12 @@ from skfrna import PreffectImputer
 from skfrna.datasets import make_nb_counts, make_subtype_cohort
 
 
-def test_the_networks_learn_what_the_linear_path_misses(log_error):
-    cohort = make_subtype_cohort(1000, 50, theta=1, random_state=0)
+@pytest.mark.parametrize("shape", [(1000, 50), (100, 1500)])
+def test_the_networks_learn_what_the_linear_path_misses(shape, log_error):
+    cohort = make_subtype_cohort(*shape, theta=1, random_state=0)
     linear, full = (
-        PreffectImputer(output="expected", max_epochs=epochs, random_state=0).fit(cohort.counts) for epochs in (0, 200)
+        PreffectImputer(output="expected", max_epochs=epochs, random_state=0).fit(cohort.counts)
+        for epochs in (0, "auto")
     )
     assert full.best_epoch_ > 0 and linear.history_.empty
     assert log_error(full.transform(cohort.counts), cohort.rates) < 0.95 * log_error(

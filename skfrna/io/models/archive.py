@@ -9,6 +9,7 @@ import numpy as np
 
 from skfrna.cohort.names import first_few
 from skfrna.io.models.estimators import estimator_from
+from skfrna.io.models.format2 import upgrade_from_2
 from skfrna.io.models.names import Trusted, allowed_names
 from skfrna.io.models.packing import PLAIN, Packer, Unpacker, stand_in
 from skfrna.io.source import parsing
@@ -37,8 +38,8 @@ def member_info(name: str, *, compressed: bool = True) -> ZipInfo:
     return info
 
 
-def read_members(archive: ZipFile, trusted: Trusted) -> Model:
-    """The model that `write_members` added to `archive`."""
+def read_members(archive: ZipFile, version: int, trusted: Trusted) -> Model:
+    """The model that `write_members` added to `archive`, in this format `version`."""
     with parsing(WHAT):
         content = archive.read(_OTHERS) if _OTHERS in archive.namelist() else None
     others = load_with_skops(content, trusted) if content else []
@@ -58,8 +59,9 @@ def read_members(archive: ZipFile, trusted: Trusted) -> Model:
     )
     with parsing(WHAT):
         document = json.loads(archive.read(_MODEL))
-        for entry in document["estimators"]:
-            estimators.append(estimator_from(unpacker.unpack(entry)))
+        for packed in document["estimators"]:
+            entry = unpacker.unpack(packed)
+            estimators.append(estimator_from(upgrade_from_2(entry) if version == 2 else entry))
         return unpacker.unpack(document["model"])
 
 

@@ -13,7 +13,7 @@ from skfrna.io.source import parsing, reading
 from skfrna.io.writing import write_atomically
 from skfrna.typing import FilePath, Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The same in every format, so that a newer one is recognised before anything else is read.
 _MANIFEST = "skfrna.json"
 
@@ -103,4 +103,4 @@ def _open(content: bytes, trusted: Trusted) -> Model:
             f"the model has format {version}, from skfrna {writer}, and this skfrna ({skfrna.__version__}) reads "
             f"formats up to {FORMAT_VERSION}. Upgrade skfrna."
         )
-    return read_format_1(content, trusted) if version == 1 else read_members(archive, trusted)
+    return read_format_1(content, trusted) if version == 1 else read_members(archive, version, trusted)

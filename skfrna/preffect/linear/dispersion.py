@@ -150,7 +150,8 @@ def fit_gene_noise(
             log_dispersion = (log_dispersion + step.clip(-_LONGEST_STEP, _LONGEST_STEP)).clip(*LOG_DISPERSION_RANGE)
             if dropout is not None and weight is not None:
                 dropout = _dropout_rate(n_observed - weight.sum(axis=0), n_observed)
-            effects = np.where(has_reads, _effects_step(effects, design, model, values, weight), effects)
+            stepped = newton_update(effects, design, *mean_scores(model, values, weight))
+            effects = np.where(has_reads, stepped, effects)
         # The model knows nothing of a gene without reads, so a later count of it should stand.
         log_dispersion[unknown[genes] & ~has_reads] = LOG_DISPERSION_RANGE[1]
         return GeneNoise(effects, log_dispersion, dropout)
@@ -171,7 +172,7 @@ def typical_ratios(counts: FloatArray, mean: FloatArray, genes: GeneNoise, noise
         dropout = None if genes.dropout is None else genes.dropout[columns]
         model = CountDistribution(prior, inverse_dispersion(prior, genes.log_dispersion[columns], noise), dropout)
         gaps = np.isnan(counts[:, columns])
-        logs = np.log(model.posterior_mean(counts[:, columns]) / prior)
+        logs = np.log(model.rates(counts[:, columns]) / prior)
         logs[gaps] = np.inf
         n_observed = len(gaps) - gaps.sum(axis=0)
         ranks = np.stack([n_observed // 4, n_observed - 1 - n_observed // 4], axis=1)
@@ -212,9 +213,10 @@ def _dropout_rate(n_dropped: FloatArray, n_observed: FloatArray) -> FloatArray:
     return ((n_dropped + 0.01) / (n_observed + 1)).clip(1e-6, 0.99)
 
 
-def _effects_step(
-    effects: FloatArray, design: Design, model: CountDistribution, counts: FloatArray, weight: FloatArray | None
-) -> FloatArray:
+def mean_scores(
+    model: CountDistribution, counts: FloatArray, weight: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """Each count's derivative by its log mean, and its information."""
     spread = model.mean / model.theta
     inflation = spread + 1
     # A count far beyond the NB's tail would otherwise set the level for every other sample.
@@ -225,4 +227,4 @@ def _effects_step(
     weight = np.divide(1 if weight is None else weight, inflation, out=inflation)
     excess *= weight
     weight *= model.mean
-    return newton_update(effects, design, excess, weight)
+    return excess, weight

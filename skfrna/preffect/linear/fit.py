@@ -128,6 +128,7 @@ def _draft(
         borrowed=factors.borrowed,
         genes=genes,
         stopping=CONVERGED,
+        log_depth=factors.levels.typical_depth,
         typical_ratios=np.ones_like(factors.levels.scale),
         basis=basis,
     )

@@ -110,6 +110,7 @@ class LinearModel:
     borrowed: Borrowed | None
     genes: GeneNoise
     stopping: Stopping
+    log_depth: float  # rates are estimated for the log counts of a library this deep; 0 gives posterior means
     typical_ratios: FloatArray  # of each gene's denoised counts to their means
     basis: FloatArray  # the latent space: orthonormal directions among the standardised deviations
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from skfrna.preffect.holdout import Split
 from skfrna.preffect.state import Model
 from skfrna.preffect.vae.devices import Device, training_device
+from skfrna.preffect.vae.headroom import has_headroom
 
 if TYPE_CHECKING:
     import torch
@@ -13,9 +15,6 @@ if TYPE_CHECKING:
 Optimizer: TypeAlias = "str | type[torch.optim.Optimizer]"
 Callbacks: TypeAlias = "Sequence[Callback | tuple[str, Callback]]"
 
-# The networks place a sample better in the latent space. Knowing 20 coordinates exactly is worth about 10 nats to a
-# sample, so with more genes than this there is under 0.01 nats a count to gain.
-_MOST_GENES = 1000
 # Early stopping ends nearly every run well before.
 _USUAL_EPOCHS = 200
 
@@ -34,12 +33,12 @@ class Training(NamedTuple):
     device: Device
     verbose: bool
 
-    def for_model(self, model: Model) -> "Training":
-        """These settings, with a number for `max_epochs`."""
+    def for_model(self, model: Model, split: Split) -> "Training":
+        """These settings, with a number for `max_epochs`. `split` is the first tissue's."""
         if self.max_epochs != "auto":
             return self
-        is_panel = len(model.tissues[0].reader.columns) <= _MOST_GENES
-        wanted = is_panel or has_context(model) or bool(self.callbacks)
+        needed = has_context(model) or bool(self.callbacks) or model.weights is not None
+        wanted = needed or has_headroom(model.tissues[0].linear, split)
         return self._replace(max_epochs=_USUAL_EPOCHS if wanted else 0)
 
 
