@@ -19,6 +19,7 @@ from skfrna.exceptions import LostModuleError, NoModuleError
 from skfrna.metrics.concordance import concordance_interval
 from skfrna.numerics.moments import gene_moments
 from skfrna.prognosis.censoring import check_within_follow_up, default_times, round_numbers
+from skfrna.prognosis.drivers import driver_variance
 from skfrna.prognosis.meta_genes import check_meta_genes
 from skfrna.prognosis.ridge_cox import RiskSets, fit_ridge_cox
 from skfrna.prognosis.wald import PRIOR_STD
@@ -44,9 +45,10 @@ _LEADING_GENES = 5
 class MetaGeneSurvival(CohortEstimator):
     """A Cox model of the time to an event, from meta-genes, or from genes and their modules.
 
-    A ridge penalty spreads the weight over all columns. Scores from inner folds, which did not see their own
-    patient, then set how steeply the risk rises with the score, the weight of the covariates, the baseline hazard and
-    the cuts between risk groups. So these hold for new patients, however well the model fits its own.
+    A ridge penalty spreads the weight over all columns, and is eased for a meta-gene that stands out from the rest.
+    Scores from inner folds, which did not see their own patient, then set how steeply the risk rises with the score,
+    the weight of the covariates, the baseline hazard and the cuts between risk groups. So these hold for new patients,
+    however well the model fits its own.
 
     Parameters
     ----------
@@ -241,7 +243,7 @@ class MetaGeneSurvival(CohortEstimator):
         """The standardised values, with a gap at the mean."""
         _, mean, variance = gene_moments(values)
         if not (variance > 0).any():
-            raise ValueError("Every column of X is constant or missing.")
+            raise ValueError("Every column is constant or missing.")
         # A column that did not vary stays at zero, whatever a new sample has there.
         self.mean_, self.std_ = np.nan_to_num(mean), np.where(variance > 0, np.sqrt(variance), np.inf)
         return np.nan_to_num((values - self.mean_) / self.std_, copy=False)
@@ -273,24 +275,30 @@ class MetaGeneSurvival(CohortEstimator):
         varies = np.isfinite(self.std_)
         sizes = np.count_nonzero(loadings, axis=0)
         module_share = self.module_share if len(sizes) else 0.0
-        # Each term is scaled by the root of its share of the prior variance, so that one penalty serves all.
-        gene_scale = varies * np.sqrt((1 - module_share) / varies.sum())
-        scaled_loadings = loadings * np.sqrt(module_share * sizes / sizes.sum())
         # What all genes of a sample have in common is mostly the brightness of its array.
         brightness = varies / varies.sum() * (self.network is not None)
-        single_genes = (standardised - (standardised @ brightness)[:, None]) * gene_scale
-        terms = np.hstack([single_genes, standardised @ scaled_loadings])
+        terms = np.hstack([standardised - (standardised @ brightness)[:, None], standardised @ loadings])
+        shares = np.append(varies * (1 - module_share) / varies.sum(), module_share * sizes / sizes.sum())
+        is_meta_gene = (shares > 0) & (np.arange(len(shares)) >= (0 if self.network is None else len(varies)))
+
+        def fit_terms(rows: IntArray) -> FloatArray:
+            # The same penalty per patient keeps an inner fold's scores on the scale of the final ones.
+            penalty = self.penalty * len(rows) / len(terms)
+            known, fared, variance = terms[rows], outcome.take(rows), shares / penalty
+            variance[is_meta_gene] += driver_variance(
+                known[:, is_meta_gene], variance[is_meta_gene], fared, strata[rows]
+            )
+            # Each term is scaled by its prior standard deviation, so that one penalty serves all.
+            known *= np.sqrt(variance)
+            return np.sqrt(variance) * fit_ridge_cox(known, fared, 1.0, strata[rows])
 
         held_out = np.empty(len(terms))
         n_folds = min(_INNER_FOLDS, len(np.unique(patients)))
         for train, test in split_patients(patients, outcome.event.astype(int), n_folds, random_state=0):
-            # The same penalty per patient keeps these scores on the scale of the final ones.
-            penalty = self.penalty * len(train) / len(terms)
-            held_out[test] = terms[test] @ fit_ridge_cox(terms[train], outcome.take(train), penalty, strata[train])
+            held_out[test] = terms[test] @ fit_terms(train)
 
-        of_genes, of_modules = np.split(fit_ridge_cox(terms, outcome, self.penalty, strata), [len(varies)])
-        weights = gene_scale * of_genes
-        return weights - brightness * weights.sum() + scaled_loadings @ of_modules, held_out
+        of_genes, of_modules = np.split(fit_terms(np.arange(len(terms))), [len(varies)])
+        return of_genes - brightness * of_genes.sum() + loadings @ of_modules, held_out
 
     def _attribute_risk(self, standardised: FloatArray, loadings: FloatArray) -> None:
         score = standardised @ self.coef_

@@ -17,7 +17,14 @@ from skfrna import AnnotationKFold, MetaGeneSurvival, WGCNATransformer, adapt, a
 from skfrna.cohort import gives_relative_risks
 from skfrna.cohort.follow_up import check_survival
 from skfrna.exceptions import InputError, LostModuleError
-from skfrna.prognosis import cross_validate_risk, kaplan_meier, predict_risk, risk_interval, validate
+from skfrna.prognosis import (
+    concordance_interval,
+    cross_validate_risk,
+    kaplan_meier,
+    predict_risk,
+    risk_interval,
+    validate,
+)
 from skfrna.prognosis.prediction import _resampled
 from skfrna.prognosis.ridge_cox import fit_ridge_cox
 
@@ -75,6 +82,20 @@ def test_noise_gives_everyone_the_average_risk():
         shuffled = make_survival_pipeline().fit(X, y[::-1].reset_index(drop=True))
         spreads.append(predict_risk(shuffled, simulate(100, 50)[0], times=5)["risk[5]"].std())
     assert np.mean(spreads) < 0.04
+
+
+@pytest.mark.parametrize("as_genes", [True, False])
+def test_one_driver_among_sixty_modules_is_found(as_genes):
+    gaps = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        programs = rng.normal(size=(600, 60))
+        genes = pd.DataFrame(np.repeat(programs, 10, axis=1) + rng.normal(0, 0.5, (600, 600))).add_prefix("g")
+        network = WGCNATransformer(modules={f"M{i}": list(genes.columns[10 * i : 10 * i + 10]) for i in range(60)})
+        X, y = genes if as_genes else programs, followed(0.8 * programs[:, 0], rng)
+        model = MetaGeneSurvival(network=network if as_genes else None).fit(X[:150], y[:150])
+        gaps.append(concordance_interval(y[150:], programs[150:, 0]).c - model.score(X[150:], y[150:]))
+    assert np.mean(gaps) < 0.02
 
 
 def test_the_model_names_what_carries_the_risk(model):
