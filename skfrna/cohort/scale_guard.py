@@ -39,6 +39,10 @@ _FAR, _ALIEN = 3.0, 6.0
 _LEVEL_SLACK, _UNIT_SLACK = 0.5, 0.1
 # Values on a floor, such as the log of a zero count, may lie this much lower after a run that is twice as deep.
 _FLOOR_SLACK = 1.0
+# In log2: a pseudocount or a floor on 60,000 genes adds under a tenth to a million, and much the same in every sample.
+_MILLION_SLACK, _SAME_TOTAL = 0.15, 0.02
+# A sample's total tells only if the genes that it lacks usually hold next to none of it.
+_WHOLE_SAMPLE = 0.98
 # Steps of 5% are fine enough to tell a small batch from the cohort, and keep no row per sample.
 _STEPS = 20
 _ADVICE = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
@@ -68,6 +72,10 @@ Ranges = dict[str, Range]
 def learn_log_ranges(logs: FloatArray, mean: FloatArray, std: FloatArray) -> Ranges:
     """The ranges that `check_logs` allows, from the training `logs` and their genes' `mean` and `std`."""
     measures = _log_measures(logs, mean, std)
+    # The first sample spares most cohorts a pass over all values.
+    if abs(_totals(logs[:1])[0]) < _MILLION_SLACK:
+        totals = _totals(logs)
+        measures["total"] = totals if np.ptp(totals) < _SAME_TOTAL else np.nan
     return _ranges(measures if len(logs) >= _MIN_SAMPLES else measures[["distance"]])
 
 
@@ -89,6 +97,8 @@ def check_logs(X: Cohort, logs: FloatArray, mean: FloatArray, std: FloatArray, r
         wrong = (measures.lowest < floor - _FLOOR_SLACK).to_numpy()
         if _most(wrong, judged):
             _refuse(X, wrong, f"values lie below the training cohort's floor of {floor:.3g}")
+    if "total" in ranges:
+        _check_per_million(X, logs, mean)
     # The median of a cohort is surer than one sample, and a whole transcriptome than a panel.
     doubt = 3 / np.sqrt(judged.sum() * measures.coverage[judged].median())
     findings = {
@@ -151,6 +161,23 @@ def widened(ranges: Ranges, others: Ranges) -> Ranges:
     for name in ranges.keys() & others.keys():
         both[name] = others[name]._replace(quantiles=np.maximum(ranges[name].quantiles, others[name].quantiles))
     return both
+
+
+def _check_per_million(X: Cohort, logs: FloatArray, mean: FloatArray) -> None:
+    """Refuse FPKM for a model of TPM. Tumours differ in level by as much as the two do, but not in their total."""
+    usual = np.nan_to_num(np.exp2(mean))
+    whole = np.isnan(logs) @ usual <= (1 - _WHOLE_SAMPLE) * usual.sum()
+    totals = _totals(logs)
+    wrong = whole & (totals < -_LEVEL_SLACK)
+    if wrong.any():
+        total = 1e6 * np.exp2(np.median(totals[wrong]))
+        _refuse(X, wrong, f"the values add up to {total:,.0f}, as FPKM would, and in training to a million")
+
+
+def _totals(logs: FloatArray) -> FloatArray:
+    """By sample: log2 of what its values add up to before their logs were taken, in millions."""
+    with np.errstate(over="ignore", divide="ignore"):
+        return np.log2(np.array([np.nansum(np.exp2(sample)) for sample in logs]) / 1e6)
 
 
 def _log_measures(logs: FloatArray, mean: FloatArray, std: FloatArray) -> pd.DataFrame:

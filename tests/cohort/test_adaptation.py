@@ -90,6 +90,19 @@ def test_fpkm_is_refused_and_estimated_counts_are_not():
     assert_allclose(aligner.transform(estimated), estimated)
 
 
+@pytest.mark.parametrize("form", [lambda X: X, lambda X: np.log2(X + 1)], ids=["linear", "logged"])
+def test_one_patients_fpkm_is_refused_by_a_model_of_tpm(form):
+    training = form(TPM[:100])
+    aligner = GeneAligner("linear" if training.max(axis=None) > 100 else "log").fit(training)
+    for patient in range(100, 160, 6):
+        tpm = TPM[patient : patient + 1]
+        # FPKM is TPM over the mean length of the sample's transcripts in kilobases.
+        with pytest.raises(ScaleError, match="as FPKM would"):
+            aligner.transform(form(tpm / 1.5))
+        assert aligner.transform(form(tpm)).notna().all(axis=None)
+        assert aligner.transform(form(tpm).iloc[:, ::2]).count(axis=1).item() == 200
+
+
 def test_no_training_sample_is_refused_nor_a_held_out_series():
     series = np.arange(160) % 2
     X = skfrna.annotate(LOGS.add(9.0 * series, axis=0), pd.Series(series, LOGS.index, name="series"))
