@@ -95,3 +95,16 @@ def test_gaps_are_left_out_and_useless_terms_refused(followed):
         logrank_test(followed, ["a"] * 90)
     with pytest.raises(ValueError, match="another order"):
         logrank_test(followed.set_axis(range(100, 190)), followed.stage.set_axis(range(100, 190))[::-1])
+
+
+@pytest.mark.parametrize("statistic", [kaplan_meier, logrank_test])
+def test_a_clusterers_unassigned_samples_are_no_group_unasked(statistic):
+    y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 1], "time": [1, 2, 3, 4, 5, 6]})
+    with pytest.raises(ValueError, match=r"2 samples are in the group -1.*subtype_groups"):
+        statistic(y, [0, 1, -1, 0, 1, -1])
+
+
+def test_minus_one_is_a_group_where_it_cannot_mean_unassigned():
+    y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 1], "time": [1, 2, 3, 4, 5, 6]})
+    assert logrank_test(y, pd.Categorical([0, 1, -1] * 2)).df == 2
+    assert logrank_test(y, [-1, 1] * 3).df == 1
