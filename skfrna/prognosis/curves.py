@@ -31,8 +31,8 @@ def kaplan_meier(y: Outcome, groups: PerSample | None = None, confidence: float 
     y : survival outcome
     groups : array-like of shape (n_samples,), optional
         A curve for each; samples without a group are left out. If it or `y` has the annotation ``patient``, a
-        patient counts once in a group. Integers from -1 up are refused, since -1 may be a clusterer's unassigned
-        samples or a gene's loss: pass :func:`skfrna.plot.subtype_groups` of them, or categories.
+        patient counts once in a group. Among a clusterer's labels, -1 is no group; in a named Series or in categories
+        it is one.
     confidence : float, default=0.95
 
     Returns
@@ -92,19 +92,18 @@ def _patients(y: Outcome, groups: PerSample | None) -> pd.DataFrame:
         table["group"] = pd.Categorical(groups)
     elif groups is not None:
         table["group"] = per_sample(groups, y, "groups")
-        _refuse_unassigned(table["group"])
+    if _are_cluster_labels(groups, table["group"]):
+        table = table[table["group"] != -1]
     table = table.dropna().drop_duplicates()
     if table.empty:
         raise InputError("No sample has a group.")
     return table
 
 
-def _refuse_unassigned(groups: pd.Series) -> None:
-    if groups.dtype.kind == "i" and groups.min() == -1 and (groups == 0).any():
-        raise InputError(
-            f"{(groups == -1).sum()} samples are in the group -1, which for a clusterer means unassigned.",
-            advice="To leave them out, pass skfrna.plot.subtype_groups(labels); to keep them, pd.Categorical(labels).",
-        )
+def _are_cluster_labels(groups: PerSample | None, values: pd.Series) -> bool:
+    """Whether `groups` are bare whole numbers from -1 through 0. A named column, such as a copy number, is not."""
+    bare = getattr(groups, "name", None) is None and values.dtype.kind == "i"
+    return bool(bare and values.min() == -1 and (values == 0).any())
 
 
 def _curve(patients: pd.DataFrame, confidence: float) -> pd.DataFrame:

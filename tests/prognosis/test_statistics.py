@@ -97,14 +97,15 @@ def test_gaps_are_left_out_and_useless_terms_refused(followed):
         logrank_test(followed.set_axis(range(100, 190)), followed.stage.set_axis(range(100, 190))[::-1])
 
 
-@pytest.mark.parametrize("statistic", [kaplan_meier, logrank_test])
-def test_a_clusterers_unassigned_samples_are_no_group_unasked(statistic):
+def test_a_clusterers_unassigned_samples_are_no_group():
     y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 1], "time": [1, 2, 3, 4, 5, 6]})
-    with pytest.raises(ValueError, match=r"2 samples are in the group -1.*subtype_groups"):
-        statistic(y, [0, 1, -1, 0, 1, -1])
+    labels = np.array([0, 1, -1, 0, 1, -1])
+    assert kaplan_meier(y, labels).index.unique("group").tolist() == [0, 1]
+    assert logrank_test(y, labels) == logrank_test(y[labels >= 0], labels[labels >= 0])
 
 
 def test_minus_one_is_a_group_where_it_cannot_mean_unassigned():
     y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 1], "time": [1, 2, 3, 4, 5, 6]})
     assert logrank_test(y, pd.Categorical([0, 1, -1] * 2)).df == 2
     assert logrank_test(y, [-1, 1] * 3).df == 1
+    assert logrank_test(y, pd.Series([0, 1, -1] * 2, name="copy_number")).df == 2
