@@ -1,6 +1,6 @@
 """The command's options. An option of the analysis has the name of the library's parameter."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from typing import Any, NoReturn
 
 from skfrna import __version__
@@ -24,10 +24,22 @@ def make_parser() -> ArgumentParser:
     _add_run(commands.add_parser("run", help="analyse a cohort: write tables, saved models and an HTML report"))
     _add_predict(commands.add_parser("predict", help="score new samples with a saved model"))
     _add_denoise(commands.add_parser("denoise", help="write the counts without their damage and batch effects"))
-    demo = commands.add_parser("demo", help="run the main job on a simulated cohort, and compare with the truth")
+    demo = commands.add_parser("demo", help="run a study on a simulated cohort, and compare with the truth")
     demo.add_argument("--out", metavar="DIR", help="also write the tables, models and report here")
     demo.add_argument("--quiet", action="store_true", help="show no progress bar")
     return parser
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}; got {text}")
+    return int(text)
+
+
+def _jobs(text: str) -> int:
+    if not text.removeprefix("-").isdecimal() or int(text) == 0:
+        raise ArgumentTypeError(f"must be a number of cores, or -1 for all; got {text}")
+    return int(text)
 
 
 def _add_run(run: ArgumentParser) -> None:
@@ -60,8 +72,8 @@ def _add_run(run: ArgumentParser) -> None:
     add("--top-genes", type=int, default=5000, metavar="N", help="most variable genes to keep (default: 5000)")
     add("--min-module-size", type=int, default=30, metavar="N", help="(default: 30)")
     add("--whole-models", action="store_true", help="save the models with their training samples")
-    add("--seed", type=int, default=0, help="(default: 0)")
-    add("--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)")
+    add("--seed", type=_seed, default=0, help="(default: 0)")
+    add("--jobs", type=_jobs, default=-1, metavar="N", help="cores to use (default: all)")
 
 
 def _add_predict(predict: ArgumentParser) -> None:
@@ -88,7 +100,7 @@ def _add_denoise(denoise: ArgumentParser) -> None:
     add("--tissue", **_COLUMN, help="each sample's tissue: a patient's tissues inform one another")
     add("--tissues", **_LABELS, help="the tissues to use; the first one's counts are written, by patient")
     add("--device", default="auto", help="such as cpu or cuda (default: a GPU if there is one)")
-    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--seed", type=_seed, default=0, help="(default: 0)")
 
 
 def _add_effects(command: ArgumentParser) -> None:
@@ -109,9 +121,9 @@ def _add_cohort(command: ArgumentParser) -> None:
     add("--gene-map", metavar="FILE", help="a GTF, tx2gene, GEO platform or two-column table: ids to genes")
     add("--symbols", action=BooleanOptionalAction, help="name the genes by the file's own column of symbols")
     add("--protein-coding", action="store_true", help="keep only those genes, by the file's or the GTF's types")
-    add("--genes-in", choices=["rows", "columns"])
-    add("--strand", choices=["unstranded", "forward", "reverse"])
-    add("--decimal", choices=[".", ","], metavar="MARK")
+    add("--genes-in", choices=["rows", "columns"], help="how the expression table is laid out")
+    add("--strand", choices=["unstranded", "forward", "reverse"], help="the column of STAR or GDC files to read")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--sheet", metavar="NAME", help="of the expression workbook, or an h5ad layer")
     add("--annotations-sheet", metavar="NAME", help="of the clinical workbook")
     add("--drop-dates", action="store_true", help="leave out genes that a spreadsheet turned into dates")

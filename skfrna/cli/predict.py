@@ -1,5 +1,6 @@
 """``skfrna predict``: new samples through a saved model."""
 
+import logging
 from argparse import Namespace
 
 from skfrna.cli.files import name_empty_samples, read_further_cohort, read_main_cohort, refuse_to_overwrite_input
@@ -30,6 +31,11 @@ def main(arguments: Namespace) -> None:
         reference = read_further_cohort(arguments, arguments.adapt, sheets, adjusted_for, scale=arguments.scale).X
     table = predict_samples(model, cohort.X, reference, scale=cohort.scale or "auto", times=arguments.times)
     name_empty_samples(cohort)
+    if "relative_risk" in table and not table["relative_risk"].any():
+        logging.getLogger("skfrna").info(
+            "These are the risks of training patients with such tumours. Patients who were selected or treated "
+            "otherwise can fare very differently; `skfrna run --validate` checks that where outcomes are known."
+        )
     if arguments.out:
         write_table(table, arguments.out)
     else:

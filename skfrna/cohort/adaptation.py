@@ -30,7 +30,8 @@ def adapt(model: Model, cohort: Cohort, scale: StatedScale = "auto") -> Model:
 
     On the training cohort's kind of platform, the copy keeps the cohort's mix of cases: a clinic of high-risk
     patients keeps its high risks. On another kind, or if the cohort arrives centred, the mix cannot be known and
-    is taken to be the training cohort's. :func:`~skfrna.cohort.gives_relative_risks` tells which happened.
+    is taken to be the training cohort's. :func:`~skfrna.cohort.gives_relative_risks` tells which happened. Either
+    way, a risk is that of a training patient with such a tumour: only outcomes show if the new patients fare alike.
 
     Parameters
     ----------
@@ -54,7 +55,7 @@ def adapt(model: Model, cohort: Cohort, scale: StatedScale = "auto") -> Model:
     refuse_anndata(cohort, "adapt")
     size = len(sample_ids(cohort))
     if size < MIN_COHORT_SIZE:
-        raise InputError(f"adapt needs a cohort of at least {MIN_COHORT_SIZE} samples to learn from; got {size}.")
+        raise InputError(f"The cohort to adapt to needs at least {MIN_COHORT_SIZE} samples; got {size}.")
     adapted = deepcopy(getattr(model, "best_estimator_", model))
     decided = _scale_of(cohort, scale, pipeline_steps(adapted)[0])
     adapted = _taking(decided, adapted)

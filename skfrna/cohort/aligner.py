@@ -15,7 +15,7 @@ from skfrna.cohort.profile import GeneProfile, describe_genes, without_component
 from skfrna.cohort.scale import LARGEST_LOG_VALUE, Scale, StatedScale, decide_scale, linear_floor, to_counts_or_logs
 from skfrna.cohort.scale_guard import RANGE_SCHEMA, Range
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_values, numeric_part, with_text_gene_names
-from skfrna.exceptions import FewGenesError
+from skfrna.exceptions import FewGenesError, InputError
 from skfrna.numerics.blocks import take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Part, Schema
@@ -173,6 +173,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         logs = self._logs(X, values)
         platform = learn_platform(GeneProfile(self.mean_, self.std_, self.components_), logs)
         self.source_mean_, self.source_std_, self.case_mix_known_ = platform
+        if np.isnan(self.source_mean_).all():
+            raise InputError("No gene of the model varies in the cohort to adapt to.")
         if np.isnan(self.std_).all():
             # The training spread is not known, so the genes are only shifted.
             self.std_ = self.source_std_
@@ -223,10 +225,9 @@ def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
     found = positions >= 0
     if found.mean() < MIN_OVERLAP:
         raise FewGenesError(
-            f"X has only {found.sum()} of the {len(genes)} genes seen in fit. The model has {first_few(genes)}; "
-            f"X has {first_few(X.columns)}. Rows must be samples. For a small panel, fit the model on the shared "
-            "genes.",
-            advice="skfrna.GeneMapper converts between kinds of gene identifier.",
+            f"The samples have only {found.sum()} of the {len(genes)} genes of the model. It has {first_few(genes)}; "
+            f"they have {first_few(X.columns)}. For a small panel, fit the model on the shared genes.",
+            advice="Rows must be samples. skfrna.GeneMapper converts between kinds of gene identifier.",
         )
     if cells.dtype.kind not in "fiu":
         return X.reindex(columns=genes)

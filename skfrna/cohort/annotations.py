@@ -93,7 +93,7 @@ def annotation(X: Cohort | pd.Series, name: str, *, allow_missing: bool = False)
         if name == index.names[0]:
             raise InputError(f"{name!r} holds the sample ids, and is no annotation of the samples.")
         raise InputError(
-            f"X has no annotation {name!r} (it has {first_few(names, 10) or 'none'}).",
+            f"The cohort has no annotation {name!r} (it has {first_few(names, 10) or 'none'}).",
             advice="Add it with skfrna.annotate(X, table). In a Pipeline, scikit-learn's own transformers keep "
             'annotations only under set_output(transform="pandas").',
         )

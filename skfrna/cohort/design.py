@@ -87,7 +87,7 @@ def design_matrix(X: Cohort, coding: Coding, *, allow_unseen: bool = False) -> n
         unseen = np.setdiff1d(labels, learned)
         if len(unseen) and not allow_unseen:
             raise ValueError(
-                f"The annotation {name!r} has levels unseen in fit: {first_few(unseen)}; "
+                f"The annotation {name!r} has levels that the model was not trained on: {first_few(unseen)}; "
                 f"the known ones are {first_few(learned, 10)}."
             )
         blocks.append(np.where(np.isin(labels, unseen)[:, None], np.nan, labels[:, None] == learned[1:]))
@@ -116,10 +116,12 @@ def check_not_confounded(X: Cohort, batch: str, preserved: Coding) -> None:
         if np.linalg.matrix_rank(np.hstack([indicators, terms])) < len(levels) + np.linalg.matrix_rank(terms) - 1:
             unexplained = indicators - terms @ np.linalg.lstsq(terms, indicators)[0]
             matched = levels[np.abs(unexplained).max(axis=0) < 1e-8]
-            raise ValueError(
+            raise InputError(
                 f"The annotation {name!r} is confounded with {batch!r} (batches "
                 f"{first_few(matched if len(matched) else levels)}): removing one would remove the other. "
-                "Leave it out of preserve, or add samples that cross the two."
+                "Leave it out of ",
+                Option("preserve"),
+                ", or add samples that cross the two.",
             )
 
 

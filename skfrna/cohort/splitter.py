@@ -52,7 +52,7 @@ class AnnotationKFold(BaseCrossValidator):
         n_splits = self.n_splits or max(min(len(levels), DEFAULT_SPLITS), 2)
         if len(levels) < n_splits:
             raise ValueError(
-                f"{n_splits} folds need as many values of {self.name!r}, and X has only {first_few(levels)}."
+                f"{n_splits} folds need as many values of {self.name!r}, and the samples have only {first_few(levels)}."
             )
         return n_splits
 

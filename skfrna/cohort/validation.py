@@ -98,7 +98,8 @@ def check_values(
     """Validate a samples × genes matrix on behalf of `user`, a function's or estimator's name."""
     values = _as_array(X, user, dtype)
     if len(values) < min_samples:
-        raise ValueError(f"{user} needs at least {min_samples} samples; X has {len(values)} sample(s).")
+        finding = f"This takes at least {min_samples} samples; got {len(values)} sample(s)."
+        raise InputError(finding, advice=f"The limit is that of {user}.")
     lowest = np.fmin.reduce(values, axis=None)
     highest = np.fmax.reduce(values, axis=None) if allow_nan else values.max()
     if np.isnan(highest) and not allow_nan:

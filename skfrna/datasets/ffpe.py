@@ -1,4 +1,4 @@
-"""A simulated FFPE study with everything that the main job looks for."""
+"""A simulated FFPE cohort with everything that a study looks for."""
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def make_ffpe_cohort(
     Parameters
     ----------
     n_samples, n_genes, n_subtypes, n_modules, n_batches : int
-        The size of the study. Subtypes and modules together number 16 at most.
+        The size of the cohort. Subtypes and modules together number 16 at most.
     dropout : float
         The share of counts that are lost, and NaN.
     random_state : int, RandomState or None

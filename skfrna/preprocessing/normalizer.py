@@ -75,7 +75,7 @@ class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         counts = check_cohort(self, X, reset=True)
         depth = library_sizes(counts)
         if not depth.any():
-            raise ValueError("Every count in X is zero or missing.")
+            raise ValueError("Every count is zero or missing.")
         # Set by the deep samples, the prior would leave differences that the shallow ones cannot measure.
         shallow = np.quantile(depth[depth > 0], 0.25)
         self.reference_ = gene_shares(counts / np.where(depth > 0, depth, np.nan)[:, None]) * shallow

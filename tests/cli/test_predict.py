@@ -58,3 +58,24 @@ def test_predictions_are_not_written_under_another_formats_name(command):
 
 def test_samples_on_another_scale_than_the_cohort_to_adapt_to(command):
     assert command(f"{PREDICT} array.csv --adapt new.tsv")[2].endswith("the cohort in --adapt.\n")
+
+
+def test_risks_for_another_run_are_said_to_be_the_training_patients(command):
+    assert "risks of training patients" in command(f"{PREDICT} patient.tsv --adapt new.tsv")[2]
+    logs = pd.read_csv("array.csv", index_col=0)
+    (logs - logs.mean()).to_csv("centred.csv")
+    said = command(f"{PREDICT} centred.csv --adapt centred.csv")[2]
+    assert "rank these patients" in said and "risks of training patients" not in said
+
+
+@pytest.mark.parametrize("line", ["denoise new.tsv --out d.tsv --seed -1", "run new.tsv --out o --jobs 0"])
+def test_a_number_out_of_range_names_its_option(command, capsys, line):
+    with pytest.raises(SystemExit):
+        command(line)
+    assert f"{line.split()[-2]}: must be" in capsys.readouterr().err
+
+
+def test_too_few_samples_name_no_class(command):
+    assert command("denoise patient.tsv --out d.tsv")[2].endswith(
+        "skfrna: This takes at least 3 samples; got 1 sample(s).\n"
+    )

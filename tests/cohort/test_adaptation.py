@@ -12,8 +12,8 @@ from skfrna.cohort.steps import without_scale_check
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.exceptions import ScaleError
 
-STUDY = make_ffpe_cohort(160, 400, n_batches=1, dropout=0, random_state=0)
-COUNTS, Y = STUDY.counts, STUDY.clinical.relapsed.to_numpy()
+COHORT = make_ffpe_cohort(160, 400, n_batches=1, dropout=0, random_state=0)
+COUNTS, Y = COHORT.counts, COHORT.clinical.relapsed.to_numpy()
 LOGS = CountNormalizer().fit_transform(COUNTS)
 RATES = COUNTS / np.random.default_rng(0).lognormal(0, 0.7, 400)
 TPM = RATES.div(RATES.sum(axis=1), axis=0) * 1e6
@@ -157,7 +157,7 @@ def test_a_count_model_without_batches_learns_a_new_run_and_keeps_its_case_mix(d
     preparation = make_pipeline(GeneAligner(), *imputer, CountNormalizer())
     model = make_pipeline(preparation, skfrna.WGCNATransformer(min_module_size=15), skfrna.MetaGeneClassifier())
     model.fit(COUNTS[:100], Y[:100])
-    clinic = COUNTS[100:][STUDY.activity[1][100:] > 0]
+    clinic = COUNTS[100:][COHORT.activity[1][100:] > 0]
     runs = [(clinic * effect).round() for effect in np.random.default_rng(0).lognormal(0, 0.4, (8, 400))]
     run, adapted = runs[0], adapt(model, runs[0])
     right = model[0].transform(clinic).mean()
@@ -168,3 +168,14 @@ def test_a_count_model_without_batches_learns_a_new_run_and_keeps_its_case_mix(d
     assert mean_risk == pytest.approx(risk(model, clinic).mean(), abs=0.06)
     assert risk(model, clinic).mean() > Y[:100].mean() + 0.1
     assert_allclose(risk(adapted, run[:1]), risk(adapted, run)[:1], atol=1e-5)
+
+
+def test_a_cohort_without_variation_is_refused_as_such():
+    with pytest.raises(ValueError, match="No gene of the model varies"):
+        adapt(GeneAligner().fit(LOGS), LOGS * 0 + 0.5, "log")
+
+
+def test_two_laboratories_on_one_array_are_one_kind_of_platform(real_cohort):
+    freije, phillips, nutt = (real_cohort(f"os_glioma_{name}")[0] for name in ("freije", "phillips", "nutt"))
+    aligner = GeneAligner().fit(freije)
+    assert [gives_relative_risks(adapt(aligner, each)) for each in (phillips, nutt)] == [False, True]

@@ -140,6 +140,6 @@ def test_a_removed_annotation_may_be_neither_preserved_nor_the_outcome():
 
 def test_a_new_level_to_remove_is_refused_or_averaged():
     X = annotate(batched([21]), pd.Series([*"xy" * 10, "z"], name="kit"))
-    with pytest.raises(ValueError, match="unseen in fit: 'z'"):
+    with pytest.raises(ValueError, match="not trained on: 'z'"):
         ComBat(remove="kit").fit(X[:20]).transform(X)
     assert_allclose(ComBat(remove="kit", handle_unknown="average").fit(X[:20]).transform(X)[20:], X[20:])

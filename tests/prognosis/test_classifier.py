@@ -95,7 +95,7 @@ def test_bad_outcomes_and_covariates(study):
         MetaGeneClassifier().fit(X, np.ones(300))
     with pytest.raises(ValueError, match="no annotation 'stage'"):
         MetaGeneClassifier(covariates="stage").fit(X, y)
-    with pytest.raises(ValueError, match="levels unseen in fit: 'IV'"):
+    with pytest.raises(ValueError, match="not trained on: 'IV'"):
         MetaGeneClassifier(covariates="grade").fit(X, y).predict(annotate(X, clinical.assign(grade="IV")))
 
 
