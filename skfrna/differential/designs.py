@@ -8,7 +8,7 @@ import pandas as pd
 
 from skfrna.cohort.design import categories, design_matrix, learn_coding
 from skfrna.cohort.names import first_few
-from skfrna.differential.least_squares import Design, Fit, fit_genes, indicators
+from skfrna.differential.least_squares import Design, Fit, average_rows, fit_genes
 from skfrna.exceptions import InputError
 from skfrna.typing import Cohort, FloatArray, IntArray
 
@@ -99,4 +99,4 @@ def _average(term: IntArray | FloatArray, patients: IntArray) -> np.ndarray:
     first = np.unique(patients, return_index=True)[1]
     if np.array_equal(term[first][patients], term):
         return term[first]
-    return indicators(patients) @ _columns(term) / np.bincount(patients)[:, None]
+    return average_rows(_columns(term), patients)

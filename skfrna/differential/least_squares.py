@@ -52,10 +52,22 @@ def indicators(codes: IntArray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
 
 
+def average_rows(values: FloatArray, codes: IntArray) -> FloatArray:
+    """Levels × columns: the mean of each level's rows."""
+    return indicators(codes) @ values / np.bincount(codes)[:, None]
+
+
 def fit_genes(
-    values: FloatArray, design: Design, weights: FloatArray | None = None, residuals: FloatArray | None = None
+    values: FloatArray,
+    design: Design,
+    weights: FloatArray | None = None,
+    residuals: FloatArray | None = None,
+    emphasis: FloatArray | None = None,
 ) -> Fit:
-    """Fit each column of `values`, leaving NaN out. `residuals`, if given, is filled; a gap's is its fit's negative."""
+    """Fit each column of `values`, leaving NaN out. `residuals`, if given, is filled; a gap's is its fit's negative.
+
+    `emphasis` is a factor of each of the `weights` that may be too steep. The variance then allows for that.
+    """
     n_rows, n_terms = design.terms.shape
     # The products of the terms, and each gene's covariance twice while the blocks are joined.
     n_numbers = n_rows * n_terms**2 + 2 * values.shape[1] * design.n_tested**2
@@ -68,7 +80,7 @@ def fit_genes(
         missing: BoolArray = np.isnan(block)
         if missing.any():
             block, weight = np.where(missing, 0, block), np.where(missing, 0, weight)
-        fit, left = solver.solve(block, weight)
+        fit, left = solver.solve(block, weight, None if emphasis is None else emphasis[:, genes])
         fits.append(fit)
         if residuals is not None:
             residuals[:, genes] = left
@@ -84,7 +96,7 @@ class _Solver:
         self.products = (design.terms[:, :, None] * design.terms[:, None, :]).reshape(len(design.terms), -1)
         self.member_terms = sparse.vstack([self.members * term for term in design.terms.T], format="csr")
 
-    def solve(self, values: FloatArray, weights: FloatArray) -> tuple[Fit, FloatArray]:
+    def solve(self, values: FloatArray, weights: FloatArray, emphasis: FloatArray | None) -> tuple[Fit, FloatArray]:
         """The fit and the residuals. One column of `weights` serves all genes."""
         terms, strata, n_tested = self.design
         n_terms, n_genes = terms.shape[1], values.shape[1]
@@ -104,7 +116,11 @@ class _Solver:
 
         rank = n_terms - np.rint(ridge * np.trace(covariance, axis1=1, axis2=2))
         freedom = np.count_nonzero(weights, axis=0) - np.count_nonzero(totals, axis=0) - rank
-        squares = np.einsum("ij,ij->j", weights * residuals, residuals)
+        weighted = weights * residuals
+        squares = np.einsum("ij,ij->j", weighted, residuals)
+        if emphasis is not None:
+            room = (weights > 0) - weights * shares[strata]
+            squares = np.fmax(squares, _emphasised_sum(weighted * residuals, room, emphasis))
         fit = Fit(
             effects=effects[:, :n_tested, 0],
             covariance=np.broadcast_to(covariance[:, :n_tested, :n_tested], (n_genes, n_tested, n_tested)).copy(),
@@ -113,3 +129,14 @@ class _Solver:
             freedom=np.broadcast_to(freedom, n_genes),
         )
         return fit, residuals
+
+
+def _emphasised_sum(squares: FloatArray, room: FloatArray, emphasis: FloatArray) -> FloatArray:
+    """Each gene's sum of `squares`, as the rows tell it that count most in its effects.
+
+    If the weights are right, this and the plain sum agree. If the heavy rows are noisier than their weights say, only
+    this one gives the effects' true variance, as a sandwich estimator does. `room` is the share of a row's variance
+    that its stratum's intercept leaves in the residual.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.einsum("ij,ij->j", emphasis, squares) / np.einsum("ij,ij->j", emphasis, room) * room.sum(axis=0)

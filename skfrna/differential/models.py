@@ -6,7 +6,7 @@ import numpy as np
 
 from skfrna.differential.depths import effective_depths, shares_to_keep, thin
 from skfrna.differential.designs import Plan, plan_comparison
-from skfrna.differential.least_squares import Fit, fit_genes
+from skfrna.differential.least_squares import Fit, average_rows, fit_genes
 from skfrna.differential.moderation import moderate
 from skfrna.differential.repeats import patient_means
 from skfrna.differential.samples import Samples
@@ -19,8 +19,8 @@ from skfrna.typing import FloatArray, IntArray
 
 # Fewer reads in the whole cohort can show no difference. It is edgeR's documented default too.
 _MIN_READS = 15
-# The logs, their residuals and their weights, and one working copy.
-_MATRICES = 4
+# The logs, their residuals, their weights with the depth's part in those, and one working copy.
+_MATRICES = 5
 
 
 class GeneModels(NamedTuple):
@@ -48,18 +48,19 @@ def model_genes(samples: Samples, tested: FloatArray, *, whole: bool = True) -> 
     genes = np.flatnonzero(is_expressed)
     if not len(genes):
         raise InputError(f"No gene of X {f'has {_MIN_READS} reads in all' if are_counts else 'varies'}.")
-    logs, weights = take_genes(values, genes), None
+    logs = take_genes(values, genes)
     if are_counts:
         logs = log_cpm(logs, depth)
     mean = gene_moments(logs).mean
 
     residuals = np.empty_like(logs)
     fit = fit_genes(logs, plan.samples, residuals=residuals)
-    if are_counts:
-        weights = precision_weights(logs, depth, fit, residuals)
+    # voom's trend is learned between genes, and overstates what depth does for a gene that varies much by itself.
+    weights, from_depth = precision_weights(logs, depth, fit, residuals) if are_counts else (None, None)
     if plan.patients is not None and plan.means is not None:
         logs, weights = patient_means(logs, weights, residuals, plan.patients)
-        fit = fit_genes(logs, plan.means, weights)
+        from_depth = None if from_depth is None else average_rows(from_depth, plan.patients)
+        fit = fit_genes(logs, plan.means, weights, emphasis=from_depth)
     elif are_counts:
-        fit = fit_genes(logs, plan.samples, weights)
+        fit = fit_genes(logs, plan.samples, weights, emphasis=from_depth)
     return GeneModels(genes, mean, moderate(fit), plan)

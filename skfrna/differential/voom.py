@@ -1,5 +1,7 @@
 """Counts as log counts per million, each with the precision that its expected size gives it (Law et al. 2014)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skfrna.differential.least_squares import Fit
@@ -14,6 +16,13 @@ _TABLE_SIZE = 2**14
 _MIN_GENES = 10
 
 
+class Precision(NamedTuple):
+    """Samples × genes: the inverse variance of each log, and the factor of it that is owed to the library's depth."""
+
+    weights: FloatArray
+    from_depth: FloatArray
+
+
 def log_cpm(counts: FloatArray, depth: FloatArray) -> FloatArray:
     """log2 counts per million."""
     logs = counts + _PRIOR_COUNT
@@ -21,29 +30,33 @@ def log_cpm(counts: FloatArray, depth: FloatArray) -> FloatArray:
     return np.log2(logs, out=logs)
 
 
-def precision_weights(logs: FloatArray, depth: FloatArray, fit: Fit, residuals: FloatArray) -> FloatArray:
-    """The inverse variance of each of the `logs`, given their unweighted `fit` and its `residuals`."""
+def precision_weights(logs: FloatArray, depth: FloatArray, fit: Fit, residuals: FloatArray) -> Precision:
+    """The precision of each of the `logs`, given their unweighted `fit` and its `residuals`."""
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     known = fit.variance > 0
     to_log_count = -np.log2(_per_million(depth))[:, None]
     mean_count = np.mean(logs, axis=0, where=~np.isnan(logs))[known] + to_log_count.mean()
     if known.sum() < _MIN_GENES or not np.ptp(mean_count):
-        return np.ones_like(logs)
+        return Precision(np.ones_like(logs), np.ones_like(logs))
     root_deviation = fit.variance[known] ** 0.25
     # Between points within a hundredth of the range the curve is taken as straight, as Cleveland advises.
     size, trend = lowess(root_deviation, mean_count, frac=_SPAN, delta=np.ptp(mean_count) / 100).T
     grid, step = np.linspace(size[0], size[-1], _TABLE_SIZE, retstep=True)
     table = np.interp(grid, size, np.maximum(trend, root_deviation.min())) ** -4
 
-    weights = np.empty_like(logs)
+    def precision_at(log_counts: FloatArray) -> FloatArray:
+        log_counts -= size[0]
+        log_counts /= step
+        # fmax also turns a gap's NaN into 0.
+        return table.take(np.fmax(log_counts, 0, out=log_counts).astype(np.intp), mode="clip")
+
+    weights, from_depth = np.empty_like(logs), np.empty_like(logs)
     for genes in gene_blocks(logs):
         fitted = logs[:, genes] - residuals[:, genes]
-        fitted += to_log_count - size[0]
-        fitted /= step
-        # fmax also turns a gap's NaN into 0.
-        weights[:, genes] = table.take(np.fmax(fitted, 0, out=fitted).astype(np.intp), mode="clip")
-    return weights
+        weights[:, genes] = precision_at(fitted + to_log_count)
+        from_depth[:, genes] = weights[:, genes] / precision_at(fitted + to_log_count.mean())
+    return Precision(weights, from_depth)
 
 
 def _per_million(depth: FloatArray) -> FloatArray:

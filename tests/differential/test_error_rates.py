@@ -24,14 +24,14 @@ def plant(counts, is_case, kept, rng, shares=(0.8, 0.1, 0.1)):
     return pd.DataFrame(rng.binomial(counts, kept * 0.4**is_lowered)), effect
 
 
-def check_rates(draw, least_power):
+def check_rates(draw, least_power, n_draws=N_DRAWS, most_false=0.07):
     false, found = [], []
-    for seed in range(N_DRAWS):
+    for seed in range(n_draws):
         table, effect = draw(np.random.default_rng(seed))
         called = (table["qvalue"] < 0.05).to_numpy()
         false.append(np.sum(called & (effect == 0)) / max(called.sum(), 1))
         found.append(np.mean((called & (table["log_fold_change"].to_numpy() * effect > 0))[effect != 0]))
-    assert np.mean(false) <= 0.07
+    assert np.mean(false) <= most_false
     assert np.mean(found) >= least_power
 
 
@@ -76,6 +76,16 @@ def test_more_genes_rise_than_fall(tumours, depth, least_power):
         return differential_expression(X, is_case), effect
 
     check_rates(draw, least_power)
+
+
+@pytest.mark.parametrize(("depth", "least_power"), list(zip(DEPTHS, [0.6, 0.35, 0.05], strict=True)))
+def test_depths_that_spread_widely_within_the_groups(tumours, depth, least_power):
+    def draw(rng):
+        is_case, kept = np.arange(60) < 30, depth * 150 ** -rng.random((60, 1))
+        X, effect = plant(rng.permutation(tumours)[:60], is_case, kept, rng)
+        return differential_expression(X, is_case), effect
+
+    check_rates(draw, least_power, n_draws=30, most_false=0.05)
 
 
 def test_real_repeats_of_one_kidney(real_cohort):
