@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from skfrna.cluster.labels import check_labels
+from skfrna.cluster.labels import check_labels, is_categorical
 from skfrna.cohort.annotations import annotation_table
 from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.names import first_few
@@ -16,12 +16,10 @@ from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.cohort.scale import decide_scale
 from skfrna.cohort.validation import check_number, check_values
+from skfrna.metrics.groups import patient_means
 from skfrna.numerics.blocks import gene_blocks
 from skfrna.numerics.moments import gene_moments
 from skfrna.typing import Cohort, FloatArray, IntArray, PerSample
-
-# Numbers with no more distinct whole values than this may be batch codes, so they are taken as levels.
-_MOST_CODES = 12
 
 
 class _Association(NamedTuple):
@@ -59,9 +57,9 @@ def annotation_agreement(
     --------
     >>> from skfrna.cohort import annotate
     >>> from skfrna.datasets import make_ffpe_cohort
-    >>> study = make_ffpe_cohort(90, 100, random_state=0)
-    >>> X = annotate(study.counts, study.clinical[["batch", "age"]])
-    >>> table = annotation_agreement(X, labels=study.clinical["batch"])
+    >>> cohort = make_ffpe_cohort(90, 100, random_state=0)
+    >>> X = annotate(cohort.counts, cohort.clinical[["batch", "age"]])
+    >>> table = annotation_agreement(X, labels=cohort.clinical["batch"])
     >>> sorted(table.index), float(table.loc["batch", "association"].round(2))
     (['age', 'batch', 'depth'], 1.0)
     """
@@ -77,7 +75,7 @@ def annotation_agreement(
     rows = []
     for name, column in table.items():
         known = column.notna().to_numpy() & (codes >= 0)
-        numeric = column.dtype.kind in "fiumM" and (name == "depth" or not _are_codes(column.dropna()))
+        numeric = not is_categorical(column) or (name == "depth" and column.dtype.kind in "fiu")
         test = _by_rank if numeric else _by_level
         counted = _once_per_patient(patients[known], codes[known], column[known], numeric)
         rows.append(("numeric" if numeric else "categorical", known.sum(), *test(*counted)))
@@ -89,9 +87,10 @@ def annotation_agreement(
 def marker_genes(X: Cohort, labels: PerSample, *, n_top: int | None = 25) -> pd.DataFrame:
     """The genes that best tell each cluster from the others, by the Mann–Whitney test.
 
-    The table describes the clusters. Those that were found in these same data always differ, so the p-values rank
-    genes and prove nothing. Pass observed values: denoising shares information between samples, which makes
-    differences look surer than they are. To test genes, use `skfrna.differential_expression`.
+    Prefer :func:`skfrna.differential.marker_genes`, which takes counts, adjusts for the batch and gives the table that
+    the figures draw. This one ranks the genes of log expression by their AUC, and adjusts for nothing. A patient's
+    samples in one cluster count as their mean. Clusters that were found in these same data always differ, so their
+    p-values rank genes and prove nothing.
 
     Parameters
     ----------
@@ -124,6 +123,7 @@ def marker_genes(X: Cohort, labels: PerSample, *, n_top: int | None = 25) -> pd.
     if len(names) < 2:
         return pd.DataFrame(columns=columns)
     genes = X.columns if isinstance(X, pd.DataFrame) else pd.Index([f"x{i}" for i in range(values.shape[1])])
+    values, codes = patient_means(values, codes, patient_codes(X))
     tables = []
     for code, name in enumerate(names):
         inside, outside = codes == code, (codes >= 0) & (codes != code)
@@ -153,10 +153,6 @@ def _once_per_patient(
     else:
         rows = rows.assign(value=pd.factorize(column)[0]).drop_duplicates()
     return rows["cluster"].to_numpy(), rows["value"]
-
-
-def _are_codes(column: pd.Series) -> bool:
-    return column.dtype.kind in "fiu" and column.nunique() <= _MOST_CODES and bool((column % 1 == 0).all())
 
 
 def _by_level(codes: IntArray, column: pd.Series) -> _Association:

@@ -75,6 +75,8 @@ class MarkerHeatmapDisplay(Display):
         `groups` is the fitted clusterer, or one label per sample, and `annotations` names annotations of `X`. Each
         group shows its `n_genes` best genes that are higher in it at q < `alpha`: by default up to ten.
         """
+        if markers.index.nlevels != 2:
+            raise ValueError("markers must come from skfrna.differential.marker_genes, not from skfrna.cluster's.")
         labels = read_groups(groups, X, "groups")
         genes = best_markers(markers[markers.index.get_level_values(1).isin(X.columns)], n_genes, alpha)
         if genes.empty:

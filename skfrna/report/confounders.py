@@ -7,23 +7,20 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
-from scipy.stats import spearmanr
+from scipy.stats import pearsonr, rankdata, spearmanr
 
 from skfrna.cohort import annotation, annotation_table
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.text import format_number
-from skfrna.prognosis.truth import Truth
 from skfrna.report.evidence import evidence_of
 from skfrna.report.words import percent, quoted
 from skfrna.study import Study
+from skfrna.study.confounding import CHECK_ALPHA, technical_groups
 from skfrna.study.settings import BIOLOGICAL_ROLES
 from skfrna.typing import FloatArray
 
 Degree: TypeAlias = Literal["no", "partly", "largely"]
 
-# Stricter than 0.05, since a study has up to half a dozen of these checks.
-_ALPHA = 0.01
 # Cohen's medium and large association, which explain a tenth and a quarter of the variance.
 _MEDIUM, _LARGE = 0.3, 0.5
 # An AUC or C-index of 0.7 is all that most expression signatures reach.
@@ -75,7 +72,7 @@ def _of_subtypes(study: Study) -> Iterator[Check]:
             factor=factor,
             strength=f"the association is {format_number(association)}",
             pvalue=pvalue,
-            degree=_degree(pvalue < _ALPHA and association >= _MEDIUM, association >= _LARGE),
+            degree=_degree(pvalue < CHECK_ALPHA and association >= _MEDIUM, association >= _LARGE),
         )
 
 
@@ -94,16 +91,16 @@ def _of_gradient(study: Study) -> Iterator[Check]:
             factor=factor,
             strength=f"the rank correlation is {format_number(abs(correlation))}",
             pvalue=pvalue,
-            degree=_degree(pvalue < _ALPHA and abs(correlation) >= _MEDIUM, abs(correlation) >= _LARGE),
+            degree=_degree(pvalue < CHECK_ALPHA and abs(correlation) >= _MEDIUM, abs(correlation) >= _LARGE),
         )
 
 
 def _of_outcome(study: Study) -> Iterator[Check]:
     if study.outcome_ is None:
         return
-    batch, measured = study.samples_.batch, _measurements(study)
-    if batch is not None:
-        yield _outcome_by_batch(study, batch, technical_factors(study)[batch])
+    for name in technical_groups(study.samples_, study):
+        yield _outcome_by_group(study, name)
+    measured = _measurements(study)
     if study.clusterer_.is_gradient_:
         measured["the cohort's gradient, which may be purity"] = study.clusterer_.gradient_position_
     for factor, values in measured.items():
@@ -122,39 +119,38 @@ def _measurements(study: Study) -> dict[str, FloatArray]:
     }
 
 
-def _outcome_by_batch(study: Study, batch: str, factor: str) -> Check:
-    share, pvalue, strong = study.tables_["outcome_confounding"].loc[batch, ["share", "pvalue", "strong"]]
-    strength, related = f"it explains {percent(share)} of the variance in who has the event", pvalue < _ALPHA
-    folds = evidence_of(study)[-1]
-    alone = folds.ranking(batch)
-    # Batches may differ in when the events come, and not in how many there are.
+def _outcome_by_group(study: Study, name: str) -> Check:
+    share, pvalue, strong = study.tables_["outcome_confounding"].loc[name, ["share", "pvalue", "strong"]]
+    outcome = "who has the event" if study.time is None else "how the patients fared"
+    strength, folds = f"it explains {percent(share)} of the variance in {outcome}", evidence_of(study)[-1]
+    alone = folds.ranking(name)
     if "all folds" in alone.index and alone.loc["all folds", "low"] > 0.5:
         value = alone.loc["all folds", "value"]
         strength += f", and alone has {'a' if folds.is_timed else 'an'} {folds.measure} of {format_number(value)}"
-        related, strong = True, strong or value - 0.5 >= _AS_GOOD_AS_A_MODEL
-    return Check(subject="outcome", factor=factor, strength=strength, pvalue=pvalue, degree=_degree(related, strong))
+        strong = strong or value - 0.5 >= _AS_GOOD_AS_A_MODEL
+    factor, degree = technical_factors(study)[name], _degree(pvalue < CHECK_ALPHA, strong)
+    return Check(subject="outcome", factor=factor, strength=strength, pvalue=pvalue, degree=degree)
 
 
 def _outcome_by_number(study: Study, factor: str, values: FloatArray) -> Iterator[Check]:
     """The check of how well `values` rank the outcome, if there are enough events for one."""
     assert study.outcome_ is not None
     rows = study.outcome_.used & np.isfinite(values)
-    known = study.outcome_.table[rows]
-    patients = pd.factorize(annotation(study.samples_.X, PATIENT)[rows])[0]
-    time = known["time"].to_numpy(float) if "time" in known else None
     if len(set(values[rows])) < 2:
         return
-    estimate = Truth(known["event"].to_numpy(bool), patients, time).discrimination(values[rows])
-    if np.isnan(estimate.bounds()[0]):
+    truth = study.outcome_.truth(rows)
+    estimate = truth.discrimination(values[rows])
+    # A score test. The estimate's own variance is too small where it is far from chance on a few events.
+    pairs = pd.DataFrame({"rank": rankdata(values[rows]), "residual": truth.residuals()}).groupby(truth.patients).mean()
+    if np.isnan(estimate.bounds()[0]) or pairs.nunique().min() < 2:
         return
-    margin = abs(estimate.value - 0.5)
-    pvalue = float(2 * ndtr(-margin / np.sqrt(max(estimate.variance, np.finfo(float).tiny))))
+    pvalue, margin = float(pearsonr(pairs["rank"], pairs["residual"]).pvalue), abs(estimate.value - 0.5)
     yield Check(
         subject="outcome",
         factor=factor,
-        strength=f"alone it has {'an AUC' if time is None else 'a C-index'} of {format_number(0.5 + margin)}",
+        strength=f"alone it has {'a C-index' if truth.is_timed else 'an AUC'} of {format_number(0.5 + margin)}",
         pvalue=pvalue,
-        degree=_degree(pvalue < _ALPHA, margin >= _AS_GOOD_AS_A_MODEL),
+        degree=_degree(pvalue < CHECK_ALPHA, margin >= _AS_GOOD_AS_A_MODEL),
     )
 
 

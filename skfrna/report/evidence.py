@@ -48,6 +48,11 @@ class Evidence:
         return "all cohorts" if len(self.judged) > 1 else str([*self.judged, *self.result.cohorts.index][0])
 
     @property
+    def beats_chance(self) -> bool:
+        """Whether the model was shown to rank patients better than chance."""
+        return bool(self.ranking().loc[self.overall, "low"] > 0.5)
+
+    @property
     def main_rows(self) -> list[str]:
         """Each external cohort and any mean of them, or the mean of the folds."""
         return list(dict.fromkeys([*self.result.cohorts.index, self.overall])) if self.external else [self.overall]

@@ -13,8 +13,8 @@ from skfrna.study import Study
 def methods_paragraph(study: Study) -> str:
     """What was done in this run, with its own numbers, and nothing that was not."""
     closing = (
-        f"Tests are two-sided, intervals are of 95%, and q-values are Benjamini and Hochberg's, with a threshold of "
-        f"{ALPHA}. The analysis used skfrna {__version__} with random seed {study.seed}."
+        "Tests of effects are two-sided, intervals are of 95%, and q-values are Benjamini and Hochberg's, with a "
+        f"threshold of {ALPHA}. The analysis used skfrna {__version__} with random seed {study.seed}."
     )
     stages = (_samples, _preparation, _subtypes, _genes, _modules, _risk_model, _validation)
     return " ".join([*(sentence for stage in stages for sentence in stage(study)), closing])
@@ -69,11 +69,11 @@ def _subtypes(study: Study) -> Iterator[str]:
         yield f"Their number was set to {study.clusters}."
     elif clusterer.n_clusters_ > 1:
         yield (
-            "A test rejected a single population or gradient, and the number that best separated that graph "
+            "A one-sided test rejected a single population or gradient, and the number that best separated that graph "
             f"({clusterer.n_clusters_}) was taken."
         )
     else:
-        yield "No subtypes were reported, since the samples did not depart from a single population or gradient."
+        yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
     if not clusterer.in_fit_.all():
         yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow or failed sample')}."
     if "subtype_logrank" in study.tables_:
@@ -148,8 +148,8 @@ def _validation(study: Study) -> Iterator[str]:
     folds, group = evidence[-1], study.hold_out or study.samples_.batch
     whole = f" and each {quoted(group)}" if group else ""
     yield (
-        f"It was assessed by {len(folds.result.cohorts)}-fold cross-validation that kept each patient{whole} on one "
-        "side and refitted every step from the choice of genes on; the intervals allow for the folds' dependence."
+        f"The model was assessed by {len(folds.result.cohorts)}-fold cross-validation that kept each patient{whole} on "
+        "one side and refitted every step from the choice of genes on; the intervals allow for the folds' dependence."
     )
     if evidence[0].external:
         cohorts = evidence[0].result.cohorts

@@ -46,7 +46,8 @@ class Results:
 def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Results:
     """Check the input, then find the subtypes, the modules and their genes, and fit and judge the risk model."""
     samples, outcome, cohorts = _read_input(X, further, settings)
-    # Before the long fits, since a comparison that cannot be estimated is refused.
+    # Before the long fits, since a fold without events or a comparison that cannot be estimated is refused.
+    splits = [] if outcome is None else risk.plan_folds(samples, outcome, settings)
     scores, coverage = genes.score_gene_sets(samples, settings) or (None, None)
     found = genes.compare_groups(samples, scores, settings)
     if scores is not None:
@@ -56,7 +57,7 @@ def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Resul
     for sentence in notes.cautions(samples, cohorts):
         _LOG.warning(sentence)
 
-    cross_validation = nullcontext() if outcome is None else risk.folds_meanwhile(samples, outcome, settings)
+    cross_validation = nullcontext() if outcome is None else risk.folds_meanwhile(samples, outcome, splits, settings)
     with cross_validation as wait_for_folds, _Stages(3 if outcome is None else 4, settings.quiet) as stages:
         stages.begin("Preparing")
         expression = models.prepare_expression(samples, settings)
@@ -79,7 +80,7 @@ def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Resul
         if outcome is not None and wait_for_folds is not None:
             stages.begin("Risk")
             risk_model = risk.fit_risk_model(expression, network, outcome, settings)
-            found |= tables.risk_tables(risk_model, samples, outcome)
+            found |= tables.risk_tables(risk_model, samples, outcome, settings)
             elsewhere = risk.validate_elsewhere(risk_model, cohorts, settings) if cohorts else None
             folds = wait_for_folds()
     for source, evidence in {"cv": folds, "validation": elsewhere}.items():

@@ -4,6 +4,7 @@ import logging
 
 import pandas as pd
 
+from skfrna.cluster.labels import is_categorical
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
@@ -14,9 +15,6 @@ from skfrna.exceptions import InputError
 from skfrna.study.samples import Samples
 from skfrna.study.settings import Settings
 from skfrna.typing import IntArray
-
-# Whole numbers with no more values than this, such as grades or 0 and 1, are groups and not a trend.
-MOST_LEVELS = 8
 
 _LOG = logging.getLogger("skfrna")
 
@@ -37,6 +35,9 @@ def compare_groups(samples: Samples, scores: pd.DataFrame | None, settings: Sett
     if is_categorical(groups):
         levels = [level_name(level) for level in groups.dropna().sort_values().unique()]
         groups = groups.map(level_name, na_action="ignore").astype(pd.CategoricalDtype(levels))
+    elif groups.dtype.kind in "iu":
+        # Integers that count from 0, as positive nodes do, would be taken for a clusterer's labels.
+        groups = groups.astype(float)
     batch = None if samples.batch == settings.compare else samples.batch
     technical = [name for name in settings.columns("remove") if name != settings.compare]
     reference = None if settings.reference is None else level_name(settings.reference)
@@ -70,13 +71,6 @@ def describe_subtypes(
         name = "subtype_markers" if kind == "gene" else "subtype_gene_sets"
         tables[name] = tests.dropna(subset="pvalue").rename_axis(index=["cluster", kind], columns=None)
     return tables
-
-
-def is_categorical(values: pd.Series) -> bool:
-    """Whether an annotation names groups: it is text, or a few whole numbers."""
-    if values.dtype.kind not in "fiu":
-        return True
-    return values.nunique() <= MOST_LEVELS and bool((values.dropna() % 1 == 0).all())
 
 
 def _measures(samples: Samples, scores: pd.DataFrame | None) -> dict[str, tuple[pd.DataFrame, Scale]]:

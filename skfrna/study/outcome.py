@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from skfrna.cohort import annotation, annotation_table
+from skfrna.cohort.folds import Fold
 from skfrna.cohort.follow_up import survival_outcome
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcome_words import label_key, means_unknown
 from skfrna.cohort.outcomes import read_events
+from skfrna.cohort.patients import PATIENT
 from skfrna.exceptions import InputError, Option
+from skfrna.prognosis.truth import Truth
 from skfrna.study.settings import Settings
 from skfrna.typing import BoolArray
 
-# A test and a training fold each need one sample of each outcome.
-_LEAST_OF_EACH = 2
+# A model learns from two samples of each outcome or more.
+_LEAST_TO_LEARN = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,14 @@ class StudyOutcome:
         known = self.table[self.used].astype({"event": bool})
         return np.array(self.classes)[known["event"].to_numpy(int)] if self.kind == "class" else known
 
+    def truth(self, rows: BoolArray) -> Truth:
+        """What happened to these samples, over all follow-up. Their outcome must be known."""
+        known = self.table[rows]
+        patients = pd.factorize(known.index.get_level_values(PATIENT))[0]
+        return Truth(
+            known["event"].to_numpy(bool), patients, known["time"].to_numpy(float) if "time" in known else None
+        )
+
 
 def read_outcome(X: pd.DataFrame, settings: Settings, discovery: StudyOutcome | None = None) -> StudyOutcome:
     """The outcome of the annotated cohort `X`. A validation cohort's labels are read as those of the `discovery`."""
@@ -80,23 +91,33 @@ def read_outcome(X: pd.DataFrame, settings: Settings, discovery: StudyOutcome | 
     )
 
 
-def check_enough_events(outcome: StudyOutcome, settings: Settings) -> None:
-    """Raise an `InputError` unless a model can be fitted to `outcome` and cross-validated."""
+def check_enough_events(outcome: StudyOutcome, settings: Settings, fold: Fold | None = None) -> None:
+    """Raise an `InputError` unless a model can learn `outcome`, from the training samples of any `fold`."""
     known = outcome.table[outcome.used]
+    if fold is not None:
+        known = known.iloc[fold.train]
     with_event = known["event"].to_numpy(bool)
     without, by_when = ~with_event, ""
     if settings.horizon is not None:
         with_event = with_event & (known["time"] <= settings.horizon).to_numpy()
         without = ~with_event & (known["time"] >= settings.horizon).to_numpy()
         by_when = f" at {settings.time} {settings.horizon:g}"
-    too_few_without = outcome.kind != "survival" and without.sum() < _LEAST_OF_EACH
-    if with_event.sum() < _LEAST_OF_EACH or too_few_without:
-        way_out: list[str | Option] = [" Try another ", Option("horizon"), "."] if by_when else []
-        raise InputError(
-            f"{settings.outcome!r} needs two outcomes{by_when}, each in several samples; "
-            f"{with_event.sum()} have the event, and {without.sum()} are known to be without.",
-            *way_out,
-        )
+    too_few_without = outcome.kind != "survival" and without.sum() < _LEAST_TO_LEARN
+    if with_event.sum() >= _LEAST_TO_LEARN and not too_few_without:
+        return
+    way_out: list[str | Option] = [" Try another ", Option("horizon"), "."] if by_when else []
+    where = ""
+    if fold is not None:
+        where = f"once cross-validation holds out {fold.name!r}, "
+        way_out += [" Without ", Option("outcome"), " the study still finds subtypes and modules."]
+        if settings.hold_out or settings.batch:
+            way_out.insert(0, " The events are too few, or confounded with the groups that are held out.")
+    raise InputError(
+        f"{settings.outcome!r} needs two outcomes{by_when}, each in several samples; {where}"
+        f"{with_event.sum()} {'has' if with_event.sum() == 1 else 'have'} the event, and {without.sum()} are known to "
+        "be without.",
+        *way_out,
+    )
 
 
 def check_unknown_labels(outcomes: list[StudyOutcome], settings: Settings) -> None:

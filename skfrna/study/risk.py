@@ -6,16 +6,18 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
+import pandas as pd
 from joblib import parallel_config
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
 from skfrna.cohort import adapt, annotation
+from skfrna.cohort.folds import Fold
 from skfrna.exceptions import located
 from skfrna.prognosis import Validation, cross_validate_risk, make_folds, validate
 from skfrna.runtime import available_memory, worker_count
 from skfrna.study.models import Expression, preparation_steps, unfitted_network
-from skfrna.study.outcome import StudyOutcome
+from skfrna.study.outcome import StudyOutcome, check_enough_events
 from skfrna.study.samples import Samples
 from skfrna.study.settings import Settings
 from skfrna.study.validation_cohorts import ValidationCohort
@@ -38,10 +40,21 @@ def fit_risk_model(
     return expression.followed_by(network, _classifier(settings).fit(network.transform(logs), outcome.y))
 
 
-def cross_validate(samples: Samples, outcome: StudyOutcome, settings: Settings, n_jobs: int | None) -> Validation:
+def plan_folds(samples: Samples, outcome: StudyOutcome, settings: Settings) -> list[Fold]:
+    """The folds of the cross-validation. One that leaves too few events to learn from is refused."""
+    X = samples.X[outcome.used]
+    folds = make_folds(X, outcome.y, hold_out=settings.hold_out or _batch_of(X, samples), random_state=settings.seed)
+    for fold in folds:
+        check_enough_events(outcome, settings, fold)
+    return folds
+
+
+def cross_validate(
+    samples: Samples, outcome: StudyOutcome, folds: list[Fold], settings: Settings, n_jobs: int | None
+) -> Validation:
     """Refit every step in each fold, from the choice of genes on."""
     X = samples.X[outcome.used]
-    batch = samples.batch if samples.batch and annotation(X, samples.batch).nunique() > 1 else None
+    batch = _batch_of(X, samples)
     network = unfitted_network(settings)
     last = [_survival_model(network, settings)] if outcome.kind == "survival" else [network, _classifier(settings)]
     # Threads, since the work releases the GIL and a new process would spend seconds on its imports.
@@ -50,7 +63,7 @@ def cross_validate(samples: Samples, outcome: StudyOutcome, settings: Settings, 
             make_pipeline(*preparation_steps(samples, batch, settings), *last),
             X,
             outcome.y,
-            cv=make_folds(X, outcome.y, hold_out=settings.hold_out or batch, random_state=settings.seed),
+            cv=folds,
             grade=settings.grade,
             covariates=settings.columns("covariates"),
             batch=batch,
@@ -61,7 +74,9 @@ def cross_validate(samples: Samples, outcome: StudyOutcome, settings: Settings, 
 
 
 @contextmanager
-def folds_meanwhile(samples: Samples, outcome: StudyOutcome, settings: Settings) -> Iterator[Callable[[], Validation]]:
+def folds_meanwhile(
+    samples: Samples, outcome: StudyOutcome, folds: list[Fold], settings: Settings
+) -> Iterator[Callable[[], Validation]]:
     """Start the cross-validation beside the caller's work, if there are cores and memory for both.
 
     It yields the function that waits for the result.
@@ -72,11 +87,11 @@ def folds_meanwhile(samples: Samples, outcome: StudyOutcome, settings: Settings)
     # One more than the cores, so that the last fold does not run alone. The caller's own fit needs its memory too.
     n_jobs = min(n_cores + 1, available_memory() // one_fit - 1)
     if min(n_cores, n_jobs) < 2:
-        yield partial(cross_validate, samples, outcome, settings, None)
+        yield partial(cross_validate, samples, outcome, folds, settings, None)
         return
     # Its thread is a daemon, so that an error or Ctrl-C in the caller does not wait for the folds.
     with ThreadPool(1) as pool:
-        yield pool.apply_async(cross_validate, (samples, outcome, settings, n_jobs)).get
+        yield pool.apply_async(cross_validate, (samples, outcome, folds, settings, n_jobs)).get
 
 
 def validate_elsewhere(model: Pipeline, cohorts: Mapping[str, ValidationCohort], settings: Settings) -> Validation:
@@ -88,6 +103,11 @@ def validate_elsewhere(model: Pipeline, cohorts: Mapping[str, ValidationCohort],
         judged[name] = cohort.X[cohort.judged], replace(cohort.outcome, used=cohort.judged).y
     covariates = settings.columns("covariates")
     return validate(adapted, judged, grade=settings.grade, covariates=covariates, times=settings.times or None)
+
+
+def _batch_of(X: pd.DataFrame, samples: Samples) -> str | None:
+    """The batch, if `X`, which is some of the `samples`, has more than one."""
+    return samples.batch if samples.batch and annotation(X, samples.batch).nunique() > 1 else None
 
 
 def _classifier(settings: Settings) -> Model:

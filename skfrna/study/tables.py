@@ -7,14 +7,14 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from skfrna.cluster import annotation_agreement
+from skfrna.cluster.labels import is_categorical
 from skfrna.cohort import annotate, annotation_table, drop_annotations, sample_ids
-from skfrna.cohort.confounding import batch_confounding
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.enrichment import enrich
 from skfrna.preprocessing import sample_qc
 from skfrna.prognosis import kaplan_meier, logrank_test, time_to_recurrence
-from skfrna.study.genes import MOST_LEVELS, is_categorical
+from skfrna.study.confounding import outcome_confounding
 from skfrna.study.models import Expression
 from skfrna.study.outcome import StudyOutcome
 from skfrna.study.samples import Samples
@@ -23,6 +23,9 @@ from skfrna.study.validation_cohorts import DISCOVERY, ValidationCohort
 from skfrna.typing import IntArray, Model
 
 Tables = dict[str, pd.DataFrame]
+
+# A trait is worth a table down to a few samples a level, as with a dozen histological types, and up to a page of rows.
+_SAMPLES_PER_LEVEL, _LEVELS_IN_A_TABLE = 5, (8, 24)
 
 
 def sample_tables(samples: Samples, expression: Expression, cohorts: Mapping[str, ValidationCohort]) -> Tables:
@@ -101,21 +104,19 @@ def module_tables(
     return tables
 
 
-def risk_tables(model: Pipeline, samples: Samples, outcome: StudyOutcome) -> Tables:
-    """The outcome's labels, how far the batch determines it, and what the final model rests on."""
+def risk_tables(model: Pipeline, samples: Samples, outcome: StudyOutcome, settings: Settings) -> Tables:
+    """The outcome's labels, how far technical groups determine it, and what the final model rests on."""
     final, tables = model[-1], {"outcome_labels": outcome.roles}
-    if samples.batch is not None:
-        found = batch_confounding(samples.X, samples.batch, outcome.table["event"].where(outcome.used).astype(float))
-        measures = {"share": found.share, "pvalue": found.pvalue, "strong": found.strong}
-        tables["outcome_confounding"] = pd.DataFrame(measures, pd.Index([samples.batch], name="batch"))
+    confounding = outcome_confounding(samples, outcome, settings)
+    if len(confounding):
+        tables["outcome_confounding"] = confounding
     if outcome.kind == "survival":
         return tables | {"module_risk": final.module_risk_, "gene_risk": final.gene_risk_}
     return tables | {"module_tests": final.module_tests_, "training_odds_ratios": final.odds_ratios_}
 
 
 def _has_few_levels(trait: pd.Series) -> bool:
-    # Text is worth a table up to a few samples a level, as with a dozen histological types.
-    return is_categorical(trait) and trait.nunique() <= max(MOST_LEVELS, min(len(trait) / 5, 3 * MOST_LEVELS))
+    return is_categorical(trait) and trait.nunique() <= np.clip(len(trait) / _SAMPLES_PER_LEVEL, *_LEVELS_IN_A_TABLE)
 
 
 def _cross_table(trait: pd.Series, labels: IntArray) -> pd.DataFrame:

@@ -19,16 +19,16 @@ from skfrna.preprocessing import CountNormalizer
 
 
 @pytest.fixture(scope="module")
-def study():
+def cohort():
     return make_ffpe_cohort(120, 300, random_state=0)
 
 
-def test_agreement_has_scipys_pvalues_and_finds_the_batch(study):
-    clinical = study.clinical.assign(run=study.clinical["batch"].map({"run1": 1, "run2": 3, "run3": 2}), one="x")
+def test_agreement_has_scipys_pvalues_and_finds_the_batch(cohort):
+    clinical = cohort.clinical.assign(run=cohort.clinical["batch"].map({"run1": 1, "run2": 3, "run3": 2}), one="x")
     clinical = clinical.assign(patient=clinical.index + "p", age=clinical["age"].mask(np.arange(120) < 10))
     labels = pd.factorize(clinical["batch"])[0]
     labels[-5:] = -1
-    table = annotation_agreement(annotate(study.counts, clinical), labels)
+    table = annotation_agreement(annotate(cohort.counts, clinical), labels)
     assert set(table.index[:2]) == {"batch", "run"}
     np.testing.assert_allclose(table.loc[["batch", "run"], ["association", "ari"]], 1)
     assert table["association"][2:].max() < 0.3
@@ -41,22 +41,22 @@ def test_agreement_has_scipys_pvalues_and_finds_the_batch(study):
     assert table.loc["age", "n_samples"] == 105
 
 
-def test_clusters_that_follow_depth_are_shown(study):
-    depth, expression = study.counts.sum(axis=1), CountNormalizer().fit_transform(study.counts)
+def test_clusters_that_follow_depth_are_shown(cohort):
+    depth, expression = cohort.counts.sum(axis=1), CountNormalizer().fit_transform(cohort.counts)
     labels = pd.qcut(depth, 3, labels=False)
-    assert annotation_agreement(study.counts, labels).loc["depth", "association"] > 0.9
+    assert annotation_agreement(cohort.counts, labels).loc["depth", "association"] > 0.9
     assert annotation_agreement(expression, labels, depth=depth).loc["depth", "association"] > 0.9
     assert annotation_agreement(expression, labels).empty
     for trivial in (0, -1):
-        assert annotation_agreement(study.counts, np.full(120, trivial)).loc["depth", "pvalue"] == 1
-        annotated = annotate(expression, study.clinical["batch"])
+        assert annotation_agreement(cohort.counts, np.full(120, trivial)).loc["depth", "pvalue"] == 1
+        annotated = annotate(expression, cohort.clinical["batch"])
         assert annotation_agreement(annotated, np.full(120, trivial)).loc["batch", "association"] == 0
 
 
-def test_markers_are_the_subtypes_genes_with_scipys_statistics(study):
-    X, subtype = CountNormalizer().fit_transform(study.counts).round(1).assign(flat=1.0), study.clinical["subtype"]
+def test_markers_are_the_subtypes_genes_with_scipys_statistics(cohort):
+    X, subtype = CountNormalizer().fit_transform(cohort.counts).round(1).assign(flat=1.0), cohort.clinical["subtype"]
     top = marker_genes(X, subtype, n_top=10)
-    assert study.modules[top["gene"]].tolist() == [5] * 10 + [6] * 10 + [7] * 10
+    assert cohort.modules[top["gene"]].tolist() == [5] * 10 + [6] * 10 + [7] * 10
 
     subtype = subtype.mask(np.arange(120) < 7)
     table = marker_genes(X, subtype, n_top=None).query("cluster == 'B'").set_index("gene").loc[X.columns]
@@ -67,7 +67,15 @@ def test_markers_are_the_subtypes_genes_with_scipys_statistics(study):
     np.testing.assert_allclose(table["log_fold_change"], inside.mean() - outside.mean(), atol=1e-9)
     assert marker_genes(X, np.zeros(120)).empty
     with pytest.raises(ValueError, match="holds counts"):
-        marker_genes(study.counts, subtype)
+        marker_genes(cohort.counts, subtype)
+
+
+def test_a_patients_repeats_make_no_marker_surer(cohort):
+    X, subtype = CountNormalizer().fit_transform(cohort.counts), cohort.clinical["subtype"].to_numpy()
+    rows = np.repeat(np.arange(120), 3)
+    thrice = annotate(X.iloc[rows].reset_index(drop=True), pd.Series(rows, name="patient"))
+    once, repeated = (marker_genes(*given, n_top=5) for given in ((X, subtype), (thrice, subtype[rows])))
+    np.testing.assert_allclose(repeated["pvalue"], once["pvalue"])
 
 
 def test_resampling_tells_real_clusters_from_arbitrary_ones(groups):
@@ -82,9 +90,9 @@ def test_resampling_tells_real_clusters_from_arbitrary_ones(groups):
 
 
 def test_resampling_takes_a_pipeline_and_named_labels():
-    study = make_ffpe_cohort(90, 400, n_batches=1, random_state=0)
+    cohort = make_ffpe_cohort(90, 400, n_batches=1, random_state=0)
     pipeline = make_pipeline(CountNormalizer(), ConsensusUMAPClusterer(16))
-    found = resampling_stability(pipeline, study.counts, study.clinical["subtype"], n_resamples=2, random_state=0)
+    found = resampling_stability(pipeline, cohort.counts, cohort.clinical["subtype"], n_resamples=2, random_state=0)
     assert found.clusters.index.tolist() == ["A", "B", "C"]
     assert found.clusters["recovered"].eq(1).all()
 
@@ -106,8 +114,8 @@ def test_agreement_has_scikit_learns_rand_index(seed):
     assert annotation_agreement(X, labels).ari["site"] == pytest.approx(adjusted_rand_score(labels, labels + noise))
 
 
-def test_agreement_tests_only_the_chosen_annotations(study):
-    X, labels = annotate(study.counts, study.clinical[["batch", "age"]]), study.clinical["subtype"]
+def test_agreement_tests_only_the_chosen_annotations(cohort):
+    X, labels = annotate(cohort.counts, cohort.clinical[["batch", "age"]]), cohort.clinical["subtype"]
     assert sorted(annotation_agreement(X, labels, annotations="batch").index) == ["batch", "depth"]
     with pytest.raises(ValueError, match="no annotation 'stage'"):
         annotation_agreement(X, labels, annotations=["stage"])
@@ -123,8 +131,8 @@ def test_resampling_draws_whole_patients(groups):
     assert resampling_stability(CountsSamples(2), X, n_resamples=3, random_state=0).resamples["ari"].eq(1).all()
 
 
-def test_replicates_add_no_evidence_to_an_agreement(study):
-    clinical = study.clinical[["batch", "age"]].assign(patient=np.arange(120)).reset_index(drop=True)
+def test_replicates_add_no_evidence_to_an_agreement(cohort):
+    clinical = cohort.clinical[["batch", "age"]].assign(patient=np.arange(120)).reset_index(drop=True)
     thrice, labels = clinical.loc[clinical.index.repeat(3)].reset_index(drop=True), np.arange(120) % 3
     once = annotation_agreement(annotate(pd.DataFrame(np.full((120, 2), -1.0)), clinical), labels)
     again = annotation_agreement(annotate(pd.DataFrame(np.full((360, 2), -1.0)), thrice), labels.repeat(3))

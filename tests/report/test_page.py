@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import skfrna
-from skfrna.report.confounders import technical_checks
+from skfrna.report.confounders import _outcome_by_number, technical_checks
 from skfrna.report.figures import study_figures
 from skfrna.report.methods import methods_paragraph
 from skfrna.report.page import write_report
@@ -85,6 +85,7 @@ def test_a_clean_study_leads_with_its_external_validation(clean):
     assert first.detail.startswith(f"Its C-index was {external.c_index:.2f} (95% CI {external.low:.2f}–")
     assert "added information to “grade”" in second.claim
     assert says(clean, "result", "no sign that the batch (“site”) explains the outcome or the subtypes")
+    assert "–" not in set(table(clean, "Predicted against")["Slope"])
     assert "warning" not in {each.level for each in findings(clean)}
 
 
@@ -120,6 +121,49 @@ def test_a_confounded_study_reads_differently():
     assert says(study, "warning", "The outcome is largely confounded with the batch (“site”)")
     assert says(study, "warning", "The subtypes largely follow the tumour content (“purity”)")
     assert not any("no sign" in each.claim for each in findings(study))
+
+
+@pytest.mark.parametrize("role", ["hold_out", "remove"])
+def test_every_technical_group_is_checked_against_the_outcome(role):
+    X, sheet = cohort(1)
+    mostly = (sheet["status"] == "relapse") ^ (np.arange(120) % 7 == 0)
+    study = fit(X, sheet.assign(site=np.where(mostly, "north", "south")), outcome="status", **{role: "site"})
+    assert says(study, "warning", "The outcome is largely confounded with “site”")
+
+
+def test_no_sign_is_said_only_of_what_was_checked():
+    X, sheet = cohort(1)
+    study = fit(X, sheet.assign(purity=["high", "high", "low"] * 40), outcome="status", batch="site", traits="purity")
+    assert says(study, "result", "that the batch (“site”) explains the outcome, or that the batch (“site”) or the tum")
+
+
+def test_a_batch_with_shorter_follow_up_is_no_confounder_and_one_with_earlier_events_is():
+    X, sheet = cohort(1, 240)
+    recent = np.arange(240) < 120
+    sheet["site"] = np.where(recent, "recent", "old")
+    cut_short = sheet.assign(
+        status=sheet["status"].mask(recent & (sheet["years"] > 1), "stable"),
+        years=sheet["years"].mask(recent, sheet["years"].clip(upper=1)),
+    )
+    settings = {"outcome": "status", "time": "years", "batch": "site", "times": [0.5]}
+    assert says(fit(X, cut_short, **settings), "result", "no sign that the batch (“site”) explains the outcome")
+    earlier = sheet.assign(years=sheet["years"] / np.where(recent, 10, 1))
+    assert technical_checks(fit(X, earlier, **settings))[0].degree != "no"
+
+
+def test_a_few_events_do_not_make_a_random_number_a_confounder():
+    X, sheet = cohort(1, 60)
+    sheet["status"] = np.where(np.arange(60) < 6, "relapse", "stable")
+    study, rng = fit(X, sheet, outcome="status", time="years"), np.random.default_rng(0)
+    checks = [check for _ in range(500) for check in _outcome_by_number(study, "noise", rng.random(60))]
+    assert len(checks) == 500
+    assert np.mean([check.degree != "no" for check in checks]) < 0.025
+
+
+def test_a_model_of_noise_gets_no_slope_and_no_credit_for_its_genes():
+    study = fit(*cohort(1, effect=0), outcome="status", time="years")
+    assert set(table(study, "Predicted against")["Slope"]) == {"–"}
+    assert any("these may be noise" in each.note for each in study_tables(study, []))
 
 
 def test_a_gradient_is_no_subtype_and_its_purity_is_named(tmp_path):

@@ -169,3 +169,28 @@ def test_genes_in_rows_and_values_in_place_of_a_name_are_refused():
         skfrna.Study().fit(by_gene)
     with pytest.raises(InputError, match="outcome= must be the name"):
         skfrna.Study(outcome=CLINICAL.relapsed).fit(LOGS)
+
+
+@pytest.mark.parametrize("settings", [{}, {"time": "time"}, {"time": "time", "horizon": 3}])
+def test_two_events_are_refused_before_any_fit_and_three_are_enough(settings, monkeypatch):
+    def with_events(number):
+        early = np.arange(160) < number
+        return CLINICAL.assign(relapsed=early.astype(int), time=np.linspace(0.5, 9, 160) + 3 * ~early)
+
+    assert len(fit(LOGS[:60], sheet=with_events(3), outcome="relapsed", **settings).cross_validation_.cohorts) == 3
+    monkeypatch.delattr("skfrna.study.models.prepare_expression")
+    with pytest.raises(InputError, match="holds out 'fold 1', 1 has the event"):
+        fit(LOGS[:60], sheet=with_events(2), outcome="relapsed", **settings)
+
+
+def test_events_that_sit_in_one_batch_are_refused_with_its_name():
+    sheet = CLINICAL.assign(relapsed=CLINICAL.relapsed * (CLINICAL.batch == "run1"))
+    with pytest.raises(InputError, match=r"holds out 'batch=run1', 0 have the event.*confounded"):
+        fit(LOGS, sheet=sheet, outcome="relapsed", time="time", batch="batch")
+
+
+@pytest.mark.parametrize(("n_samples", "n_values", "are_groups"), [(60, 10, True), (60, 13, False), (12, 8, False)])
+def test_whole_numbers_are_groups_in_every_table_or_in_none(n_samples, n_values, are_groups):
+    tables = fit(LOGS[:n_samples], sheet=CLINICAL.assign(code=np.arange(160) % n_values), compare="code").tables_
+    assert (tables["subtype_agreement"].kind["code"] == "categorical") == are_groups
+    assert (tables["comparison_genes"].comparison.iloc[0] != "per unit of code") == are_groups

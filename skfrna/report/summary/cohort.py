@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtr
 
+from skfrna.cohort import annotation
 from skfrna.cohort.scale import MEANINGS
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.plot.display import ALPHA
@@ -11,7 +13,7 @@ from skfrna.plot.groups import subtype_name
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.confounders import technical_factors
 from skfrna.report.summary.finding import Finding
-from skfrna.report.words import MOST_LISTED, count, listing, percent, quoted
+from skfrna.report.words import MOST_LISTED, count, listing, quoted
 from skfrna.study import Study
 
 # Hennig's (2007) Jaccard index from which a cluster counts as stable.
@@ -27,17 +29,17 @@ def findings(study: Study) -> list[Finding]:
 
 def _subtypes(study: Study) -> Finding:
     clusterer = study.clusterer_
-    test = format_pvalue(clusterer.structure_pvalue_, "p")
+    test = f"{format_pvalue(clusterer.structure_pvalue_, 'p')}; subtypes need p < {ndtr(-clusterer.min_structure):.3f}"
     if clusterer.is_gradient_ and clusterer.n_clusters_ < 2:
         detail = (
-            f"The samples vary along one axis without a gap (test for subtypes: {test}). Tumour purity often does "
+            f"The samples vary along one axis without a gap ({test}). Tumour purity often does "
             "this, so compare each sample's place on it with the pathologist's estimate."
         )
         return Finding("There are no subtypes, but a gradient.", detail, "caution", "subtypes")
     if clusterer.n_clusters_ < 2:
         if study.clusters == 1:
             return Finding("No subtypes were looked for.", "One cluster was asked for.", "result", "subtypes")
-        detail = f"The samples are no more clustered than one population would be ({test})."
+        detail = f"The samples were not shown to be more clustered than one population ({test})."
         return Finding("There is no evidence of subtypes.", detail, "result", "subtypes")
 
     clusters, unplaced = study.tables_["subtype_summary"], np.sum(clusterer.labels_ < 0)
@@ -52,13 +54,13 @@ def _subtypes(study: Study) -> Finding:
         detail += f" On a scale from 0 to 1 they are associated with {names}."
     if clusterer.structure_ < clusterer.min_structure:
         kind = "one gradient, such as tumour purity" if clusterer.is_gradient_ else "one population"
-        detail += f" The samples are no more clustered than {kind} would be ({test})."
+        detail += f" The samples were not shown to be more clustered than {kind} ({test})."
         return Finding(f"{claim}, but the data do not support any.", detail, "warning", "subtypes")
     unstable = [subtype_name(label) for label in clusters.index[clusters["stability"] < _STABLE]]
     if unstable:
         detail += f" {listing(unstable)} changed from run to run (stability under {_STABLE})."
         return Finding(f"{claim}, not all of them stable.", detail, "caution", "subtypes")
-    return Finding(f"{claim}, and each is stable.", detail, "result", "subtypes")
+    return Finding(f"{claim}, and each is stable from run to run.", detail, "result", "subtypes")
 
 
 def _subtype_survival(study: Study) -> Iterator[Finding]:
@@ -82,8 +84,9 @@ def _comparison(study: Study) -> Iterator[Finding]:
     claim = (
         f"{found:,} of {count(len(genes), 'gene')} {'differs' if found == 1 else 'differ'} by {quoted(study.compare)}."
     )
-    compared = "".join(f"The comparison is {name}. " for name in genes["comparison"].head(1))
-    yield Finding(claim, f"{compared}The false discovery rate is {percent(ALPHA)}.", "result", "comparison")
+    size = count(annotation(study.samples_.X, str(study.compare), allow_missing=True).count(), "sample")
+    compared = "".join(f"The comparison is {name}, on {size}. " for name in genes["comparison"].head(1))
+    yield Finding(claim, f"{compared}A gene counts at q < {ALPHA}.", "result", "comparison")
 
 
 def _modules(study: Study) -> Finding:

@@ -33,7 +33,14 @@ def confounding(checks: Sequence[Check]) -> Iterator[Finding]:
             level: Level = "warning" if check.degree == "largely" else "caution"
             yield Finding(claim.format(degree=check.degree, factor=check.factor), detail, level, "checks")
     if checks and all(check.degree == "no" for check in checks):
-        subjects = dict.fromkeys(f"the {check.subject}" for check in checks)
-        factors = dict.fromkeys(check.factor for check in checks)
-        claim = f"There is no sign that {listing(factors, 'or')} explains {listing(subjects, 'or')}."
-        yield Finding(claim, "", "result", "checks")
+        yield Finding(f"There is no sign {', or '.join(_cleared(checks))}.", "", "result", "checks")
+
+
+def _cleared(checks: Sequence[Check]) -> Iterator[str]:
+    """A clause for each set of factors, which names only the subjects that they were checked against."""
+    subjects: dict[str, list[str]] = {}
+    for subject in dict.fromkeys(check.subject for check in checks):
+        factors = listing(sorted(check.factor for check in checks if check.subject == subject), "or")
+        subjects.setdefault(factors, []).append(f"the {subject}")
+    for factors, names in subjects.items():
+        yield f"that {factors} explains {listing(names, 'or')}"

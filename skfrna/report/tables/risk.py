@@ -27,7 +27,7 @@ def risk_tables(study: Study) -> Iterator[Table]:
     if rival is not None:
         yield _gain(study, evidence, rival)
     yield from _calibration(evidence)
-    yield _terms(study)
+    yield _terms(study, evidence[0])
     folds = evidence[-1]
     yield _performance(
         "diagnostics", "Each fold of the cross-validation", [(folds, list(folds.result.cohorts.index))], ""
@@ -77,7 +77,7 @@ def _gain(study: Study, evidence: Sequence[Evidence], rival: str) -> Table:
 
 
 def _calibration(evidence: Sequence[Evidence]) -> Iterator[Table]:
-    parts = [each.calibration() for each in evidence if len(each.calibration())]
+    parts = [_without_idle_slopes(each) for each in evidence if len(each.calibration())]
     if not parts:
         return
     table = pd.concat(parts)
@@ -91,13 +91,21 @@ def _calibration(evidence: Sequence[Evidence]) -> Iterator[Table]:
         "The risks are": ["Relative" if relative else "Absolute" for relative in table["relative_risk"]],
     }
     note = (
-        "True risks have the observed mean and a slope of 1; a lower slope means that they are too extreme. Relative "
-        "risks only order the patients of their cohort."
+        "True risks have the observed mean and a slope of 1; a lower slope means that they are too extreme. There is "
+        "a slope only where the model beats chance. Relative risks only order the patients of their cohort."
     )
     yield Table.of("calibration", "Predicted against observed risk", columns, note)
 
 
-def _terms(study: Study) -> Table:
+def _without_idle_slopes(evidence: Evidence) -> pd.DataFrame:
+    """The calibration. Where the risks hardly vary, their slope shows only how the folds' baselines differ."""
+    table = evidence.calibration()
+    beats_chance = evidence.ranking()["low"].reindex(table.index).to_numpy() > 0.5
+    return table.assign(slope=table["slope"].where(beats_chance))
+
+
+def _terms(study: Study, evidence: Evidence) -> Table:
+    doubt = "" if evidence.beats_chance else " The model was not shown to beat chance, so these may be noise."
     if "module_risk" in study.tables_:
         modules = study.tables_["module_risk"].head(_MODULES_NAMED)
         columns = {
@@ -108,11 +116,11 @@ def _terms(study: Study) -> Table:
             "Leading genes": modules["leading_genes"],
         }
         note = "The weightiest modules. With a positive correlation, higher expression means higher risk."
-        return Table.of("model", "What carries the risk", columns, note)
+        return Table.of("model", "What carries the risk", columns, note + doubt)
     terms = study.tables_["training_odds_ratios"]
     columns = {"Term": terms.index, "Odds ratio in training": map(format_number, terms["odds_ratio"])}
     note = (
         "Per standard deviation, or for a level. The modules were chosen on these samples, so the ratios are too "
         "large and have no interval. Quote the held-out ones above."
     )
-    return Table.of("model", "What carries the risk", columns, note)
+    return Table.of("model", "What carries the risk", columns, note + doubt)

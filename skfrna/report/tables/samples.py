@@ -14,6 +14,7 @@ from skfrna.report.confounders import Check
 from skfrna.report.tables.table import Table, whole
 from skfrna.report.words import percent, quoted, sentence_case
 from skfrna.study import Study
+from skfrna.study.confounding import CHECK_ALPHA
 from skfrna.study.outcome import StudyOutcome
 from skfrna.study.validation_cohorts import DISCOVERY
 from skfrna.typing import BoolArray
@@ -35,7 +36,10 @@ def sample_tables(study: Study, checks: Sequence[Check]) -> Iterator[Table]:
         "p": [format_pvalue(check.pvalue) for check in checks],
         "Follows it?": [sentence_case(check.degree) for check in checks],
     }
-    note = "Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. The answer is no unless p < 0.01."
+    note = (
+        "Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. The answer is no unless "
+        f"p < {CHECK_ALPHA}, and also for an association or correlation under 0.3."
+    )
     yield Table.of("checks", "Do the results follow anything technical?", columns, note)
     if "count_families" in study.tables_:
         shares = study.tables_["count_families"]["share"]

@@ -48,11 +48,11 @@ def _overview(study: Study) -> Table:
         curves = dict(list(study.tables_["subtype_survival"].groupby(level="cluster")))
         columns["Events"] = whole(curves[label]["events"].sum() if label in curves else 0 for label in clusters.index)
         columns["Median time to the event"] = [_median(curves.get(label)) for label in clusters.index]
-        note += f" Events are over all follow-up, and the time is on {quoted(study.time)}."
+        note += f" Events are over all follow-up, and times are in the unit of {quoted(study.time)}."
     markers = study.tables_.get("subtype_markers")
     if markers is not None:
         by_cluster = (markers[markers.index.isin([label], level="cluster")] for label in clusters.index)
-        columns["Highest markers"] = [", ".join(best_markers(own, _MARKERS_NAMED, ALPHA)) or "–" for own in by_cluster]
+        columns["Surest markers"] = [", ".join(best_markers(own, _MARKERS_NAMED, ALPHA)) or "–" for own in by_cluster]
         note += (
             f" Markers are from all expressed genes, at q < {ALPHA}. The same data made the subtypes, so their "
             "q-values rank genes and do not prove the subtypes."

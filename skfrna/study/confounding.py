@@ -1,0 +1,45 @@
+"""How far the batches, and any other technical groups of samples, determine the outcome."""
+
+import pandas as pd
+
+from skfrna.cohort import annotation
+from skfrna.cohort.confounding import _STRONG_SHARE, _share_between, batch_confounding
+from skfrna.cohort.patients import PATIENT, patient_codes
+from skfrna.metrics.groups import patient_means
+from skfrna.study.outcome import StudyOutcome
+from skfrna.study.samples import Samples
+from skfrna.study.settings import Settings
+from skfrna.typing import FloatArray
+
+# Stricter than 0.05, since a study has up to half a dozen checks of this kind.
+CHECK_ALPHA = 0.01
+
+
+def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Settings) -> pd.DataFrame:
+    """By technical annotation: the ``share`` of the outcome's variance between its groups, and that share's test."""
+    X, truth = samples.X[outcome.used], outcome.truth(outcome.used)
+    names, rows = technical_groups(samples, settings), []
+    for name in names:
+        if truth.is_timed:
+            # Who has had the event depends on the length of follow-up, which an older batch has more of.
+            rows.append(_between_groups(X, name, truth.residuals()))
+        else:
+            rows.append(batch_confounding(X, name, truth.event.astype(float))[:2])
+    table = pd.DataFrame(rows, pd.Index(names, name="batch"), ["share", "pvalue"], dtype=float)
+    return table.assign(strong=(table["share"] >= _STRONG_SHARE) & (table["pvalue"] < CHECK_ALPHA))
+
+
+def technical_groups(samples: Samples, settings: Settings) -> list[str]:
+    """The batch, what is held out, and what is removed unless it is a number."""
+    removed = [name for name in settings.columns("remove") if annotation(samples.X, name).dtype.kind not in "fiub"]
+    names = dict.fromkeys([samples.batch, settings.hold_out, *removed])
+    return [name for name in names if name is not None and name not in (PATIENT, settings.patient)]
+
+
+def _between_groups(X: pd.DataFrame, name: str, residuals: FloatArray) -> tuple[float, float]:
+    """The adjusted R² of the patients' `residuals` on the groups, and its p-value by permutation.
+
+    The log-rank test asks the same, but raises far too many alarms where some groups hold one or two patients.
+    """
+    means, groups = patient_means(residuals[:, None], pd.factorize(annotation(X, name))[0], patient_codes(X))
+    return _share_between(groups, means)
