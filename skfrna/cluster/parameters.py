@@ -52,17 +52,23 @@ def check_leave_out(X: Cohort, values: FloatArray, leave_out: PerSample | None) 
         wanted = ~marks
     if wanted.sum() < SMALLEST_COHORT:
         raise ValueError(f"leave_out leaves {wanted.sum()} samples to fit; at least {SMALLEST_COHORT} are needed.")
-    present = ~np.isnan(values)
-    n_genes, n_present = present.any(axis=0).sum(), present.sum(axis=1)
-    if not n_present[wanted].all():
-        raise ValueError(f"Every gene is NaN in samples {first_few(sample_ids(X)[wanted & (n_present == 0)])}.")
-    scant = wanted & (2 * n_present < n_genes)
-    if n_genes >= _MIN_GENES_TO_JUDGE_GAPS and scant.any():
+    missing = np.isnan(values)
+    empty, scant = wanted & missing.all(axis=1), wanted & mostly_missing(missing)
+    if empty.any():
+        raise ValueError(f"Every gene is NaN in samples {first_few(sample_ids(X)[empty])}.")
+    if scant.any():
+        n_genes = np.sum(~missing.all(axis=0))
         raise ValueError(
             f"Samples {first_few(sample_ids(X)[scant])} lack more than half of the {n_genes} measured genes, and would "
             "cluster by their gaps. Keep the genes that the samples share, or name them in leave_out."
         )
     return wanted
+
+
+def mostly_missing(missing: BoolArray) -> BoolArray:
+    """Which samples lack more than half of the genes that any sample has."""
+    n_genes = np.sum(~missing.all(axis=0))
+    return (2 * np.sum(~missing, axis=1) < n_genes) & (n_genes >= _MIN_GENES_TO_JUDGE_GAPS)
 
 
 def genes_needed(n_genes: int) -> int:

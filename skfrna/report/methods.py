@@ -75,7 +75,7 @@ def _subtypes(study: Study) -> Iterator[str]:
     else:
         yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
     if not clusterer.in_fit_.all():
-        yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow or failed sample')}."
+        yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow, failed or incomplete sample')}."
     if "subtype_logrank" in study.tables_:
         yield "Survival by subtype was estimated by the Kaplan-Meier method and compared by the log-rank test."
 

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
+from skfrna.cluster.parameters import mostly_missing
 from skfrna.exceptions import NoModuleError
 from skfrna.study.samples import Samples
 from skfrna.study.settings import Settings
@@ -53,11 +54,12 @@ def prepare_expression(samples: Samples, settings: Settings) -> Expression:
 
 
 def find_subtypes(logs: pd.DataFrame, qc: pd.DataFrame, settings: Settings) -> Model:
-    """The fitted `ConsensusUMAPClusterer`. Libraries far shallower than the rest are only placed, afterwards."""
+    """The fitted `ConsensusUMAPClusterer`. Samples far shallower than the rest, or mostly gaps, are only placed."""
     clusterer = skfrna.ConsensusUMAPClusterer(
         n_clusters=settings.clusters, n_jobs=settings.jobs, random_state=settings.seed
     )
-    return clusterer.fit(logs, leave_out=qc["reason"].str.contains("low depth").to_numpy())
+    shallow = qc["reason"].str.contains("low depth").to_numpy()
+    return clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy()))
 
 
 def unfitted_network(settings: Settings) -> Model:

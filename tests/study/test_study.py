@@ -194,3 +194,11 @@ def test_whole_numbers_are_groups_in_every_table_or_in_none(n_samples, n_values,
     tables = fit(LOGS[:n_samples], sheet=CLINICAL.assign(code=np.arange(160) % n_values), compare="code").tables_
     assert (tables["subtype_agreement"].kind["code"] == "categorical") == are_groups
     assert (tables["comparison_genes"].comparison.iloc[0] != "per unit of code") == are_groups
+
+
+def test_an_array_that_is_mostly_gaps_is_placed_and_does_not_stop_the_study():
+    X = LOGS[:90].copy()
+    X.iloc[0, np.arange(600) % 3 > 0] = np.nan
+    calls = fit(X, batch="batch", outcome="relapsed", time="time").tables_["subtypes"]
+    assert calls.in_fit.tolist() == [False] + [True] * 89
+    assert adjusted_rand_score(CLINICAL.subtype[:90], calls.cluster) > 0.95
