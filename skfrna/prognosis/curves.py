@@ -5,14 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 from scipy.stats import CensoredData, chi2, ecdf
 
-from skfrna.cohort.follow_up import check_survival
+from skfrna.cohort.follow_up import Survival, check_survival
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import marked_patients, per_sample
 from skfrna.cohort.validation import check_number
 from skfrna.exceptions import InputError
-from skfrna.typing import Outcome, PerSample
+from skfrna.prognosis.ridge_cox import RiskSets
+from skfrna.typing import IntArray, Outcome, PerSample
+
+# Cochran's rule. With fewer events to expect in a group, one early event gives a chi-squared far out in its tail.
+_LEAST_EXPECTED_EVENTS = 5
+_N_SHUFFLES = 9999
 
 
 class LogRankResult(NamedTuple):
@@ -62,11 +68,14 @@ def kaplan_meier(y: Outcome, groups: PerSample | None = None, confidence: float 
 def logrank_test(y: Outcome, groups: PerSample) -> LogRankResult:
     """The log-rank test that all `groups` share one survival curve. It reads them as `kaplan_meier` does.
 
+    If a group is too small to expect five events, the chi-squared distribution gives p-values that are far too low.
+    The p-value then comes from shuffling the patients among the groups, and is at least 0.0001.
+
     Examples
     --------
-    >>> y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 0], "time": [1, 2, 3, 4, 5, 6]})
-    >>> round(logrank_test(y, list("aaabbb")).pvalue, 3)
-    0.025
+    >>> y = pd.DataFrame({"event": [1] * 12, "time": range(1, 13)})
+    >>> round(logrank_test(y, list("aaaabababbbb")).pvalue, 3)
+    0.008
     """
     from statsmodels.duration.survfunc import survdiff
 
@@ -81,7 +90,27 @@ def logrank_test(y: Outcome, groups: PerSample) -> LogRankResult:
     if len(levels) < 2:
         return LogRankResult(0.0, 1.0, 0)
     statistic, _ = survdiff(table["time"].to_numpy(), table["event"].to_numpy(int), codes)
-    return LogRankResult(float(statistic), float(chi2.sf(statistic, len(levels) - 1)), len(levels) - 1)
+    df, is_large = len(levels) - 1, np.bincount(codes).min() * table["event"].mean() >= _LEAST_EXPECTED_EVENTS
+    pvalue = chi2.sf(statistic, df) if is_large else _pvalue_by_shuffling(table)
+    return LogRankResult(float(statistic), float(pvalue), df)
+
+
+def _pvalue_by_shuffling(patients: pd.DataFrame) -> float:
+    """It compares the deviance of observed from expected events, which a single patient cannot dominate."""
+    # Sorted, so that the order of the rows changes nothing.
+    patients = patients.sort_values(["time", "event", "group"])
+    event, codes = patients["event"].to_numpy(), pd.factorize(patients["group"])[0]
+    risk_sets = RiskSets(Survival(event=event, time=patients["time"].to_numpy()))
+    hazard = event - risk_sets.residuals(np.zeros(len(event)))
+
+    def deviance(groups: IntArray) -> float:
+        observed = np.bincount(groups, event)
+        return float(xlogy(observed, observed / np.bincount(groups, hazard)).sum())
+
+    rng = np.random.default_rng(0)
+    shuffled = np.array([deviance(rng.permutation(codes)) for _ in range(_N_SHUFFLES)])
+    # The same grouping may be summed in another order.
+    return float((1 + np.sum(shuffled >= deviance(codes) - 1e-9)) / (1 + _N_SHUFFLES))
 
 
 def _patients(y: Outcome, groups: PerSample | None) -> pd.DataFrame:

@@ -104,6 +104,25 @@ def test_a_clusterers_unassigned_samples_are_no_group():
     assert logrank_test(y, labels) == logrank_test(y[labels >= 0], labels[labels >= 0])
 
 
+def test_logrank_keeps_its_error_rate_and_its_power_with_tiny_groups(monkeypatch):
+    monkeypatch.setattr("skfrna.prognosis.curves._N_SHUFFLES", 199)
+    rng = np.random.default_rng(0)
+    groups = np.r_[np.arange(80) % 2, 2:12]
+
+    def pvalue(hazard_ratio):
+        time, end = rng.exponential(1 / hazard_ratio ** (groups == 1)), rng.uniform(0, 3, 90)
+        return logrank_test(pd.DataFrame({"event": time < end, "time": np.minimum(time, end)}), groups).pvalue
+
+    assert np.mean([pvalue(1) < 0.05 for _ in range(200)]) < 0.08
+    assert np.mean([pvalue(4) < 0.05 for _ in range(20)]) > 0.8
+
+
+def test_logrank_of_six_patients_is_that_of_all_their_groupings():
+    y = pd.DataFrame({"event": [1] * 6, "time": range(1, 7)})
+    # Two of the twenty are as far apart.
+    assert logrank_test(y, list("aaabbb")).pvalue == pytest.approx(0.1, abs=0.01)
+
+
 def test_minus_one_is_a_group_where_it_cannot_mean_unassigned():
     y = pd.DataFrame({"event": [1, 1, 1, 1, 0, 1], "time": [1, 2, 3, 4, 5, 6]})
     assert logrank_test(y, pd.Categorical([0, 1, -1] * 2)).df == 2
