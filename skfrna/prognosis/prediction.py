@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from scipy import stats
 from scipy.special import expit, logit
 from sklearn.base import is_classifier
@@ -23,10 +24,16 @@ from skfrna.exceptions import InputError, Option
 from skfrna.prognosis.censoring import check_within_follow_up
 from skfrna.prognosis.classifier import event_class
 from skfrna.prognosis.survival import MetaGeneSurvival
-from skfrna.typing import Cohort, FloatArray, Model, PerSample, Seed
+from skfrna.runtime import run_tasks
+from skfrna.runtime.blas import blas_threads, one_blas_thread
+from skfrna.typing import Cohort, FloatArray, IntArray, Model, PerSample, Seed
 
 # A probability this close to 0 or 1 still has finite log odds.
 _NEARLY_CERTAIN = 1e-15
+# From this size on, a reference set's error falls as the root of its size, so larger resamples tell no more.
+_LARGEST_RESAMPLE = 100
+# Each holds a copy of the model, and of the samples to score at every step.
+_MOST_THREADS = 4
 
 _LOG = logging.getLogger("skfrna")
 
@@ -127,8 +134,15 @@ def risk_interval(
         )
         spread = np.zeros(len(score))
     else:
-        copies = (adapt(learner, _resampled(known, model, rng), scale) for _ in range(n_resamples))
-        spread = np.std([_score(copy, scored, event) for copy in copies], axis=0, ddof=1)
+
+        def score_under(rows: IntArray) -> FloatArray:
+            return _score(adapt(learner, _under_new_ids(known, rows), scale), scored, event)
+
+        draws = _resamples(known, model, n_resamples, rng)
+        n_threads = min(blas_threads(), _MOST_THREADS)
+        with one_blas_thread(), parallel_config(backend="threading"):
+            scores = run_tasks(score_under, [(rows,) for rows in draws], n_jobs=n_threads)
+        spread = np.std(scores, axis=0, ddof=1) * np.sqrt(len(draws[0]) / len(reference))
     # Resampling treats samples as independent and its set as the population; both understate the spread.
     n_patients = max(len(np.unique(patient_codes(reference))), 2)
     margin = stats.t.ppf((1 + confidence) / 2, n_patients - 1) * spread * np.sqrt(len(reference) / (n_patients - 1))
@@ -200,10 +214,17 @@ def _checked_times(final: Model, times: PerSample | float | None) -> FloatArray:
     return np.empty(0)
 
 
-def _resampled(reference: pd.DataFrame, model: Model, rng: np.random.RandomState) -> pd.DataFrame:
-    """A draw with replacement, under new ids. Each batch that the model learns keeps its size."""
+def _resamples(reference: pd.DataFrame, model: Model, n_resamples: int, rng: np.random.RandomState) -> list[IntArray]:
+    """The rows of draws with replacement. Each batch that the model learns keeps its share."""
     batch = next(filter(None, (getattr(step, "batch", None) for step in pipeline_steps(model))), None)
     stratify = categories(reference, batch) if batch and batch in reference.index.names[1:] else None
-    drawn = resample(reference, stratify=stratify, random_state=rng)
+    smallest = len(reference) if stratify is None else np.unique(stratify, return_counts=True)[1].min()
+    size = min(len(reference), len(reference) * _LARGEST_RESAMPLE // smallest)
+    rows = np.arange(len(reference))
+    return [resample(rows, n_samples=size, stratify=stratify, random_state=rng) for _ in range(n_resamples)]
+
+
+def _under_new_ids(reference: pd.DataFrame, rows: IntArray) -> pd.DataFrame:
+    drawn = reference.iloc[rows]
     annotations = [drawn.index.get_level_values(level) for level in range(1, drawn.index.nlevels)]
     return drawn.set_axis(pd.MultiIndex.from_arrays([np.arange(len(drawn)), *annotations]))

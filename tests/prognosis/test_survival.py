@@ -25,7 +25,7 @@ from skfrna.prognosis import (
     risk_interval,
     validate,
 )
-from skfrna.prognosis.prediction import _resampled
+from skfrna.prognosis.prediction import _resamples, _under_new_ids
 from skfrna.prognosis.ridge_cox import fit_ridge_cox
 
 
@@ -184,6 +184,15 @@ def test_interval_covers_the_risk_that_a_large_reference_set_gives(model):
     assert (large["risk[5]_high"] - large["risk[5]_low"]).mean() < np.mean(widths) / 3
 
 
+def test_a_large_reference_set_gets_the_width_of_whole_resamples(model):
+    X = simulate(400, 3)[0] / 2 - np.random.default_rng(0).uniform(0, 6, 300)
+    table = risk_interval(model, X, X[:20])
+    draws = np.random.default_rng(0).integers(400, size=(40, 400))
+    scores = [adapt(model, X.iloc[rows].reset_index(drop=True)).predict(X[:20]) for rows in draws]
+    margin = table["risk_score_high"] - table["risk_score"]
+    assert margin.mean() == pytest.approx(1.96 * np.std(scores, axis=0).mean(), rel=0.25)
+
+
 @pytest.mark.parametrize("batch", ["batch", None])
 def test_a_count_models_interval_is_that_of_adapting_the_whole_model(batch, caplog):
     cohort = skfrna.datasets.make_ffpe_cohort(120, 300, n_batches=3, random_state=0)
@@ -195,8 +204,8 @@ def test_a_count_models_interval_is_that_of_adapting_the_whole_model(batch, capl
     reference, patients = X[later][:15], X[later][15:20]
 
     table = risk_interval(model, reference, patients, n_resamples=3)
-    rng = np.random.RandomState(0)
-    scores = [adapt(model, _resampled(reference, model, rng)).predict(patients) for _ in range(3)]
+    draws = _resamples(reference, model, 3, np.random.RandomState(0))
+    scores = [adapt(model, _under_new_ids(reference, rows)).predict(patients) for rows in draws]
     margin = stats.t.ppf(0.975, 14) * np.std(scores, axis=0, ddof=1) * np.sqrt(15 / 14)
     assert_allclose(table["risk_score_high"], adapt(model, reference).predict(patients) + margin)
     assert (margin > 0).all() and not caplog.text

@@ -14,6 +14,8 @@ from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # Gaps, scales and weights depend on the predictions, and those on them. Further rounds change no error by 1%.
 _ROUNDS = 3
+# Nor does the third, with no more gaps than the held-out counts of a wide cohort make.
+_FEW_GAPS = 0.06
 # Enough to tell errors apart that differ by a few parts in a thousand.
 _MOST_HELD_OUT = 30_000
 # A gene's scale is drawn this far towards its total variance, or a well predicted gene would outweigh all others.
@@ -72,7 +74,7 @@ def tune_factors(
     truth = _held_out_ratios(levels, samples, held_out, tuning.rng)
     squares = filled**2
     variance = total = _variances(squares, gaps)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if gaps.mean() > _FEW_GAPS else _ROUNDS - 1):
         levels = replace(levels, scale=_scale(variance, total, prior.scale))
         weights = _row_weights(squares, levels.scale, gaps)
         levels, leverages = _centre(levels, filled, Design(samples.design, prior.free), weights)
