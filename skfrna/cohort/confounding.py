@@ -20,7 +20,7 @@ _MANY_WHOLE_VALUES, _FEW_PER_VALUE = 20, 4
 # Slips and bounds such as ">89" make up fewer of a measurement's values. Codes such as TCGA's sites have more.
 _STRAY_SHARE = 0.1
 # What two equal batches explain of a trait that is split 79:21 in one and 21:79 in the other.
-_STRONG_SHARE = 1 / 3
+STRONG_SHARE = 1 / 3
 # Strict, since a study checks several traits and a finding stops it. The permutations resolve a fifth of that level.
 _ALPHA, _PERMUTATIONS = 0.01, 499
 # A rarer level is no subgroup that an analysis could find, and only the commonest levels are looked at.
@@ -116,8 +116,8 @@ def batch_confounding(X: Cohort, batch: str, values: PerSample) -> Confounding:
         levels = trait.astype(object).map(level_name)
         sizes = levels.value_counts().head(_MAX_LEVELS)
         terms = (levels.to_numpy()[:, None] == sizes.index[sizes >= _MIN_LEVEL_SIZE].to_numpy()).astype(float)
-    share, pvalue = _share_between(pd.factorize(batches)[0], terms)
-    strong = share >= _STRONG_SHARE and pvalue < _ALPHA
+    share, pvalue = share_between(pd.factorize(batches)[0], terms)
+    strong = share >= STRONG_SHARE and pvalue < _ALPHA
     return Confounding(share=share, pvalue=pvalue, strong=strong, table=pd.crosstab(batches, levels))
 
 
@@ -135,7 +135,7 @@ def _is_measurement(sizes: pd.Series) -> bool:
     return bool(sizes.mean() < _FEW_PER_VALUE or np.corrcoef(from_mean, sizes)[0, 1] < -0.6)
 
 
-def _share_between(codes: np.ndarray, terms: FloatArray) -> tuple[float, float]:
+def share_between(codes: np.ndarray, terms: FloatArray) -> tuple[float, float]:
     """The largest adjusted R² of a column of `terms` on the batches `codes`, and its p-value."""
     n_samples, sizes = len(codes), np.bincount(codes)
     if not 1 < len(sizes) < n_samples or not terms.std(axis=0).any():

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from skfrna.cohort import annotation
-from skfrna.cohort.confounding import _STRONG_SHARE, _share_between, batch_confounding
+from skfrna.cohort.confounding import STRONG_SHARE, batch_confounding, share_between
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.metrics.groups import patient_means
 from skfrna.study.outcome import StudyOutcome
@@ -26,7 +26,7 @@ def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Setti
         else:
             rows.append(batch_confounding(X, name, truth.event.astype(float))[:2])
     table = pd.DataFrame(rows, pd.Index(names, name="batch"), ["share", "pvalue"], dtype=float)
-    return table.assign(strong=(table["share"] >= _STRONG_SHARE) & (table["pvalue"] < CHECK_ALPHA))
+    return table.assign(strong=(table["share"] >= STRONG_SHARE) & (table["pvalue"] < CHECK_ALPHA))
 
 
 def technical_groups(samples: Samples, settings: Settings) -> list[str]:
@@ -42,4 +42,4 @@ def _between_groups(X: pd.DataFrame, name: str, residuals: FloatArray) -> tuple[
     The log-rank test asks the same, but raises far too many alarms where some groups hold one or two patients.
     """
     means, groups = patient_means(residuals[:, None], pd.factorize(annotation(X, name))[0], patient_codes(X))
-    return _share_between(groups, means)
+    return share_between(groups, means)

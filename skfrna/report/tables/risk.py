@@ -88,7 +88,7 @@ def _calibration(evidence: Sequence[Evidence]) -> Iterator[Table]:
         "Mean predicted risk": [*map(percent, table["mean_risk"])],
         "Observed risk": [*map(percent, table["event_rate"])],
         "Slope": [*map(format_number, table["slope"])],
-        "The risks are": ["Relative" if relative else "Absolute" for relative in table["relative_risk"]],
+        "The risks are": ["Relative" if relative else "As in training" for relative in table["relative_risk"]],
     }
     note = (
         "True risks have the observed mean and a slope of 1; a lower slope means that they are too extreme. There is "
