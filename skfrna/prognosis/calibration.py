@@ -10,7 +10,7 @@ from skfrna.prognosis.held_out import HeldOut
 from skfrna.prognosis.logistic import fit_logistic
 from skfrna.prognosis.prediction import finite_log_odds
 from skfrna.prognosis.truth import Truth
-from skfrna.typing import FloatArray
+from skfrna.typing import FloatArray, IntArray
 
 # A rate among fewer patients than this is uncertain by over 0.2, and more than ten bins add nothing to a figure.
 _PATIENTS_PER_BIN, _MOST_BINS = 25, 10
@@ -19,14 +19,16 @@ _PATIENTS_PER_BIN, _MOST_BINS = 25, 10
 def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None) -> pd.DataFrame:
     """By cohort: the event rate against the mean of the risks in `column`, their line, and the Brier score."""
     rows = {}
-    for name, truth, risk, relative in _cohorts(sets, column, summary):
+    for name, truth, risk, fold, relative in _cohorts(sets, column, summary):
         event, weights = truth.status
         known = weights > 0
-        log_odds = finite_log_odds(risk)[known]
+        log_odds = pd.Series(finite_log_odds(risk)[known])
+        # A fold with many events was scored by a model that saw few, so the folds' levels would pull the slope down.
+        within = (log_odds - log_odds.groupby(fold[known]).transform("mean")).to_numpy()
         intercept, slope = np.nan, np.nan
-        if truth.support >= MIN_EVENTS_FOR_INTERVAL and np.ptp(log_odds) > 0:
-            centre, spread = log_odds.mean(), log_odds.std()
-            fit = fit_logistic((log_odds[:, None] - centre) / spread, event[known].astype(int), weights[known])
+        if truth.support >= MIN_EVENTS_FOR_INTERVAL and not np.allclose(within, 0):
+            centre, spread = log_odds.mean(), within.std()
+            fit = fit_logistic(within[:, None] / spread, event[known].astype(int), weights[known])
             slope = fit.coefficients[0, 1] / spread
             intercept = fit.coefficients[0, 0] - slope * centre
         rows[name] = {
@@ -46,7 +48,7 @@ def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) 
     from statsmodels.stats.proportion import proportion_confint
 
     rows = {}
-    for name, truth, risk, _ in _cohorts(sets, column, summary):
+    for name, truth, risk, _, _ in _cohorts(sets, column, summary):
         n_bins = np.clip(len(np.unique(truth.patients)) // _PATIENTS_PER_BIN, 1, _MOST_BINS)
         bins = np.searchsorted(np.quantile(risk, np.arange(1, n_bins) / n_bins), risk)
         for number, members in enumerate((bins == code for code in np.unique(bins)), start=1):
@@ -63,8 +65,8 @@ def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) 
 
 def _cohorts(
     sets: Sequence[HeldOut], column: str, summary: str | None
-) -> Iterator[tuple[str, Truth, FloatArray, bool]]:
-    """The name, outcome and risks of each set and of all folds together, and whether those risks are relative."""
+) -> Iterator[tuple[str, Truth, FloatArray, IntArray, bool]]:
+    """Of each set and of all folds together: the name, outcome, risks and folds, and whether the risks are relative."""
     # A model gives no risk for a time beyond the follow-up that it was trained on.
     with_risks = [held for held in sets if held.risks[column].notna().all()]
     groups = {held.name: [held] for held in with_risks}
@@ -73,7 +75,14 @@ def _cohorts(
         groups[summary] = with_risks
     for name, members in groups.items():
         risk = np.concatenate([held.risks[column] for held in members])
-        yield name, Truth.join([held.truth for held in members]), risk, any(held.relative_risk for held in members)
+        fold = np.repeat(np.arange(len(members)), [len(held.risks) for held in members])
+        yield (
+            name,
+            Truth.join([held.truth for held in members]),
+            risk,
+            fold,
+            any(held.relative_risk for held in members),
+        )
 
 
 def _observed(truth: Truth, values: np.ndarray) -> float:

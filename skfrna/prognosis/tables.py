@@ -35,8 +35,8 @@ class Validation:
         the cohort has. A module is signed so that higher meant riskier in training: under 1, it has not held.
     calibration : DataFrame
         By cohort: ``event_rate`` against ``mean_risk``; ``slope`` and ``intercept`` of the outcome's regression
-        on the predicted log odds (ideally 1 and 0); the ``brier`` score; and ``relative_risk``, which is 1 where
-        adapting could not keep the cohort's case mix.
+        on the predicted log odds (ideally 1 and 0), within folds; the ``brier`` score; and ``relative_risk``, which is
+        1 where adapting could not keep the cohort's case mix.
     calibration_bins : DataFrame
         By cohort and bin of risk: ``n``, ``mean_risk``, and ``event_rate`` with its interval ``low`` to ``high``.
     coverage : DataFrame

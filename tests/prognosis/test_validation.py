@@ -6,6 +6,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -200,3 +201,12 @@ def test_a_classifier_with_a_horizon_is_searched_and_validated_on_a_survival_out
         expected = cumulative_dynamic_auc(y, y, search.decision_function(X), 5)[1]
         assert_allclose([result.auc.auc["itself", "model", "all"], search.score(X, outcome)], expected, atol=1e-3)
         assert result.predictions.event.isna().sum() == np.sum(~y["event"] & (y["time"] < 5))
+
+
+def test_the_pooled_slope_of_a_weak_model_is_not_pulled_down_by_the_folds_event_rates():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"gene": rng.normal(size=3000)})
+    # The folds differ in their event rates, which their training sets mirror.
+    y = rng.random(3000) < 1 / (1 + np.exp(-0.3 * X["gene"] - np.repeat([-0.6, 0, 0.6], 1000)))
+    result = cross_validate_risk(LogisticRegression(), X, y * 1, cv=KFold(3))
+    assert result.calibration.loc["all folds", "slope"] == pytest.approx(1, abs=0.25)

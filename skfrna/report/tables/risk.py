@@ -98,7 +98,7 @@ def _calibration(evidence: Sequence[Evidence]) -> Iterator[Table]:
 
 
 def _without_idle_slopes(evidence: Evidence) -> pd.DataFrame:
-    """The calibration. Where the risks hardly vary, their slope shows only how the folds' baselines differ."""
+    """The calibration. Where the risks hardly vary, their slope is noise."""
     table = evidence.calibration()
     beats_chance = evidence.ranking()["low"].reindex(table.index).to_numpy() > 0.5
     return table.assign(slope=table["slope"].where(beats_chance))
