@@ -67,7 +67,7 @@ def devices() -> Iterator[Row]:
     for n_samples, n_genes, graph in [(150, 300, None), (10_000, 300, None), (10_000, 2000, "knn")]:
         X, row = simulated(n_samples, n_genes), {"samples × genes": f"{n_samples:,} × {n_genes:,}", "graph": graph}
         for device in ("cpu", "cuda"):
-            model = ours(graph=graph, device=device)
+            model = ours(graph=graph, device=device, max_epochs=200)
             row[f"fit, {device}"] = f"{seconds(partial(model.fit, X)):.1f} s"
             row[f"transform, {device}"] = f"{seconds(partial(model.transform, X)):.2f} s"
         yield row

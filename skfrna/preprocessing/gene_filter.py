@@ -76,7 +76,8 @@ class GeneFilter(TransformerMixin, CohortEstimator):
             if self.min_cpm is not None:
                 # At the cohort's own depth, so that the sampling noise of rare genes does not pass for variation.
                 logs *= np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)
-                np.log(logs + PRIOR_COUNT, out=logs)
+                logs += PRIOR_COUNT
+                np.log(logs, out=logs)
             keep[np.flatnonzero(keep)[np.argsort(-gene_moments(logs).variance, kind="stable")[self.n_top :]]] = False
         self.support_ = keep
         return self
