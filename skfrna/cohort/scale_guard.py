@@ -39,10 +39,10 @@ _FAR, _ALIEN = 3.0, 6.0
 _LEVEL_SLACK, _UNIT_SLACK = 0.5, 0.1
 # Values on a floor, such as the log of a zero count, may lie this much lower after a run that is twice as deep.
 _FLOOR_SLACK = 1.0
-# In log2: a pseudocount or a floor on 60,000 genes adds under a tenth to a million, and much the same in every sample.
-_MILLION_SLACK, _SAME_TOTAL = 0.15, 0.02
-# A sample's total tells only if the genes that it lacks usually hold next to none of it.
-_WHOLE_SAMPLE = 0.98
+# In log2: a pseudocount on 60,000 genes, or the values lost under a floor, move a million by under a tenth.
+_MILLION_SLACK = 0.15
+# A sample's total tells only if the genes that it lacks would hold less than this, even `_FAR` above their means.
+_MOST_LACKING = 1e5
 # Steps of 5% are fine enough to tell a small batch from the cohort, and keep no row per sample.
 _STEPS = 20
 _ADVICE = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
@@ -75,7 +75,7 @@ def learn_log_ranges(logs: FloatArray, mean: FloatArray, std: FloatArray) -> Ran
     # The first sample spares most cohorts a pass over all values.
     if abs(_totals(logs[:1])[0]) < _MILLION_SLACK:
         totals = _totals(logs)
-        measures["total"] = totals if np.ptp(totals) < _SAME_TOTAL else np.nan
+        measures["total"] = totals if np.abs(totals).max() < _MILLION_SLACK else np.nan
     return _ranges(measures if len(logs) >= _MIN_SAMPLES else measures[["distance"]])
 
 
@@ -98,7 +98,7 @@ def check_logs(X: Cohort, logs: FloatArray, mean: FloatArray, std: FloatArray, r
         if _most(wrong, judged):
             _refuse(X, wrong, f"values lie below the training cohort's floor of {floor:.3g}")
     if "total" in ranges:
-        _check_per_million(X, logs, mean)
+        _check_per_million(X, logs, mean, std)
     # The median of a cohort is surer than one sample, and a whole transcriptome than a panel.
     doubt = 3 / np.sqrt(judged.sum() * measures.coverage[judged].median())
     findings = {
@@ -163,10 +163,9 @@ def widened(ranges: Ranges, others: Ranges) -> Ranges:
     return both
 
 
-def _check_per_million(X: Cohort, logs: FloatArray, mean: FloatArray) -> None:
+def _check_per_million(X: Cohort, logs: FloatArray, mean: FloatArray, std: FloatArray) -> None:
     """Refuse FPKM for a model of TPM. Tumours differ in level by as much as the two do, but not in their total."""
-    usual = np.nan_to_num(np.exp2(mean))
-    whole = np.isnan(logs) @ usual <= (1 - _WHOLE_SAMPLE) * usual.sum()
+    whole = np.isnan(logs) @ np.nan_to_num(np.exp2(mean + _FAR * std)) <= _MOST_LACKING
     totals = _totals(logs)
     wrong = whole & (totals < -_LEVEL_SLACK)
     if wrong.any():
@@ -175,9 +174,9 @@ def _check_per_million(X: Cohort, logs: FloatArray, mean: FloatArray) -> None:
 
 
 def _totals(logs: FloatArray) -> FloatArray:
-    """By sample: log2 of what its values add up to before their logs were taken, in millions."""
+    """By sample: log2 of what its values add up to before their logs were taken, in millions. Its floor is no value."""
     with np.errstate(over="ignore", divide="ignore"):
-        return np.log2(np.array([np.nansum(np.exp2(sample)) for sample in logs]) / 1e6)
+        return np.log2(np.array([np.exp2(sample[sample > np.fmin.reduce(sample)]).sum() for sample in logs]) / 1e6)
 
 
 def _log_measures(logs: FloatArray, mean: FloatArray, std: FloatArray) -> pd.DataFrame:

@@ -18,6 +18,8 @@ LibrarySize = Literal["latent", "observed"]
 _SCORE_FOLDS = 5
 # A larger adjustment would leave single precision.
 _LARGEST_LOG_FACTOR = 30
+# Below about a fifth of a read, a library says too little of its own dispersion for the logarithm to be corrected.
+_MOST_LOG_SCALE = 5
 
 
 class Posterior(NamedTuple):
@@ -45,7 +47,7 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
         measured = prediction.block.measured
         return np.where(np.isnan(measured), _with_background(prediction, distribution.mean), measured)
     counts, linear = prediction.samples.counts, prediction.model.tissues[0].linear
-    log_scale = as_column(linear.log_depth / prediction.samples.depth)
+    log_scale = as_column(np.minimum(linear.log_depth / prediction.samples.depth, _MOST_LOG_SCALE))
     rates = distribution.rates(counts, log_scale) if kind == "denoised" else distribution.mean
     factor = _adjustment(prediction, reference, rates)
     if kind == "denoised" and np.isnan(counts).any():

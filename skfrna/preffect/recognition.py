@@ -27,6 +27,8 @@ _COPY_ANGLE = 5e-4
 _PECULIAR_SHARES = (0.9, 0.94)
 # The same for the lead over the next sample, which chance seldom makes over 2.
 _LEADS = (3, 4)
+# Times the median. Up to this, a subtype makes at most half of the variance that is peculiar to its one sample.
+_MOST_SCATTER = 2**0.5
 # The rounding error of an angle near 0.
 _ROUNDING = 1e-6
 
@@ -80,11 +82,12 @@ def recognise(marks: FloatArray, known_marks: FloatArray) -> Match:
     return Match(np.concatenate(position), np.concatenate(certainty))
 
 
-def recognise_altered(scores: FloatArray, known_scores: FloatArray) -> Match:
+def recognise_altered(scores: FloatArray, known_scores: FloatArray, known_scatter: FloatArray) -> Match:
     """The same from whitened scores, for a sample whose genes were each changed by a factor, such as their length.
 
     Whitening leaves what is peculiar to each known sample. Factors that have nothing to do with the sample leave all of
-    that in it, while even a second library of the same tissue has only a part.
+    that in it, while even a second library of the same tissue has only a part. An outlier, by its `known_scatter`
+    about its prediction, is never recognised: what is peculiar to it may be a subtype that new samples share.
     """
     lengths = np.sqrt(np.vecdot(known_scores, known_scores)).clip(_ROUNDING)
     projections = scores @ (known_scores / lengths[:, None]).T
@@ -94,7 +97,8 @@ def recognise_altered(scores: FloatArray, known_scores: FloatArray) -> Match:
     projections[best] = 0
     lead = nearest / np.abs(projections).max(axis=1).clip(_ROUNDING)
     has_all = np.interp(nearest / lengths[position], _PECULIAR_SHARES, [0, 1])
-    return Match(position, has_all * np.interp(lead, _LEADS, [0, 1]))
+    is_usual = known_scatter[position] <= _MOST_SCATTER * np.median(known_scatter)
+    return Match(position, is_usual * has_all * np.interp(lead, _LEADS, [0, 1]))
 
 
 def first_copies(marks: FloatArray) -> IntArray:

@@ -10,10 +10,12 @@ from skfrna.prognosis.held_out import HeldOut
 from skfrna.prognosis.logistic import fit_logistic
 from skfrna.prognosis.prediction import finite_log_odds
 from skfrna.prognosis.truth import Truth
-from skfrna.typing import FloatArray, IntArray
+from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # A rate among fewer patients than this is uncertain by over 0.2, and more than ten bins add nothing to a figure.
 _PATIENTS_PER_BIN, _MOST_BINS = 25, 10
+# Log odds that differ by less are the same.
+_ROUNDING = 1e-9
 
 
 def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None) -> pd.DataFrame:
@@ -22,15 +24,10 @@ def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None)
     for name, truth, risk, fold, relative in _cohorts(sets, column, summary):
         event, weights = truth.status
         known = weights > 0
-        log_odds = pd.Series(finite_log_odds(risk)[known])
-        # A fold with many events was scored by a model that saw few, so the folds' levels would pull the slope down.
-        within = (log_odds - log_odds.groupby(fold[known]).transform("mean")).to_numpy()
+        log_odds = finite_log_odds(risk)[known]
         intercept, slope = np.nan, np.nan
-        if truth.support >= MIN_EVENTS_FOR_INTERVAL and not np.allclose(within, 0):
-            centre, spread = log_odds.mean(), within.std()
-            fit = fit_logistic(within[:, None] / spread, event[known].astype(int), weights[known])
-            slope = fit.coefficients[0, 1] / spread
-            intercept = fit.coefficients[0, 0] - slope * centre
+        if truth.support >= MIN_EVENTS_FOR_INTERVAL and np.ptp(log_odds) > _ROUNDING:
+            intercept, slope = _calibration_line(log_odds, fold[known], event[known], weights[known])
         rows[name] = {
             "n": len(event),
             "event_rate": _observed(truth, event),
@@ -61,6 +58,21 @@ def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) 
             rows[name, number] = (members.sum(), risk[members].mean(), rate, low, high)
     index = pd.MultiIndex.from_tuples(rows, names=["cohort", "bin"])
     return pd.DataFrame(list(rows.values()), index, ["n", "mean_risk", "event_rate", "low", "high"])
+
+
+def _calibration_line(
+    log_odds: FloatArray, fold: IntArray, event: BoolArray, weights: FloatArray
+) -> tuple[float, float]:
+    """The intercept, and the slope within folds if the risks vary there.
+
+    A fold with many events was scored by a model that saw few, so the folds' levels get a slope of their own.
+    """
+    centre, level = log_odds.mean(), pd.Series(log_odds).groupby(fold).transform("mean").to_numpy()
+    terms = np.column_stack([part for part in (log_odds - level, level - centre) if np.ptp(part) > _ROUNDING / 2])
+    spreads = terms.std(axis=0)
+    at_centre, per_spread = fit_logistic(terms / spreads, event.astype(int), weights).coefficients[0, :2]
+    slope = per_spread / spreads[0]
+    return at_centre - slope * centre, slope
 
 
 def _cohorts(

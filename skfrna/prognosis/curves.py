@@ -90,8 +90,12 @@ def logrank_test(y: Outcome, groups: PerSample) -> LogRankResult:
     if len(levels) < 2:
         return LogRankResult(0.0, 1.0, 0)
     statistic, _ = survdiff(table["time"].to_numpy(), table["event"].to_numpy(int), codes)
-    df, is_large = len(levels) - 1, np.bincount(codes).min() * table["event"].mean() >= _LEAST_EXPECTED_EVENTS
-    pvalue = chi2.sf(statistic, df) if is_large else _pvalue_by_shuffling(table)
+    df, event = len(levels) - 1, table["event"].to_numpy()
+    hazard = event - RiskSets(Survival(event=event, time=table["time"].to_numpy())).residuals(np.zeros(len(event)))
+    # By its size or by its follow-up: early events, which are what the test looks for, cut the latter short.
+    expected = np.maximum(np.bincount(codes) * event.mean(), np.bincount(codes, hazard))
+    is_large = expected.min() >= _LEAST_EXPECTED_EVENTS
+    pvalue = chi2.sf(statistic, df) if is_large else _pvalue_by_shuffling(table.assign(hazard=hazard))
     return LogRankResult(float(statistic), float(pvalue), df)
 
 
@@ -99,9 +103,8 @@ def _pvalue_by_shuffling(patients: pd.DataFrame) -> float:
     """It compares the deviance of observed from expected events, which a single patient cannot dominate."""
     # Sorted, so that the order of the rows changes nothing.
     patients = patients.sort_values(["time", "event", "group"])
-    event, codes = patients["event"].to_numpy(), pd.factorize(patients["group"])[0]
-    risk_sets = RiskSets(Survival(event=event, time=patients["time"].to_numpy()))
-    hazard = event - risk_sets.residuals(np.zeros(len(event)))
+    event, hazard = patients["event"].to_numpy(), patients["hazard"].to_numpy()
+    codes = pd.factorize(patients["group"])[0]
 
     def deviance(groups: IntArray) -> float:
         observed = np.bincount(groups, event)

@@ -37,9 +37,6 @@ def technical_groups(samples: Samples, settings: Settings) -> list[str]:
 
 
 def _between_groups(X: pd.DataFrame, name: str, residuals: FloatArray) -> tuple[float, float]:
-    """The adjusted R² of the patients' `residuals` on the groups, and its p-value by permutation.
-
-    The log-rank test asks the same, but raises far too many alarms where some groups hold one or two patients.
-    """
+    """The adjusted R² of the patients' `residuals` on the groups, and its p-value by permutation."""
     means, groups = patient_means(residuals[:, None], pd.factorize(annotation(X, name))[0], patient_codes(X))
     return share_between(groups, means)

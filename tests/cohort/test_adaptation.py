@@ -179,3 +179,16 @@ def test_two_laboratories_on_one_array_are_one_kind_of_platform(real_cohort):
     freije, phillips, nutt = (real_cohort(f"os_glioma_{name}")[0] for name in ("freije", "phillips", "nutt"))
     aligner = GeneAligner().fit(freije)
     assert [gives_relative_risks(adapt(aligner, each)) for each in (phillips, nutt)] == [False, True]
+
+
+def test_tpm_passes_without_a_gene_that_takes_a_third_of_one_tumour(real_cohort):
+    counts = real_cohort("tcga_kirc_pairs")[0]
+    tpm = counts.div(counts.sum(axis=1), axis=0) * 1e6
+    assert GeneAligner("linear").fit(tpm).transform(tpm.drop(columns="gene0290")).shape == tpm.shape
+
+
+def test_fpkm_is_refused_where_a_floor_raises_the_training_totals(real_cohort):
+    counts = real_cohort("sarcoma_ffpe_ff")[0]
+    tpm = counts.div(counts.sum(axis=1), axis=0) * 1e6
+    with pytest.raises(ScaleError, match="as FPKM would"):
+        GeneAligner("linear").fit(tpm[:41]).transform(tpm[41:42] / 1.7)

@@ -57,7 +57,7 @@ def test_shallow_libraries_are_not_biased_upwards_on_the_log_scale():
     rates = rng.gamma(1, 100, (150, 400))
     depth = np.where(np.arange(150) < 30, 0.01, 1)[:, None]
     denoised = PreffectImputer(random_state=0).fit_transform(rng.poisson(rates * depth))
-    # The posterior mean is 0.39 too high.
+    # The posterior mean is 0.34 too high.
     assert abs(np.mean(np.log1p(denoised / depth)[:30] - np.log1p(rates)[:30])) < 0.15
 
 

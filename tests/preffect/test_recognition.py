@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -65,6 +66,14 @@ def test_a_second_library_of_the_same_tissue_is_new():
     first, second = (rng.poisson(tissues * rng.lognormal(0, 0.2, tissues.shape)) for _ in range(2))
     model = PreffectImputer(rank=100, penalty=0.2, random_state=0).fit(first)
     np.testing.assert_array_equal(model.transform(second), for_sharing(model).transform(second))
+
+
+def test_new_tumours_are_not_taken_for_the_only_one_in_training(real_cohort):
+    counts, meta = real_cohort("tcga_kirc_pairs")
+    counts = counts.loc[:, counts.mean() > 5].iloc[:, ::6]
+    normal, tumour = counts[meta.tissue == "normal"], counts[meta.tissue == "tumour"]
+    model = PreffectImputer(random_state=0).fit(pd.concat([normal[:30], tumour[1:2]]))
+    np.testing.assert_array_equal(model.transform(tumour[2:]), for_sharing(model).transform(tumour[2:]))
 
 
 def test_a_new_sample_under_a_training_id_is_new(model, counts):

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import chi2
 from sksurv.metrics import concordance_index_censored
 
 from skfrna import annotate
@@ -115,6 +116,13 @@ def test_logrank_keeps_its_error_rate_and_its_power_with_tiny_groups(monkeypatch
 
     assert np.mean([pvalue(1) < 0.05 for _ in range(200)]) < 0.08
     assert np.mean([pvalue(4) < 0.05 for _ in range(20)]) > 0.8
+
+
+def test_a_small_group_with_long_follow_up_gets_the_usual_logrank_pvalue():
+    rng, groups = np.random.default_rng(0), np.arange(215) < 15
+    time, end = rng.exponential(5, 215), np.where(groups, 10, 1)
+    test = logrank_test(pd.DataFrame({"event": time < end, "time": np.minimum(time, end)}), groups)
+    assert test.pvalue == chi2.sf(test.statistic, 1)
 
 
 def test_logrank_of_six_patients_is_that_of_all_their_groupings():

@@ -203,10 +203,10 @@ def test_a_classifier_with_a_horizon_is_searched_and_validated_on_a_survival_out
         assert result.predictions.event.isna().sum() == np.sum(~y["event"] & (y["time"] < 5))
 
 
-def test_the_pooled_slope_of_a_weak_model_is_not_pulled_down_by_the_folds_event_rates():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"gene": rng.normal(size=3000)})
-    # The folds differ in their event rates, which their training sets mirror.
-    y = rng.random(3000) < 1 / (1 + np.exp(-0.3 * X["gene"] - np.repeat([-0.6, 0, 0.6], 1000)))
+@pytest.mark.parametrize(("effect", "case_mix", "baseline"), [(0.3, 0, 0.6), (1, 2, 0)])
+def test_the_pooled_slope_is_not_pulled_down_by_the_folds_event_rates(effect, case_mix, baseline):
+    rng, hospital = np.random.default_rng(0), np.repeat([-1, 0, 1], 1000)
+    X = pd.DataFrame({"gene": rng.normal(size=3000) + case_mix * hospital})
+    y = rng.random(3000) < 1 / (1 + np.exp(-effect * X["gene"] - baseline * hospital))
     result = cross_validate_risk(LogisticRegression(), X, y * 1, cv=KFold(3))
     assert result.calibration.loc["all folds", "slope"] == pytest.approx(1, abs=0.25)

@@ -14,7 +14,8 @@ def for_sharing(model: Model) -> Model:
     """Return a copy of a fitted model that can be handed on: it holds no sample id and no row per sample.
 
     The copy gives new samples the same predictions, and can be saved and adapted. What describes the training
-    samples, such as a clusterer's ``labels_``, is gone. Of a search, only the best estimator is kept.
+    samples, such as a clusterer's ``labels_``, is gone, and a denoiser no longer recognises them or their close
+    technical replicates. Of a search, only the best estimator is kept.
 
     Parameters
     ----------

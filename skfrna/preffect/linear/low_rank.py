@@ -210,10 +210,8 @@ class LowRank:
         if match.certainty.min() == 1:
             return match
         seen = 1 if observed is None else observed.mean(axis=1, keepdims=True).clip(_ROUNDING)
-        unshrunk = scores * (1 + self.precision / seen)
-        return match.or_else(
-            recognise_altered(unshrunk / np.sqrt(self.squares), members.scores / np.sqrt(self.squares))
-        )
+        unshrunk, lengths = scores * (1 + self.precision / seen), np.sqrt(self.squares)
+        return match.or_else(recognise_altered(unshrunk / lengths, members.scores / lengths, 1 / members.weights))
 
     def _own_echo(
         self,
