@@ -1,5 +1,6 @@
 """Subtypes from the consensus of many UMAP embeddings."""
 
+from functools import partial
 from operator import call
 from typing import Literal, Self
 
@@ -40,7 +41,7 @@ from skfrna.cluster.predict import (
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_number
-from skfrna.runtime import require_memory, run_tasks
+from skfrna.runtime import meanwhile, require_memory, run_tasks, worker_count
 from skfrna.runtime.blas import one_blas_thread
 from skfrna.schema import Part, Schema
 from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, PerSample, Seed
@@ -216,8 +217,10 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         """
         plan = plan_fit(self, X, leave_out)
         samples = plan.samples
-        verdict, axes = self._learn_without_runs(plan)
-        runs = plan.run(self.n_embeddings, plan.seed, self.n_jobs, "Embedding" if self.verbose else None)
+        # Much of this holds the GIL, which the layouts do not need.
+        with meanwhile(partial(self._learn_without_runs, plan), in_parallel=worker_count(self.n_jobs) > 1) as learned:
+            runs = plan.run(self.n_embeddings, plan.seed, self.n_jobs, "Embedding" if self.verbose else None)
+            verdict, axes = learned()
         run_labels = runs.labels[:, 0]
         labels, levels = self._cut(run_labels, plan, verdict)
 

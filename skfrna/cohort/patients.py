@@ -34,7 +34,7 @@ _GAP_WITHIN, _GAP_BETWEEN = 3.0, 2.0
 # The accepted chance that a table of few independent columns has any such gap by luck.
 _FALSE_ALARM = 0.01
 # Beyond this many pairs, neighbours are shortlisted on a random projection, which keeps distances to an eighth.
-_MAX_EXACT_PAIRS, _PROJECTED, _SHORTLIST = 4000**2, 128, 24
+_MAX_EXACT_PAIRS, _PROJECTED, _SHORTLIST = 2000**2, 128, 24
 # Against 20,000 samples, a block of these takes 60 MB.
 _QUERIES_AT_ONCE = 256
 

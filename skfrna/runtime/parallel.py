@@ -1,8 +1,10 @@
 """Run independent tasks through joblib."""
 
 import multiprocessing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import starmap
+from multiprocessing.pool import ThreadPool
 from typing import Any, Literal, TypeVar
 
 from joblib import effective_n_jobs
@@ -51,3 +53,14 @@ def run_tasks(
         parallel = Parallel(n_workers, prefer=prefer, return_as=return_as)
         results = parallel(delayed(function)(*task) for task in tasks)
     return list(tqdm(results, progress, len(tasks)) if progress else results)
+
+
+@contextmanager
+def meanwhile(work: Callable[[], Result], *, in_parallel: bool) -> Iterator[Callable[[], Result]]:
+    """Yield a function that gives the result of `work`, which starts now on a thread of its own if `in_parallel`."""
+    if not in_parallel:
+        yield work
+        return
+    # Its thread is a daemon, so that an error or Ctrl-C in the caller does not wait for it.
+    with ThreadPool(1) as pool:
+        yield pool.apply_async(work).get

@@ -1,10 +1,9 @@
 """A study's risk model, and the held-out evidence for it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from multiprocessing.pool import ThreadPool
 
 import pandas as pd
 from joblib import parallel_config
@@ -15,7 +14,7 @@ from skfrna.cohort import adapt, annotation
 from skfrna.cohort.folds import Fold
 from skfrna.exceptions import located
 from skfrna.prognosis import Validation, cross_validate_risk, make_folds, validate
-from skfrna.runtime import available_memory, worker_count
+from skfrna.runtime import available_memory, meanwhile, worker_count
 from skfrna.study.models import Expression, preparation_steps, unfitted_network
 from skfrna.study.outcome import StudyOutcome, check_enough_events
 from skfrna.study.samples import Samples
@@ -74,10 +73,9 @@ def cross_validate(
         )
 
 
-@contextmanager
 def folds_meanwhile(
     samples: Samples, outcome: StudyOutcome, folds: list[Fold], settings: Settings
-) -> Iterator[Callable[[], Validation]]:
+) -> AbstractContextManager[Callable[[], Validation]]:
     """Start the cross-validation beside the caller's work, if there are cores and memory for both.
 
     It yields the function that waits for the result.
@@ -87,12 +85,9 @@ def folds_meanwhile(
     n_cores = worker_count(settings.jobs)
     # One more than the cores, so that the last fold does not run alone. The caller's own fit needs its memory too.
     n_jobs = min(n_cores + 1, available_memory() // one_fit - 1)
-    if min(n_cores, n_jobs) < 2:
-        yield partial(cross_validate, samples, outcome, folds, settings, None)
-        return
-    # Its thread is a daemon, so that an error or Ctrl-C in the caller does not wait for the folds.
-    with ThreadPool(1) as pool:
-        yield pool.apply_async(cross_validate, (samples, outcome, folds, settings, n_jobs)).get
+    in_parallel = min(n_cores, n_jobs) > 1
+    work = partial(cross_validate, samples, outcome, folds, settings, n_jobs if in_parallel else None)
+    return meanwhile(work, in_parallel=in_parallel)
 
 
 def validate_elsewhere(model: Pipeline, cohorts: Mapping[str, ValidationCohort], settings: Settings) -> Validation:

@@ -103,7 +103,7 @@ def reference_graph(survey: Survey, n_jobs: int | None) -> sparse.csr_array:
 
 def pooled_graph(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:
     """The sum of several graphs of the same samples."""
-    return sum(graphs[1:], start=graphs[0])
+    return sum(graphs[1:], start=graphs[0].copy())
 
 
 def _components(values: FloatArray, genes: GeneChoice) -> Components:
