@@ -84,7 +84,7 @@ def fitting_scales(X: Cohort) -> tuple[Scale, ...]:
     ('counts', 'linear')
     """
     values = np.asarray(X)
-    some = np.asarray(values[:: 1 + len(values) // _SAMPLES_TO_JUDGE], dtype=float)
+    some = np.ascontiguousarray(values[:: 1 + len(values) // _SAMPLES_TO_JUDGE], dtype=float)
     if not (some > 0).any():
         some = np.asarray(values, dtype=float)
     negative = _has_negative(values)

@@ -15,9 +15,9 @@ def tmm_factors(counts: np.ndarray, depth: np.ndarray, reference: np.ndarray) ->
         if shared.any():
             mine, theirs = row[shared], reference[shared]
             ratio = np.log(mine / theirs)
-            kept = _central(ratio, _RATIO_TRIM) & _central(mine * theirs, _ABUNDANCE_TRIM)
+            kept = np.flatnonzero(_central(ratio, _RATIO_TRIM) & _central(mine * theirs, _ABUNDANCE_TRIM))
             variance = 1 / mine[kept] - 1 / depth[sample] + 1 / theirs[kept] - 1 / reference_depth
-            if kept.any() and variance.min() > 0:
+            if len(kept) and variance.min() > 0:
                 factors[sample] = (
                     np.exp(np.average(ratio[kept], weights=1 / variance)) * reference_depth / depth[sample]
                 )

@@ -57,10 +57,13 @@ def cross_validate(
     batch = _batch_of(X, samples)
     network = unfitted_network(settings)
     last = [_survival_model(network, settings)] if outcome.kind == "survival" else [network, _classifier(settings)]
+    aligner, *steps = preparation_steps(samples, batch, settings)
+    # The folds all have the same genes, so it would only copy their counts.
+    steps = steps if samples.scale == "counts" else [aligner, *steps]
     # Threads, since the work releases the GIL and a new process would spend seconds on its imports.
     with parallel_config(backend="threading"):
         return cross_validate_risk(
-            make_pipeline(*preparation_steps(samples, batch, settings), *last),
+            make_pipeline(*steps, *last),
             X,
             outcome.y,
             cv=folds,
