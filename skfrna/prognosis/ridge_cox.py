@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from skfrna.cohort.follow_up import Survival
+from skfrna.runtime.blas import one_blas_thread
 from skfrna.typing import FloatArray, IntArray
 
 
@@ -36,6 +37,8 @@ class RiskSets:
         return np.cumsum(np.bincount(self._tie, np.exp(score))[::-1], dtype=float)[::-1]
 
 
+# NumPy's and SciPy's BLAS take turns here, and the idle threads of each would spin on the other's cores.
+@one_blas_thread()
 def fit_ridge_cox(
     terms: FloatArray,
     outcome: Survival,
