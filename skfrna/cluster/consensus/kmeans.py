@@ -21,7 +21,7 @@ class KMeansFit(NamedTuple):
 
 def k_means(points: FloatArray, k: int, rng: np.random.Generator, n_steps: int, n_starts: int = WIDTH) -> KMeansFit:
     """The best fit from `n_starts` k-means++ starts, each with `n_steps` of Lloyd's algorithm."""
-    draws = rng.random((-(-n_starts // WIDTH), k, WIDTH), dtype=np.float32)
+    draws = draw_starts(-(-n_starts // WIDTH), k, rng)
     fits = [_best_lane(points, each, 0, n_steps, np.zeros(len(points), np.intp)) for each in draws]
     return min(fits, key=lambda fit: fit.inertia)
 
@@ -32,10 +32,14 @@ def k_means_from(points: FloatArray, labels: IntArray, n_steps: int) -> KMeansFi
     return _best_lane(points, np.zeros((k, WIDTH), np.float32), k, n_steps, labels)
 
 
-def least_inertias(cohorts: FloatArray, k: int, rng: np.random.Generator, n_steps: int) -> FloatArray:
+def draw_starts(n_fits: int, k: int, rng: np.random.Generator) -> FloatArray:
+    """The random numbers behind the k-means++ starts of `n_fits` fits, each of which uses its own up."""
+    return rng.random((n_fits, k, WIDTH), dtype=np.float32)
+
+
+def least_inertias(cohorts: FloatArray, starts: FloatArray, n_steps: int) -> FloatArray:
     """The inertia of `k_means` for each of cohorts × points × coordinates."""
-    draws = rng.random((len(cohorts), k, WIDTH), dtype=np.float32)
-    return _least_inertias(np.ascontiguousarray(cohorts, dtype=np.float32), draws, n_steps)
+    return _least_inertias(np.ascontiguousarray(cohorts, dtype=np.float32), starts, n_steps)
 
 
 def _best_lane(points: FloatArray, draws: FloatArray, n_placed: int, n_steps: int, start: IntArray) -> KMeansFit:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import betainccinv, ndtr, ndtri
 
-from skfrna.cluster.consensus.kmeans import least_inertias
+from skfrna.cluster.consensus.kmeans import draw_starts, least_inertias
 from skfrna.typing import FloatArray, IntArray
 
 # The score that a cohort without clusters exceeds in two or three draws of a hundred.
@@ -24,6 +24,8 @@ _MOST_PATIENTS = 500
 _MOST_COMPONENTS = 10
 # The null's spread is then known to 7%.
 _N_NULLS = 100
+# These give the spread to 16%, which settles a score that is five times `MIN_STRUCTURE`.
+_FIRST_NULLS, _PLAIN = 20, 10.0
 # Lloyd's steps. The data and the nulls get the same number, so none need converge.
 _STEPS = 5
 # The first component's variance over the second's. Real cohorts with subtypes reach 5, mixtures of two tissues 7 to 40.
@@ -134,9 +136,16 @@ def _excess_compactness(trials: Sequence[tuple[FloatArray, Sequence[int]]], rng:
     """By how many of the nulls' deviations k-means fits the first cohort better than the rest, over all trials."""
     # A cluster needs more than a smallest group's worth of samples to say anything.
     most = max(trials[0][0].shape[1] // (_SMALLEST_GROUP + 1), 2)
-    inertias = [least_inertias(cohorts, k, rng, _STEPS) for cohorts, ks in trials for k in ks if k <= most]
-    compactness = _standardised(-np.log(np.array(inertias) + 1e-9))
-    return float(_standardised(compactness.mean(axis=0))[0])
+    fits = [(cohorts, draw_starts(len(cohorts), k, rng)) for cohorts, ks in trials for k in ks if k <= most]
+    inertias = np.empty((len(fits), 0))
+    for part in slice(1 + _FIRST_NULLS), slice(1 + _FIRST_NULLS, None):
+        inertias = np.hstack(
+            [inertias, [least_inertias(cohorts[part], starts[part], _STEPS) for cohorts, starts in fits]]
+        )
+        score = float(_standardised(_standardised(-np.log(inertias + 1e-9)).mean(axis=0))[0])
+        if score > _PLAIN:
+            break
+    return score
 
 
 def _standardised(figures: FloatArray) -> FloatArray:

@@ -49,18 +49,19 @@ def learn_flat_rule(values: FloatArray, measured: BoolArray) -> FlatRule | None:
     if len(complete) < _LEAST_GENES:
         return None
     genes = np.sort(complete[np.argsort(-variances[complete], kind="stable")[:_MOST_GENES]])
-    some = np.sort(some[:, genes], axis=0)
-    low, levels, high = some[[len(some) // 4, len(some) // 2, 3 * len(some) // 4]]
+    by_gene = some.T[genes]
+    by_gene.sort()
+    low, levels, high = by_gene[:, [len(some) // 4, len(some) // 2, 3 * len(some) // 4]].T
     steady = high - low <= np.median(high - low)
     levels = levels[steady].astype(float)
     if levels.std() <= _LEAST_PROFILE * np.median((high - low)[steady]):
         return None
-    profiles = take_genes(values, genes)[measured]
-    slopes = _slopes(profiles[:, steady], levels)
+    slopes = _slopes(take_genes(values, genes[steady]), levels)[measured]
     rule = FlatRule(genes[steady], levels, float(_LOW_SLOPE * np.median(slopes)))
     suspect = slopes < rule.least_slope
     if not 0 < suspect.sum() < len(suspect) / 2:
         return None
+    profiles = take_genes(values, genes)[measured]
     own, usual = gene_moments(profiles[suspect]).mean, gene_moments(profiles[~suspect]).mean
     # Among log ratios, a sample that is flat at about 0 is like their reference: normal tissue, say.
     if levels.min() < 0 and abs(np.nanmean(own)) < np.nanstd(usual):
@@ -72,8 +73,8 @@ def learn_flat_rule(values: FloatArray, measured: BoolArray) -> FlatRule | None:
 
 def _slopes(profiles: FloatArray, levels: FloatArray) -> FloatArray:
     """Each row's least-squares slope on `levels`, over the genes that it has."""
-    present = ~np.isnan(profiles)
-    centres = present @ levels / np.maximum(present.sum(axis=1), 1)
-    contrast = (levels - centres[:, None]) * present
-    spread = np.einsum("ij,ij->i", contrast, contrast)
-    return np.einsum("ij,ij->i", contrast, np.where(present, profiles, 0)) / np.where(spread > 0, spread, 1)
+    present, terms = ~np.isnan(profiles), np.vander(levels - levels.mean(), 3, increasing=True)
+    n, total, squares = (present @ terms).T
+    own_total, products = (np.where(present, profiles, 0) @ terms[:, :2]).T
+    spread = n * squares - total**2
+    return (n * products - total * own_total) / np.where(spread > 0, spread, np.inf)

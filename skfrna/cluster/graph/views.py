@@ -49,11 +49,14 @@ class GeneChoice(NamedTuple):
 
     def centred(self, values: FloatArray) -> FloatArray:
         """The chosen genes, centred by gene and then by sample. A gap is 0."""
-        view = ((take_genes(values, self.genes) - self.means) * self.weights).astype(np.float32, order="C")
+        view = take_genes(values, self.genes)
+        view -= self.means
+        view *= self.weights
+        view = view.astype(np.float32, order="C")
         missing = np.isnan(view)
         view[missing] = 0
         if self.has_brightness:
-            view -= view.sum(axis=1, keepdims=True) / np.maximum((~missing).sum(axis=1, keepdims=True), 1)
+            view -= (view.sum(axis=1) / np.maximum((~missing).sum(axis=1, dtype=np.float32), 1))[:, None]
             view[missing] = 0
         return view
 
