@@ -18,7 +18,7 @@ LibrarySize = Literal["latent", "observed"]
 _SCORE_FOLDS = 5
 # A larger adjustment would leave single precision.
 _LARGEST_LOG_FACTOR = 30
-# Below about a fifth of a read, a library says too little of its own dispersion for the logarithm to be corrected.
+# A very shallow library says little of its own dispersion, so a larger correction of its logarithms overshoots.
 _MOST_LOG_SCALE = 5
 
 
