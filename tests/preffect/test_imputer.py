@@ -61,6 +61,14 @@ def test_shallow_libraries_are_not_biased_upwards_on_the_log_scale():
     assert abs(np.mean(np.log1p(denoised / depth)[:30] - np.log1p(rates)[:30])) < 0.15
 
 
+def test_libraries_with_under_a_read_a_gene_are_not_biased_downwards(real_cohort):
+    counts = real_cohort("tcga_kirc_pairs")[0]
+    counts = counts.loc[:, counts.mean() > 1].to_numpy(int)
+    share = np.where(np.arange(len(counts)) < 30, 0.1 / counts.mean(axis=1), 1)[:, None]
+    denoised = PreffectImputer(random_state=0).fit_transform(np.random.default_rng(0).binomial(counts, share))
+    assert abs(np.mean(np.log1p(denoised / share)[:30] - np.log1p(counts)[:30])) < 0.15
+
+
 def test_a_gap_in_a_skewed_gene_is_filled_without_bias_on_the_log_scale(hide):
     counts = make_nb_counts(200, 100, mean=500, theta=0.7, random_state=0).counts
     masked = hide(counts)
