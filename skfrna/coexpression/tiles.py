@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement, pairwise
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from joblib import parallel_config
-
 from skfrna.runtime import run_tasks
-from skfrna.runtime.blas import blas_threads, one_blas_thread
+from skfrna.runtime.blas import blas_threads, cores_for_threads
 
 if TYPE_CHECKING:
     import torch
@@ -42,7 +40,7 @@ class Workers(NamedTuple):
     def run(self, function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], label: str) -> list[Result]:
         """Call `function(*task)` for each task, in threads whatever joblib's backend: they share one matrix."""
         n_jobs = self.n_jobs if len(tasks) > 1 else 1
-        with one_blas_thread(), parallel_config(backend="threading"):
+        with cores_for_threads():
             return run_tasks(function, tasks, n_jobs=n_jobs, progress=label if self.verbose and tasks else None)
 
 

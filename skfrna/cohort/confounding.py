@@ -20,7 +20,7 @@ _MANY_WHOLE_VALUES, _FEW_PER_VALUE = 20, 4
 # Slips and bounds such as ">89" make up fewer of a measurement's values. Codes such as TCGA's sites have more.
 _STRAY_SHARE = 0.1
 # What two equal batches explain of a trait that is split 79:21 in one and 21:79 in the other.
-STRONG_SHARE = 1 / 3
+_STRONG_SHARE = 1 / 3
 # Strict, since a study checks several traits and a finding stops it. The permutations resolve a fifth of that level.
 _ALPHA, _PERMUTATIONS = 0.01, 499
 # A rarer level is no subgroup that an analysis could find, and only the commonest levels are looked at.
@@ -117,8 +117,12 @@ def batch_confounding(X: Cohort, batch: str, values: PerSample) -> Confounding:
         sizes = levels.value_counts().head(_MAX_LEVELS)
         terms = (levels.to_numpy()[:, None] == sizes.index[sizes >= _MIN_LEVEL_SIZE].to_numpy()).astype(float)
     share, pvalue = share_between(pd.factorize(batches)[0], terms)
-    strong = share >= STRONG_SHARE and pvalue < _ALPHA
-    return Confounding(share=share, pvalue=pvalue, strong=strong, table=pd.crosstab(batches, levels))
+    return Confounding(share=share, pvalue=pvalue, strong=is_strong(share, pvalue), table=pd.crosstab(batches, levels))
+
+
+def is_strong(share: float, pvalue: float) -> bool:
+    """Whether a result of `share_between` is large and sure enough that removing the batches would erase the trait."""
+    return share >= _STRONG_SHARE and pvalue < _ALPHA
 
 
 def _is_measurement(sizes: pd.Series) -> bool:

@@ -13,7 +13,7 @@ from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import marked_patients, per_sample
 from skfrna.cohort.validation import check_number
 from skfrna.exceptions import InputError
-from skfrna.prognosis.ridge_cox import RiskSets
+from skfrna.prognosis.ridge_cox import null_residuals
 from skfrna.typing import IntArray, Outcome, PerSample
 
 # Cochran's rule. With fewer events to expect in a group, one early event gives a chi-squared far out in its tail.
@@ -91,7 +91,7 @@ def logrank_test(y: Outcome, groups: PerSample) -> LogRankResult:
         return LogRankResult(0.0, 1.0, 0)
     statistic, _ = survdiff(table["time"].to_numpy(), table["event"].to_numpy(int), codes)
     df, event = len(levels) - 1, table["event"].to_numpy()
-    hazard = event - RiskSets(Survival(event=event, time=table["time"].to_numpy())).residuals(np.zeros(len(event)))
+    hazard = event - null_residuals(Survival(event=event, time=table["time"].to_numpy()))
     # By its size or by its follow-up: early events, which are what the test looks for, cut the latter short.
     expected = np.maximum(np.bincount(codes) * event.mean(), np.bincount(codes, hazard))
     is_large = expected.min() >= _LEAST_EXPECTED_EVENTS

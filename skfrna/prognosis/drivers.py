@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from skfrna.cohort.follow_up import Survival
-from skfrna.prognosis.ridge_cox import RiskSets
+from skfrna.prognosis.ridge_cox import null_residuals
 from skfrna.typing import FloatArray, IntArray
 
 # The prior variance of a driver's log hazard ratio: a ratio of 1.6 per standard deviation is usual for one.
@@ -23,7 +23,7 @@ def driver_variance(
     residuals, centred = np.empty(len(meta_genes)), meta_genes.copy()
     for stratum in np.unique(strata):
         rows = np.flatnonzero(strata == stratum)
-        residuals[rows] = RiskSets(outcome.take(rows)).residuals(np.zeros(len(rows)))
+        residuals[rows] = null_residuals(outcome.take(rows))
         centred[rows] -= centred[rows].mean(axis=0)
     event_rate, ridge_std = outcome.event.mean(), np.sqrt(ridge_variance)
     samples, spreads, axes = np.linalg.svd(centred * ridge_std, full_matrices=False)

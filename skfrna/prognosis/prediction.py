@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
 from scipy import stats
 from scipy.special import expit, logit
 from sklearn.base import is_classifier
@@ -25,7 +24,7 @@ from skfrna.prognosis.censoring import check_within_follow_up
 from skfrna.prognosis.classifier import event_class
 from skfrna.prognosis.survival import MetaGeneSurvival
 from skfrna.runtime import run_tasks
-from skfrna.runtime.blas import blas_threads, one_blas_thread
+from skfrna.runtime.blas import blas_threads, cores_for_threads
 from skfrna.typing import Cohort, FloatArray, IntArray, Model, PerSample, Seed
 
 # A probability this close to 0 or 1 still has finite log odds.
@@ -140,7 +139,7 @@ def risk_interval(
 
         draws = _resamples(known, model, n_resamples, rng)
         n_threads = min(blas_threads(), _MOST_THREADS)
-        with one_blas_thread(), parallel_config(backend="threading"):
+        with cores_for_threads():
             scores = run_tasks(score_under, [(rows,) for rows in draws], n_jobs=n_threads)
         spread = np.std(scores, axis=0, ddof=1) * np.sqrt(len(draws[0]) / len(reference))
     # Resampling treats samples as independent and its set as the population; both understate the spread.

@@ -37,6 +37,11 @@ class RiskSets:
         return np.cumsum(np.bincount(self._tie, np.exp(score))[::-1], dtype=float)[::-1]
 
 
+def null_residuals(outcome: Survival) -> FloatArray:
+    """Each sample's event less the events expected of it if all had one hazard."""
+    return RiskSets(outcome).residuals(np.zeros(len(outcome.event)))
+
+
 # NumPy's and SciPy's BLAS take turns here, and the idle threads of each would spin on the other's cores.
 @one_blas_thread()
 def fit_ridge_cox(

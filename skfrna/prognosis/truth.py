@@ -21,7 +21,7 @@ from skfrna.metrics.roc import case_control_pairs, rarer_outcome
 from skfrna.prognosis.censoring import Status, status_at
 from skfrna.prognosis.cox import fit_cox
 from skfrna.prognosis.logistic import fit_logistic
-from skfrna.prognosis.ridge_cox import RiskSets
+from skfrna.prognosis.ridge_cox import null_residuals
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
 
@@ -90,7 +90,7 @@ class Truth:
     def residuals(self) -> FloatArray:
         """How much worse than the average each sample fared."""
         if self.is_timed:
-            return RiskSets(self.survival).residuals(np.zeros(len(self.event)))
+            return null_residuals(self.survival)
         event, weights = self.status
         return weights * (event - np.mean(weights * event))
 

@@ -15,12 +15,14 @@ from skfrna.plot.text import format_number
 from skfrna.report.evidence import evidence_of
 from skfrna.report.words import percent, quoted
 from skfrna.study import Study
-from skfrna.study.confounding import CHECK_ALPHA, technical_groups
+from skfrna.study.confounding import technical_groups
 from skfrna.study.settings import BIOLOGICAL_ROLES
 from skfrna.typing import FloatArray
 
 Degree: TypeAlias = Literal["no", "partly", "largely"]
 
+# Stricter than 0.05, since a study has up to half a dozen of these checks.
+CHECK_ALPHA = 0.01
 # Cohen's medium and large association, which explain a tenth and a quarter of the variance.
 _MEDIUM, _LARGE = 0.3, 0.5
 # An AUC or C-index of 0.7 is all that most expression signatures reach.

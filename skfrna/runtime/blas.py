@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (so that its BLAS is found too)
+from joblib import parallel_config
 from threadpoolctl import ThreadpoolController
 
 # The setting is the whole process's, so the first to enter sets it and the last to leave puts it back.
@@ -32,6 +33,13 @@ def one_blas_thread() -> Iterator[None]:
             _entered -= 1
             if not _entered:
                 _LIMIT.close()
+
+
+@contextmanager
+def cores_for_threads() -> Iterator[None]:
+    """Meanwhile tasks run in threads, whatever joblib's backend, and BLAS leaves the cores to them."""
+    with one_blas_thread(), parallel_config(backend="threading"):
+        yield
 
 
 @cache

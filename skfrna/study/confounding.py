@@ -1,9 +1,10 @@
 """How far the batches, and any other technical groups of samples, determine the outcome."""
 
+import numpy as np
 import pandas as pd
 
 from skfrna.cohort import annotation
-from skfrna.cohort.confounding import STRONG_SHARE, batch_confounding, share_between
+from skfrna.cohort.confounding import batch_confounding, is_strong, share_between
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.metrics.groups import patient_means
 from skfrna.study.outcome import StudyOutcome
@@ -11,13 +12,10 @@ from skfrna.study.samples import Samples
 from skfrna.study.settings import Settings
 from skfrna.typing import FloatArray
 
-# Stricter than 0.05, since a study has up to half a dozen checks of this kind.
-CHECK_ALPHA = 0.01
-
 
 def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Settings) -> pd.DataFrame:
     """By technical annotation: the ``share`` of the outcome's variance between its groups, and that share's test."""
-    X, truth = samples.X[outcome.used], outcome.truth(outcome.used)
+    X, truth = samples.annotated(outcome.used), outcome.truth(outcome.used)
     names, rows = technical_groups(samples, settings), []
     for name in names:
         if truth.is_timed:
@@ -26,7 +24,7 @@ def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Setti
         else:
             rows.append(batch_confounding(X, name, truth.event.astype(float))[:2])
     table = pd.DataFrame(rows, pd.Index(names, name="batch"), ["share", "pvalue"], dtype=float)
-    return table.assign(strong=(table["share"] >= STRONG_SHARE) & (table["pvalue"] < CHECK_ALPHA))
+    return table.assign(strong=np.array([is_strong(*row) for row in rows], bool))
 
 
 def technical_groups(samples: Samples, settings: Settings) -> list[str]:

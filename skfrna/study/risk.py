@@ -41,8 +41,7 @@ def fit_risk_model(
 
 def plan_folds(samples: Samples, outcome: StudyOutcome, settings: Settings) -> list[Fold]:
     """The folds of the cross-validation. One that leaves too few events to learn from is refused."""
-    # The patients are known by now, so the annotations are enough.
-    X = samples.X.iloc[outcome.used, :1]
+    X = samples.annotated(outcome.used)
     folds = make_folds(X, outcome.y, hold_out=settings.hold_out or _batch_of(X, samples), random_state=settings.seed)
     for fold in folds:
         check_enough_events(outcome, settings, fold)

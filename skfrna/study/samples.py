@@ -19,6 +19,7 @@ from skfrna.io import CohortFiles
 from skfrna.io.orientation import look_like
 from skfrna.io.vocabulary import GENE_NAME
 from skfrna.study.settings import BIOLOGICAL_ROLES, TECHNICAL_ROLES, Settings
+from skfrna.typing import BoolArray
 
 Given: TypeAlias = pd.DataFrame | CohortFiles
 
@@ -64,6 +65,10 @@ class Samples:
     def n_patients(self) -> int:
         """The number of patients, near copies counting as one."""
         return int(annotation(self.X, PATIENT).nunique())
+
+    def annotated(self, rows: BoolArray) -> pd.DataFrame:
+        """These samples with their annotations and patients, and only one gene, which spares a copy of the cohort."""
+        return self.X.iloc[rows, :1]
 
 
 def discovery_samples(given: Given, settings: Settings) -> Samples:

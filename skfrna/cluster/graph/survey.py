@@ -103,6 +103,7 @@ def reference_graph(survey: Survey, n_jobs: int | None) -> sparse.csr_array:
 
 def pooled_graph(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:
     """The sum of several graphs of the same samples."""
+    # A copy even of one graph, which the layouts read on other threads while SciPy may sort this in place.
     return sum(graphs[1:], start=graphs[0].copy())
 
 

@@ -10,11 +10,10 @@ from skfrna.cohort.outcomes import GAP, label_key
 from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import MEANINGS
 from skfrna.plot.text import format_number, format_pvalue
-from skfrna.report.confounders import Check
+from skfrna.report.confounders import CHECK_ALPHA, Check
 from skfrna.report.tables.table import Table, whole
 from skfrna.report.words import percent, quoted, sentence_case
 from skfrna.study import Study
-from skfrna.study.confounding import CHECK_ALPHA
 from skfrna.study.outcome import StudyOutcome
 from skfrna.study.validation_cohorts import DISCOVERY
 from skfrna.typing import BoolArray
