@@ -10,6 +10,7 @@ import numpy as np
 from skfrna.cohort.names import first_few
 from skfrna.io.models.estimators import estimator_from
 from skfrna.io.models.format2 import upgrade_from_2
+from skfrna.io.models.format3 import upgrade_from_3
 from skfrna.io.models.names import Trusted, allowed_names
 from skfrna.io.models.packing import PLAIN, Packer, Unpacker, stand_in
 from skfrna.io.source import parsing
@@ -61,7 +62,11 @@ def read_members(archive: ZipFile, version: int, trusted: Trusted) -> Model:
         document = json.loads(archive.read(_MODEL))
         for packed in document["estimators"]:
             entry = unpacker.unpack(packed)
-            estimators.append(estimator_from(upgrade_from_2(entry) if version == 2 else entry))
+            if version <= 2:
+                upgrade_from_2(entry)
+            if version <= 3:
+                upgrade_from_3(entry)
+            estimators.append(estimator_from(entry))
         return unpacker.unpack(document["model"])
 
 

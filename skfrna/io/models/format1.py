@@ -8,6 +8,7 @@ import numpy as np
 from skfrna.io.models.archive import WHAT, load_with_skops
 from skfrna.io.models.estimators import Entry, estimator_from
 from skfrna.io.models.format2 import upgrade_from_2
+from skfrna.io.models.format3 import upgrade_from_3
 from skfrna.io.models.names import Trusted
 from skfrna.io.models.packing import Unpacker
 from skfrna.io.source import parsing
@@ -43,7 +44,7 @@ def _estimator(name: str, state: Record) -> Model:
             entry["fitted"][_RENAMED.get(attribute, attribute.strip("_"))] = value
     if name in _UPGRADES:
         _UPGRADES[name](entry)
-    return estimator_from(upgrade_from_2(entry))
+    return estimator_from(upgrade_from_3(upgrade_from_2(entry)))
 
 
 def _gene_aligner(entry: Entry) -> None:

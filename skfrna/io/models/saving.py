@@ -13,7 +13,7 @@ from skfrna.io.source import parsing, reading
 from skfrna.io.writing import write_atomically
 from skfrna.typing import FilePath, Model
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The same in every format, so that a newer one is recognised before anything else is read.
 _MANIFEST = "skfrna.json"
 
