@@ -11,7 +11,9 @@ from skfrna.cohort import annotate
 from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import SCALES, Scale
 from skfrna.cohort.validation import check_choice, is_empty
+from skfrna.decisions import decision_table, record, recording
 from skfrna.exceptions import InputError
+from skfrna.io.barcodes import normal_barcodes
 from skfrna.io.clinical import ClinicalSheet, read_sheet
 from skfrna.io.expression import Expression, read_files
 from skfrna.io.expression_file import ReadingOptions
@@ -46,6 +48,11 @@ class CohortFiles:
         The samples that were left out because all their values are zero or missing.
     excluded_samples : list of str
         The samples that were left out as the caller asked.
+    normal_samples : list of str
+        The samples in `X` that a TCGA barcode or the GDC's sample sheet shows to be normal tissue.
+    decisions : DataFrame
+        A row for whatever was left out, merged, renamed, converted or assumed: ``action``, ``what``, ``names``,
+        ``why``, the ``option`` that changes it, and the ``source`` file.
     """
 
     X: pd.DataFrame
@@ -54,6 +61,8 @@ class CohortFiles:
     patient_column: str | None
     empty_samples: list[str]
     excluded_samples: list[str]
+    normal_samples: list[str]
+    decisions: pd.DataFrame
 
 
 def read_cohort(
@@ -131,30 +140,36 @@ def read_cohort(
     T2     61  P7        3.0
     """
     check_choice("scale", scale, (None, *SCALES))
-    sheets = [_read_sheet(path, annotations_sheet) for path in path_list(annotations)]
-    paths = expression_files(path_list(expression), others=[*(sheet.path for sheet in sheets), *path_list(gene_map)])
-    options = ReadingOptions(
-        genes_in=genes_in,
-        strand=strand,
-        decimal=decimal,
-        sheet=sheet,
-        drop_dates=drop_dates,
-        samples=_listed_ids(sheets, sample_column),
-        exclude=tidy_names(exclude),
-    )
-    names = distinct_names(names_by_file(sheets), [Path(path).name for path in paths])
-    found = read_files(paths, options, GeneOptions(gene_map, symbols, protein_coding), scale, names)
-    filled = _has_values(found.X, paths[0])
-    X = found.X if filled.all() else found.X[filled]
-    samples = X.index.tolist()
-    own = _own_sheet(found, samples, paths[0])
-    file_of = {name: file.path.name for file in found.files for name in file.matrix.columns}
-    links = link_sheets(sheets, own, samples, [file_of[name] for name in samples], sample_column, patient)
-    required = None if columns is None else name_list(columns)
-    table = joined_columns(links, own, samples, required, name_list(optional_columns), name_list(text_columns), decimal)
-    patient_column, patients = find_patients(links + ([own] if own else []), samples, patient)
-    if patient_column is not None:
-        table[PATIENT] = patients
+    with recording() as decisions:
+        sheets = [_read_sheet(path, annotations_sheet) for path in path_list(annotations)]
+        paths = expression_files(
+            path_list(expression), others=[*(sheet.path for sheet in sheets), *path_list(gene_map)]
+        )
+        options = ReadingOptions(
+            genes_in=genes_in,
+            strand=strand,
+            decimal=decimal,
+            sheet=sheet,
+            drop_dates=drop_dates,
+            samples=_listed_ids(sheets, sample_column),
+            exclude=tidy_names(exclude),
+        )
+        names = distinct_names(names_by_file(sheets), [Path(path).name for path in paths])
+        found = read_files(paths, options, GeneOptions(gene_map, symbols, protein_coding), scale, names)
+        filled = _has_values(found.X, paths[0])
+        X = found.X if filled.all() else found.X[filled]
+        samples = X.index.tolist()
+        record("left out", "samples", found.X.index[~filled], "every value is zero or missing")
+        own = _own_sheet(found, samples, paths[0])
+        file_of = {name: file.path.name for file in found.files for name in file.matrix.columns}
+        links = link_sheets(sheets, own, samples, [file_of[name] for name in samples], sample_column, patient)
+        required = None if columns is None else name_list(columns)
+        table = joined_columns(
+            links, own, samples, required, name_list(optional_columns), name_list(text_columns), decimal
+        )
+        patient_column, patients = find_patients(links + ([own] if own else []), samples, patient)
+        if patient_column is not None:
+            table[PATIENT] = patients
     return CohortFiles(
         X=annotate(X, table) if len(table.columns) else X,
         scale=found.scale,
@@ -162,6 +177,8 @@ def read_cohort(
         patient_column=patient_column,
         empty_samples=found.X.index[~filled].tolist(),
         excluded_samples=sorted(options.exclude),
+        normal_samples=normal_barcodes(samples),
+        decisions=decision_table(decisions),
     )
 
 

@@ -41,7 +41,7 @@ from skfrna.io.vocabulary import (
     heading,
     is_summary,
 )
-from skfrna.typing import FilePath
+from skfrna.typing import FilePath, FloatArray
 
 _KINDS = (Kind.PARQUET, Kind.H5AD, Kind.GCT, Kind.RCC, Kind.GEO_SERIES)
 
@@ -75,6 +75,8 @@ class ExpressionFile:
     traits: dict[str, list[str]] = field(default_factory=dict)
     # NanoString's measures, with a row for each sample.
     controls: pd.DataFrame | None = None
+    # Each transcript's effective length in each sample, laid out as the values are.
+    lengths: FloatArray | None = None
     recorded_name: str = ""
     # The columns that were left out at the user's wish before the others were judged.
     excluded: frozenset[str] = frozenset()
