@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import pearsonr, rankdata, spearmanr
 
+from skfrna.analysis.confounding import technical_groups
+from skfrna.analysis.results import Results
+from skfrna.analysis.settings import BIOLOGICAL_ROLES
 from skfrna.cohort import annotation, annotation_table
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.text import format_number
 from skfrna.report.evidence import evidence_of
 from skfrna.report.words import percent, quoted
-from skfrna.study import Study
-from skfrna.study.confounding import technical_groups
-from skfrna.study.settings import BIOLOGICAL_ROLES
 from skfrna.typing import FloatArray
 
 Degree: TypeAlias = Literal["no", "partly", "largely"]
@@ -41,29 +41,29 @@ class Check:
     degree: Degree
 
 
-def technical_checks(study: Study) -> list[Check]:
+def technical_checks(study: Results) -> list[Check]:
     """Every check that the study's data allow."""
     return [*_of_outcome(study), *_of_subtypes(study), *_of_gradient(study)]
 
 
-def technical_factors(study: Study) -> dict[str, str]:
+def technical_factors(study: Results) -> dict[str, str]:
     """The technical annotations, and ``depth``, with a phrase for each."""
     factors = {
         name: f"the tumour content ({quoted(name)})"
-        for name in study.columns(*BIOLOGICAL_ROLES)
+        for name in study.settings.columns(*BIOLOGICAL_ROLES)
         if _PURITY.search(name)
     }
-    factors |= {name: quoted(name) for name in study.columns("remove", "hold_out")}
-    if study.samples_.are_counts:
+    factors |= {name: quoted(name) for name in study.settings.columns("remove", "hold_out")}
+    if study.samples.are_counts:
         factors["depth"] = "the sequencing depth"
-    if study.samples_.batch is not None:
-        factors[study.samples_.batch] = f"the batch ({quoted(study.samples_.batch)})"
+    if study.samples.batch is not None:
+        factors[study.samples.batch] = f"the batch ({quoted(study.samples.batch)})"
     return dict(reversed(factors.items()))
 
 
-def _of_subtypes(study: Study) -> Iterator[Check]:
-    agreement = study.tables_["subtype_agreement"]
-    if study.clusterer_.n_clusters_ < 2:
+def _of_subtypes(study: Results) -> Iterator[Check]:
+    agreement = study.tables["subtype_agreement"]
+    if study.clusterer.n_clusters_ < 2:
         return
     for name, factor in technical_factors(study).items():
         if name not in agreement.index:
@@ -78,12 +78,12 @@ def _of_subtypes(study: Study) -> Iterator[Check]:
         )
 
 
-def _of_gradient(study: Study) -> Iterator[Check]:
-    if not study.clusterer_.is_gradient_:
+def _of_gradient(study: Results) -> Iterator[Check]:
+    if not study.clusterer.is_gradient_:
         return
-    patients = annotation(study.samples_.X, PATIENT).to_numpy()
+    patients = annotation(study.samples.X, PATIENT).to_numpy()
     for factor, values in _measurements(study).items():
-        pairs = pd.DataFrame({"place": study.clusterer_.gradient_position_, "value": values})
+        pairs = pd.DataFrame({"place": study.clusterer.gradient_position_, "value": values})
         pairs = pairs.groupby(patients).mean().dropna()
         if pairs["value"].nunique() < 2:
             continue
@@ -97,33 +97,33 @@ def _of_gradient(study: Study) -> Iterator[Check]:
         )
 
 
-def _of_outcome(study: Study) -> Iterator[Check]:
-    if study.outcome_ is None:
+def _of_outcome(study: Results) -> Iterator[Check]:
+    if study.outcome is None:
         return
-    for name in technical_groups(study.samples_, study):
+    for name in technical_groups(study.samples, study.settings):
         yield _outcome_by_group(study, name)
     measured = _measurements(study)
-    if study.clusterer_.is_gradient_:
-        measured["the cohort's gradient, which may be purity"] = study.clusterer_.gradient_position_
+    if study.clusterer.is_gradient_:
+        measured["the cohort's gradient, which may be purity"] = study.clusterer.gradient_position_
     for factor, values in measured.items():
         yield from _outcome_by_number(study, factor, values)
 
 
-def _measurements(study: Study) -> dict[str, FloatArray]:
+def _measurements(study: Results) -> dict[str, FloatArray]:
     """The technical factors that are numbers, by their phrases."""
-    table = annotation_table(study.samples_.X)
-    if study.samples_.are_counts:
-        table["depth"] = study.tables_["sample_qc"]["depth"].to_numpy()
+    table = annotation_table(study.samples.X)
+    if study.samples.are_counts:
+        table["depth"] = study.tables["sample_qc"]["depth"].to_numpy()
     return {
         factor: table[name].to_numpy(float, na_value=np.nan)
         for name, factor in technical_factors(study).items()
-        if table[name].dtype.kind in "fiub" and name != study.hold_out
+        if table[name].dtype.kind in "fiub" and name != study.settings.hold_out
     }
 
 
-def _outcome_by_group(study: Study, name: str) -> Check:
-    share, pvalue, strong = study.tables_["outcome_confounding"].loc[name, ["share", "pvalue", "strong"]]
-    outcome = "who has the event" if study.time is None else "how the patients fared"
+def _outcome_by_group(study: Results, name: str) -> Check:
+    share, pvalue, strong = study.tables["outcome_confounding"].loc[name, ["share", "pvalue", "strong"]]
+    outcome = "who has the event" if study.settings.time is None else "how the patients fared"
     strength, folds = f"it explains {percent(share)} of the variance in {outcome}", evidence_of(study)[-1]
     alone = folds.ranking(name)
     if "all folds" in alone.index and alone.loc["all folds", "low"] > 0.5:
@@ -134,13 +134,13 @@ def _outcome_by_group(study: Study, name: str) -> Check:
     return Check(subject="outcome", factor=factor, strength=strength, pvalue=pvalue, degree=degree)
 
 
-def _outcome_by_number(study: Study, factor: str, values: FloatArray) -> Iterator[Check]:
+def _outcome_by_number(study: Results, factor: str, values: FloatArray) -> Iterator[Check]:
     """The check of how well `values` rank the outcome, if there are enough events for one."""
-    assert study.outcome_ is not None
-    rows = study.outcome_.used & np.isfinite(values)
+    assert study.outcome is not None
+    rows = study.outcome.used & np.isfinite(values)
     if len(set(values[rows])) < 2:
         return
-    truth = study.outcome_.truth(rows)
+    truth = study.outcome.truth(rows)
     estimate = truth.discrimination(values[rows])
     # A score test. The estimate's own variance is too small where it is far from chance on a few events.
     pairs = pd.DataFrame({"rank": rankdata(values[rows]), "residual": truth.residuals()}).groupby(truth.patients).mean()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.results import Results
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.prognosis import Validation
-from skfrna.study import Study
 
 _POOLED = {"all cohorts": "All cohorts", "all folds": "Cross-validation"}
 
@@ -101,9 +101,9 @@ class Evidence:
         return rows.droplevel(["predictor", "stratum"]).rename(columns={"auc": "value", "c_index": "value"})
 
 
-def evidence_of(study: Study) -> list[Evidence]:
+def evidence_of(study: Results) -> list[Evidence]:
     """What the study has on its risk model, the strongest kind first."""
-    kinds = ((study.validation_, True), (study.cross_validation_, False))
+    kinds = ((study.validation, True), (study.cross_validation, False))
     return [Evidence(result, external) for result, external in kinds if result is not None]
 
 
@@ -112,12 +112,12 @@ def row_name(cohort: str) -> str:
     return _POOLED.get(cohort, cohort)
 
 
-def clinical_rival(study: Study) -> str | None:
+def clinical_rival(study: Results) -> str | None:
     """The predictor that stands for all that the clinic already knows; None if the study was told nothing."""
-    names = study.columns("grade", "covariates")
+    names = study.settings.columns("grade", "covariates")
     return "clinical" if len(names) > 1 else next(iter(names), None)
 
 
-def has_enough_events(study: Study) -> bool:
+def has_enough_events(study: Results) -> bool:
     """Whether the discovery cohort's events can carry an interval."""
-    return study.outcome_ is not None and bool(study.outcome_.table["event"].sum() >= MIN_EVENTS_FOR_INTERVAL)
+    return study.outcome is not None and bool(study.outcome.table["event"].sum() >= MIN_EVENTS_FOR_INTERVAL)

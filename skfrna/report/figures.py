@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from skfrna import plot
+from skfrna.analysis.results import Results
+from skfrna.analysis.tables import traits_of
 from skfrna.cohort import annotate, annotation, drop_annotations
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.display import ALPHA
@@ -18,8 +20,6 @@ from skfrna.plot.marks import MOST_LEGEND_ENTRIES
 from skfrna.report.evidence import Evidence, evidence_of, has_enough_events
 from skfrna.report.rendering import Drawing
 from skfrna.report.words import count, event_name, listing, outcome_names, quoted, sentence_case
-from skfrna.study import Study
-from skfrna.study.tables import traits_of
 
 # More bars would outweigh the heat map under them, and more modules would not fit on a page.
 _MOST_BARS, _MOST_MODULES = 5, 15
@@ -34,7 +34,7 @@ class StudyFigure(NamedTuple):
     draw: Drawing
 
 
-def study_figures(study: Study) -> list[StudyFigure]:
+def study_figures(study: Results) -> list[StudyFigure]:
     """Each figure that the study has."""
     traits = _traits(study)
     return [
@@ -53,26 +53,26 @@ def _one_of(place: str, number: int, name: str) -> str:
     return f"{place}-{number}-{re.sub('[^A-Za-z0-9]+', '_', name)[:30]}"
 
 
-def _traits(study: Study) -> pd.DataFrame:
+def _traits(study: Results) -> pd.DataFrame:
     """The traits that colours can show."""
-    traits = traits_of(study.samples_, study.outcome_, study).copy()
-    if study.outcome_ is not None and study.outcome in traits:
-        traits[study.outcome] = traits[study.outcome].map(outcome_names(study))
+    traits = traits_of(study.samples, study.outcome, study.settings).copy()
+    if study.outcome is not None and study.settings.outcome in traits:
+        traits[study.settings.outcome] = traits[study.settings.outcome].map(outcome_names(study))
     few = traits.nunique() <= MOST_LEGEND_ENTRIES
     return traits[[name for name, trait in traits.items() if few[name] or is_measurement(trait)]]
 
 
-def _quality(study: Study) -> StudyFigure:
-    batch = study.samples_.batch
-    color_by = annotation(study.samples_.X, batch) if batch else None
-    depth = "Depth and detected genes (left), and each" if study.samples_.are_counts else "Each"
+def _quality(study: Results) -> StudyFigure:
+    batch = study.samples.batch
+    color_by = annotation(study.samples.X, batch) if batch else None
+    depth = "Depth and detected genes (left), and each" if study.samples.are_counts else "Each"
     caption = f"Sample quality. {depth} sample's distance from the cohort's median profile. Flagged samples are ringed."
-    draw = partial(plot.SampleQCDisplay.from_result, study.tables_["sample_qc"], color_by=color_by)
+    draw = partial(plot.SampleQCDisplay.from_result, study.tables["sample_qc"], color_by=color_by)
     return StudyFigure("sample_qc", caption, draw)
 
 
-def _subtypes(study: Study) -> Iterator[StudyFigure]:
-    clusterer, tables = study.clusterer_, study.tables_
+def _subtypes(study: Results) -> Iterator[StudyFigure]:
+    clusterer, tables = study.clusterer, study.tables
     if clusterer.n_clusters_ > 1:
         caption = (
             f"One of the {clusterer.n_embeddings} UMAP embeddings, coloured by subtype. A point is a sample; the "
@@ -81,7 +81,7 @@ def _subtypes(study: Study) -> Iterator[StudyFigure]:
         yield StudyFigure("embedding", caption, partial(plot.EmbeddingDisplay.from_estimator, clusterer))
         caption = "Consensus: how often the runs put two samples in the same subtype. Clean blocks are stable subtypes."
         yield StudyFigure("consensus", caption, partial(plot.ConsensusDisplay.from_estimator, clusterer))
-    if clusterer.n_clusters_ > 1 or study.clusters != 1:
+    if clusterer.n_clusters_ > 1 or study.settings.clusters != 1:
         caption = (
             "The choice of the number of subtypes. Each row cuts the cohort into so many clusters, and the bands "
             "follow the samples. The choice adds how well a cut keeps neighbours together (separation) and "
@@ -90,18 +90,18 @@ def _subtypes(study: Study) -> Iterator[StudyFigure]:
         )
         if len(clusterer.resolutions_):
             yield StudyFigure("number_of_subtypes", caption, partial(plot.ResolutionDisplay.from_estimator, clusterer))
-    if "subtype_survival" in tables and study.outcome_ is not None and clusterer.n_clusters_ <= MOST_LEGEND_ENTRIES:
+    if "subtype_survival" in tables and study.outcome is not None and clusterer.n_clusters_ <= MOST_LEGEND_ENTRIES:
         draw = partial(
-            plot.KaplanMeierDisplay.from_outcome, study.outcome_.table, clusterer, time_label=str(study.time)
+            plot.KaplanMeierDisplay.from_outcome, study.outcome.table, clusterer, time_label=str(study.settings.time)
         )
         caption = f"Kaplan-Meier curves by subtype, over all follow-up. {_KEY_TO_CURVES}"
         yield StudyFigure("survival_by_subtype", caption, draw)
 
 
-def _embeddings(study: Study, traits: pd.DataFrame) -> Iterator[StudyFigure]:
-    clusterer, colorings = study.clusterer_, {quoted(name): trait for name, trait in traits.items()}
-    if study.samples_.are_counts:
-        colorings["sequencing depth"] = np.log10(study.tables_["sample_qc"]["depth"]).rename("log10 total count")
+def _embeddings(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
+    clusterer, colorings = study.clusterer, {quoted(name): trait for name, trait in traits.items()}
+    if study.samples.are_counts:
+        colorings["sequencing depth"] = np.log10(study.tables["sample_qc"]["depth"]).rename("log10 total count")
     if clusterer.is_gradient_:
         colorings = {"place on the gradient": pd.Series(clusterer.gradient_position_, name="Gradient")} | colorings
     if not colorings and clusterer.n_clusters_ < 2:
@@ -113,8 +113,8 @@ def _embeddings(study: Study, traits: pd.DataFrame) -> Iterator[StudyFigure]:
         yield StudyFigure(_one_of("embedding_by", number, str(values.name)), f"The UMAP embedding by {phrase}.", draw)
 
 
-def _biology(study: Study, traits: pd.DataFrame) -> Iterator[StudyFigure]:
-    tables, clusterer, logs = study.tables_, study.clusterer_, drop_annotations(study.expression_)
+def _biology(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
+    tables, clusterer, logs = study.tables, study.clusterer, drop_annotations(study.expression)
     draw: Drawing
     markers = tables.get("subtype_markers")
     if markers is not None and len(best_markers(markers[markers.index.isin(logs.columns, level=1)], None, ALPHA)):
@@ -137,14 +137,14 @@ def _biology(study: Study, traits: pd.DataFrame) -> Iterator[StudyFigure]:
     genes = tables.get("comparison_genes")
     if genes is not None and len(genes):
         several = genes.columns.str.startswith("log_fold_change[").any()
-        caption = f"Volcano plot of {quoted(study.compare)}. A point is a gene, and those at q < {ALPHA} are coloured."
+        caption = f"Volcano plot. A point is a gene, and those at q < {ALPHA} are coloured."
         caption += " Each is tested for any difference, and drawn at its largest fold change." if several else ""
         named = genes.rename_axis(columns=genes["comparison"].iloc[0])
         yield StudyFigure("volcano", caption, partial(plot.VolcanoDisplay.from_result, named))
 
 
-def _modules(study: Study) -> Iterator[StudyFigure]:
-    network, tables = study.network_, study.tables_
+def _modules(study: Results) -> Iterator[StudyFigure]:
+    network, tables = study.network, study.tables
     if network is not None and network.linkage_ is not None:
         caption = "The gene tree, its branches, and the modules that they were merged into. Grey genes belong to none."
         caption += " Modules are named where there is room." if len(tables["modules"]) > _MOST_MODULES else ""
@@ -162,7 +162,7 @@ def _modules(study: Study) -> Iterator[StudyFigure]:
             yield StudyFigure("module_forest", caption, display.plot)
 
 
-def _risk(study: Study) -> Iterator[StudyFigure]:
+def _risk(study: Results) -> Iterator[StudyFigure]:
     evidence = evidence_of(study)
     if not evidence:
         return
@@ -178,7 +178,7 @@ def _risk(study: Study) -> Iterator[StudyFigure]:
     ratios = best.ratios()
     ratios = (ratios.loc[best.main_rows] if best.external else ratios).dropna(subset="value")
     if ratios["low"].notna().any():
-        terms = study.columns("grade", "covariates")
+        terms = study.settings.columns("grade", "covariates")
         adjusted = f", adjusted for {listing(map(quoted, terms))} where the cohort has it" if terms else ""
         caption = f"Forest plot: the {best.ratio} per standard deviation of the model's score {where}{adjusted}."
         table = ratios.rename(columns={"value": best.ratio.replace(" ", "_")})
@@ -193,17 +193,17 @@ def _risk(study: Study) -> Iterator[StudyFigure]:
         yield StudyFigure("calibration", caption, partial(plot.RiskCalibrationDisplay.from_result, best.result))
 
 
-def _risk_groups(study: Study, evidence: Evidence) -> Iterator[StudyFigure]:
-    curves = partial(plot.KaplanMeierDisplay.from_result, evidence.result, time_label=str(study.time))
+def _risk_groups(study: Results, evidence: Evidence) -> Iterator[StudyFigure]:
+    curves = partial(plot.KaplanMeierDisplay.from_result, evidence.result, time_label=str(study.settings.time))
     if not evidence.external:
         caption = (
             "Kaplan-Meier curves by risk group in cross-validation. Each patient was scored and grouped by a model "
             f"that had not seen them, and the test allows for the folds' dependence. {_KEY_TO_CURVES}"
         )
-        draw = partial(curves, patients=annotation(study.samples_.X, PATIENT))
+        draw = partial(curves, patients=annotation(study.samples.X, PATIENT))
         yield StudyFigure("survival_by_risk-cross_validation", caption, draw)
         return
-    for number, (name, cohort) in enumerate(study.cohorts_.items(), start=1):
+    for number, (name, cohort) in enumerate(study.cohorts.items(), start=1):
         caption = (
             f"Kaplan-Meier curves by risk group in the independent cohort {quoted(name)}, cut where the training "
             f"cohort set it. {_KEY_TO_CURVES}"
@@ -212,8 +212,8 @@ def _risk_groups(study: Study, evidence: Evidence) -> Iterator[StudyFigure]:
         yield StudyFigure(_one_of("survival_by_risk", number, name), caption, draw)
 
 
-def _diagnostics(study: Study) -> Iterator[StudyFigure]:
-    network, imputer = study.network_, study.preparation_.named_steps.get("preffectimputer")
+def _diagnostics(study: Results) -> Iterator[StudyFigure]:
+    network, imputer = study.network, study.preparation.named_steps.get("preffectimputer")
     if network is not None and network.linkage_ is not None:
         missed = "" if network.scale_free_reached_ else " None reached the threshold, so the usual one was taken."
         draw = partial(plot.ScaleFreeDisplay.from_estimator, network)

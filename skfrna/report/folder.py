@@ -8,17 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
+from skfrna.analysis.results import Results
 from skfrna.cohort.names import first_few
 from skfrna.exceptions import InputError
 from skfrna.io import for_sharing, save, write_expression, write_table
 from skfrna.report.record import RECORD, checksum, recorded_files, write_record
-from skfrna.study import Study
 from skfrna.typing import FilePath
 
 REPORT, EXPRESSION = "report.html", "expression.tsv"
 RISK_MODEL, SUBTYPE_MODEL = "risk_model.skfrna", "subtype_model.skfrna"
 _OF_EVERY_RUN = (REPORT, RECORD, EXPRESSION, SUBTYPE_MODEL, "sample_qc.csv", "subtypes.csv")
-_DRAFT = ".unfinished-"
+_DRAFT, _LOCK = ".unfinished-", ".lock"
 
 
 def check_folder(folder: Path, inputs: Iterable[Path] = (), names: Iterable[str] = _OF_EVERY_RUN) -> None:
@@ -36,11 +38,18 @@ def check_folder(folder: Path, inputs: Iterable[Path] = (), names: Iterable[str]
         )
 
 
-def write_folder(study: Study, path: FilePath, *, inputs: Iterable[FilePath], command: Sequence[str] | None) -> None:
+def write_folder(study: Results, path: FilePath, *, inputs: Iterable[FilePath], command: Sequence[str] | None) -> None:
     """Write all of a study's files. An earlier run's are replaced or removed, and others are left."""
     folder, sources = Path(path).expanduser(), [Path(each).expanduser() for each in inputs]
-    check_folder(folder, sources)
+    check_folder(folder, names=())
     folder.mkdir(parents=True, exist_ok=True)
+    # A second run into the folder waits here, so any draft that a run finds is that of one that was killed.
+    with FileLock(folder / _LOCK):
+        check_folder(folder, sources)
+        _replace_files(study, folder, sources, command)
+
+
+def _replace_files(study: Results, folder: Path, sources: list[Path], command: Sequence[str] | None) -> None:
     unfinished = list(folder.glob(f"{_DRAFT}*"))
     with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder) as name:
         draft = Path(name)
@@ -59,17 +68,17 @@ def write_folder(study: Study, path: FilePath, *, inputs: Iterable[FilePath], co
         shutil.rmtree(leftover, ignore_errors=True)
 
 
-def _write_files(study: Study, folder: Path) -> None:
+def _write_files(study: Results, folder: Path) -> None:
     from skfrna.report.page import write_report
 
     with ThreadPoolExecutor(1) as pool:
         # Arrow writes without the GIL. Single precision holds a log value to a millionth, in half the text.
-        expression = pool.submit(write_expression, study.expression_.astype("float32"), folder / EXPRESSION)
-        for name, table in study.tables_.items():
+        expression = pool.submit(write_expression, study.expression.astype("float32"), folder / EXPRESSION)
+        for name, table in study.tables.items():
             write_table(table, folder / f"{name}.csv")
-        for name, model in {SUBTYPE_MODEL: study.subtype_model_, RISK_MODEL: study.risk_model_}.items():
+        for name, model in {SUBTYPE_MODEL: study.subtype_model, RISK_MODEL: study.risk_model}.items():
             if model is not None:
-                save(model if study.whole_models else for_sharing(model), folder / name)
+                save(model if study.settings.whole_models else for_sharing(model), folder / name)
         write_report(study, folder)
         expression.result()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skfrna import __version__
+from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
 from skfrna.report.confounders import technical_checks
 from skfrna.report.figures import study_figures
@@ -15,7 +16,6 @@ from skfrna.report.rendering import render, report_style
 from skfrna.report.summary import summarise
 from skfrna.report.tables import study_tables
 from skfrna.report.words import listing
-from skfrna.study import Study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class _Shown:
     width: float
 
 
-def write_report(study: Study, folder: Path) -> None:
+def write_report(study: Results, folder: Path) -> None:
     """Write ``report.html`` into `folder`, and each of its figures as an SVG file under ``figures``."""
     figures, checks = _write_figures(study, folder), technical_checks(study)
     # Every name from the user's files is escaped.
@@ -53,7 +53,7 @@ def write_report(study: Study, folder: Path) -> None:
     (folder / "report.html").write_text(page, encoding="utf-8", newline="\n")
 
 
-def _write_figures(study: Study, folder: Path) -> list[_Shown]:
+def _write_figures(study: Results, folder: Path) -> list[_Shown]:
     (folder / "figures").mkdir(exist_ok=True)
     shown = []
     with report_style():

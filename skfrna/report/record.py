@@ -5,6 +5,7 @@ import json
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
@@ -12,22 +13,26 @@ import numpy as np
 import pandas as pd
 
 import skfrna
-from skfrna.study import Study
-from skfrna.study.validation_cohorts import DISCOVERY
+from skfrna.analysis.results import Results
+from skfrna.analysis.settings import Settings
+from skfrna.analysis.validation_cohorts import DISCOVERY
 
 RECORD = "run.json"
 # The libraries whose arithmetic reaches the results.
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "numba", "torch", "matplotlib")
 
 
-def write_record(study: Study, folder: Path, inputs: Iterable[Path], command: Sequence[str] | None) -> None:
+def write_record(study: Results, folder: Path, inputs: Iterable[Path], command: Sequence[str] | None) -> None:
     """Record the run, with every file that `folder` now holds as its own."""
-    parameters = study.get_params()
-    if study.gene_sets:
-        sets = json.dumps({name: sorted(map(str, genes)) for name, genes in study.gene_sets.items()})
-        parameters["gene_sets"] = {"n_sets": len(study.gene_sets), "sha256": hashlib.sha256(sets.encode()).hexdigest()}
-    cohorts = {DISCOVERY: _describe(study.samples_.X, study.samples_.scale)}
-    cohorts |= {name: _describe(cohort.X, cohort.scale) for name, cohort in study.cohorts_.items()}
+    parameters = {field.name: getattr(study.settings, field.name) for field in fields(Settings)}
+    if study.settings.gene_sets:
+        sets = json.dumps({name: sorted(map(str, genes)) for name, genes in study.settings.gene_sets.items()})
+        parameters["gene_sets"] = {
+            "n_sets": len(study.settings.gene_sets),
+            "sha256": hashlib.sha256(sets.encode()).hexdigest(),
+        }
+    cohorts = {DISCOVERY: _describe(study.samples.X, study.samples.scale)}
+    cohorts |= {name: _describe(cohort.X, cohort.scale) for name, cohort in study.cohorts.items()}
     record = {
         "command": command,
         "parameters": parameters,

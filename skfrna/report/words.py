@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from skfrna.study import Study
+from skfrna.analysis.results import Results
 
 # As many names as a sentence carries. The tables have them all.
 MOST_LISTED = 8
@@ -46,14 +46,14 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def outcome_names(study: Study) -> dict[int, str]:
+def outcome_names(study: Results) -> dict[int, str]:
     """The labels in the user's sheet for no event (0) and for the event (1)."""
-    assert study.outcome_ is not None
-    roles = study.outcome_.roles
+    assert study.outcome is not None
+    roles = study.outcome.roles
     return {code: listing(roles.index[roles["role"] == role], "or") for code, role in enumerate(("no event", "event"))}
 
 
-def event_name(study: Study) -> str:
+def event_name(study: Results) -> str:
     """What the risk model predicts, in the words of the user's sheet."""
-    when = "" if study.horizon is None else f" by time {study.horizon:g}"
-    return f"the event “{study.outcome} = {outcome_names(study)[1]}”{when}"
+    when = "" if study.settings.horizon is None else f" by time {study.settings.horizon:g}"
+    return f"the event “{study.settings.outcome} = {outcome_names(study)[1]}”{when}"

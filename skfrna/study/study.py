@@ -1,6 +1,7 @@
 """The whole study, as one estimator."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Self
 
 import pandas as pd
@@ -8,14 +9,17 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skfrna.study.settings import Settings
+from skfrna.analysis.results import Results
+from skfrna.analysis.settings import Settings
 from skfrna.typing import FilePath, Model
 
 if TYPE_CHECKING:
+    from skfrna.analysis.discovery import DiscoveryCohort, Given
+    from skfrna.analysis.outcome import StudyOutcome
+    from skfrna.analysis.validation_cohorts import ValidationCohort
     from skfrna.prognosis import Validation
-    from skfrna.study.outcome import StudyOutcome
-    from skfrna.study.samples import Given, Samples
-    from skfrna.study.validation_cohorts import ValidationCohort
+
+_FITTED = [field.name for field in fields(Results) if field.name != "settings"]
 
 
 class Study(Settings, BaseEstimator):
@@ -115,7 +119,7 @@ class Study(Settings, BaseEstimator):
     network_: Model | None
     cross_validation_: "Validation | None"
     validation_: "Validation | None"
-    samples_: "Samples"
+    samples_: "DiscoveryCohort"
     outcome_: "StudyOutcome | None"
     cohorts_: "dict[str, ValidationCohort]"
 
@@ -130,13 +134,13 @@ class Study(Settings, BaseEstimator):
             Further cohorts, annotated under the same names, on which to validate the risk model.
         """
         # Here, so that scoring a new patient does not wait for the imports of every method.
-        from skfrna.study.analysis import analyse
+        from skfrna.analysis.stages import analyse
 
         if not isinstance(cohorts, Mapping | None):
             raise TypeError("cohorts must be a dict of name to cohort. The outcome is an annotation: see outcome=.")
         results = analyse(X, cohorts or {}, self)
-        for name, value in vars(results).items():
-            setattr(self, f"{name}_", value)
+        for name in _FITTED:
+            setattr(self, f"{name}_", getattr(results, name))
         return self
 
     def write(self, folder: FilePath, *, inputs: Iterable[FilePath] = (), command: Sequence[str] | None = None) -> None:
@@ -154,4 +158,7 @@ class Study(Settings, BaseEstimator):
         from skfrna.report.folder import write_folder
 
         check_is_fitted(self)
-        write_folder(self, folder, inputs=inputs, command=command)
+        write_folder(self._results(), folder, inputs=inputs, command=command)
+
+    def _results(self) -> Results:
+        return Results(settings=self, **{name: getattr(self, f"{name}_") for name in _FITTED})

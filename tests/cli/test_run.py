@@ -53,7 +53,7 @@ def test_the_record_has_the_command_the_inputs_and_every_file(results):
     assert set(record["inputs"]) == {"counts.tsv", "clinical.csv", "sets.gmt", "new.tsv"}
     assert record["inputs"]["sets.gmt"] == hashlib.sha256(results.with_name("sets.gmt").read_bytes()).hexdigest()
     written = {path.relative_to(results).as_posix() for path in results.rglob("*") if path.is_file()}
-    assert set(record["files"]) == written - {"run.json"}
+    assert set(record["files"]) == written - {"run.json", ".lock"}
 
 
 def test_a_survival_study_from_a_sheet_with_two_columns_of_times(command, files):

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 
 import pandas as pd
@@ -26,7 +29,7 @@ def study(fitted, monkeypatch):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
 
 
 def test_a_rerun_removes_its_own_outdated_files_and_no_others(study, tmp_path):
@@ -78,6 +81,24 @@ def test_a_run_killed_halfway_through_its_moves_is_cleared(study, tmp_path):
     del study.tables_["extra"]
     study.write(tmp_path)
     assert not draft.exists() and not (tmp_path / "extra.csv").exists()
+
+
+def test_two_runs_into_one_folder_at_once_both_finish(study, tmp_path, monkeypatch):
+    drafting = threading.Event()
+
+    def slow_report(_, folder):
+        if not drafting.is_set():
+            drafting.set()
+            time.sleep(1)
+        (folder / "report.html").touch()
+
+    monkeypatch.setattr("skfrna.report.page.write_report", slow_report)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(study.write, tmp_path)
+        drafting.wait()
+        study.write(tmp_path)
+        first.result()
+    assert {path.stem for path in tmp_path.glob("*.csv")} == set(study.tables_)
 
 
 def test_a_folder_of_an_older_release_is_known_by_its_report(study, tmp_path):

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-from copy import copy
 from dataclasses import replace
 from html import unescape
 from xml.etree import ElementTree
@@ -49,7 +48,7 @@ def cohort(seed, n=120, *, effect=1.2, subtypes=True):
 
 def fit(X, sheet, cohorts=None, **settings):
     further = {name: skfrna.annotate(*each) for name, each in (cohorts or {}).items()}
-    return skfrna.Study(quiet=True, jobs=1, **settings).fit(skfrna.annotate(X, sheet), further)
+    return skfrna.Study(quiet=True, jobs=1, **settings).fit(skfrna.annotate(X, sheet), further)._results()
 
 
 def findings(study):
@@ -80,7 +79,7 @@ def written(clean, tmp_path_factory):
 
 def test_a_clean_study_leads_with_its_external_validation(clean):
     first, second, *_ = findings(clean)
-    external = clean.validation_.concordance.loc[(ODD, "model", "all")]
+    external = clean.validation.concordance.loc[(ODD, "model", "all")]
     assert first.claim == f"In the independent cohort “{ODD}” the risk model ranked patients better than chance."
     assert first.detail.startswith(f"Its C-index was {external.c_index:.2f} (95% CI {external.low:.2f}–")
     assert "added information to “grade”" in second.claim
@@ -91,7 +90,7 @@ def test_a_clean_study_leads_with_its_external_validation(clean):
 
 def test_a_model_that_fails_elsewhere_is_not_saved_by_its_cross_validation():
     study = fit(*cohort(1), {"other": cohort(2, effect=0)}, outcome="status")
-    assert study.cross_validation_.auc.low["all folds", "model", "all"] > 0.5
+    assert study.cross_validation.auc.low["all folds", "model", "all"] > 0.5
     assert findings(study)[0].level == "warning"
     assert "not shown to rank patients better than chance" in findings(study)[0].claim
     assert says(study, "caution", "Do not quote the predicted risks")
@@ -176,7 +175,7 @@ def test_a_gradient_is_no_subtype_and_its_purity_is_named(tmp_path):
     assert says(study, "caution", "There are no subtypes, but a gradient")
     assert says(study, "warning", "gradient largely follows the tumour content")
     assert says(study, "warning", "outcome is largely confounded with the cohort's gradient")
-    floor = f"under {study.preparation_[0].floor_:g}"
+    floor = f"under {study.preparation[0].floor_:g}"
     assert floor in findings(study)[-1].claim
     assert floor in methods_paragraph(study)
     assert "Left out: s1-3." in findings(study)[-1].detail
@@ -221,18 +220,18 @@ def test_too_few_events_give_no_interval(tmp_path):
 
 
 def test_relative_risks_are_called_so(clean):
-    study, result = copy(clean), clean.validation_
+    result = clean.validation
     relative = {name: getattr(result, name).assign(relative_risk=1) for name in ("cohorts", "calibration")}
-    study.validation_ = replace(result, **relative)
+    study = replace(clean, validation=replace(result, **relative))
     assert says(study, "caution", f"The risks in “{ODD}” are relative")
     assert table(study, "Predicted against").groupby("Judged on")["The risks are"].first()[ODD] == "Relative"
 
 
 def test_no_term_that_fails_the_threshold_is_shown(clean):
-    assert "scattered" in set(clean.tables_["enrichment"]["term"])
+    assert "scattered" in set(clean.tables["enrichment"]["term"])
     assert {"first block"} <= set(table(clean, "What the modules")["Gene set"]) <= {"first block", "risk block"}
-    study, tested = copy(clean), ("enrichment", "subtype_gene_sets", "comparison_gene_sets")
-    study.tables_ = clean.tables_ | {name: clean.tables_[name].assign(qvalue=0.051) for name in tested}
+    tested = ("enrichment", "subtype_gene_sets", "comparison_gene_sets")
+    study = replace(clean, tables=clean.tables | {name: clean.tables[name].assign(qvalue=0.051) for name in tested})
     assert "block" not in str(study_tables(study, []))
     assert "pathways" not in [figure.name for figure in study_figures(study)]
 

@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 import skfrna
+from skfrna.analysis.discovery import pool_small_batches
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.exceptions import InputError
 from skfrna.prognosis import kaplan_meier
-from skfrna.study.samples import pool_small_batches
 
 COHORT = make_ffpe_cohort(160, 600, n_modules=3, n_batches=2, dropout=0, random_state=0)
 CLINICAL, LOGS = COHORT.clinical, skfrna.CountNormalizer().fit_transform(COHORT.counts)
@@ -178,7 +178,7 @@ def test_two_events_are_refused_before_any_fit_and_three_are_enough(settings, mo
         return CLINICAL.assign(relapsed=early.astype(int), time=np.linspace(0.5, 9, 160) + 3 * ~early)
 
     assert len(fit(LOGS[:60], sheet=with_events(3), outcome="relapsed", **settings).cross_validation_.cohorts) == 3
-    monkeypatch.delattr("skfrna.study.models.prepare_expression")
+    monkeypatch.delattr("skfrna.analysis.models.prepare_expression")
     with pytest.raises(InputError, match="holds out 'fold 1', 1 has the event"):
         fit(LOGS[:60], sheet=with_events(2), outcome="relapsed", **settings)
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from skfrna.analysis.results import Results
 from skfrna.report.confounders import Check
 from skfrna.report.evidence import evidence_of
 from skfrna.report.summary import cohort, risk
 from skfrna.report.summary.confounding import confounding
 from skfrna.report.summary.finding import Finding
-from skfrna.study import Study
 
 
-def summarise(study: Study, checks: Sequence[Check]) -> list[Finding]:
+def summarise(study: Results, checks: Sequence[Check]) -> list[Finding]:
     """The findings, the one that matters most first."""
     evidence = evidence_of(study)
     if not evidence:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtr
 
+from skfrna.analysis.results import Results
 from skfrna.cohort import annotation
 from skfrna.cohort.scale import MEANINGS
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
@@ -14,7 +15,6 @@ from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.confounders import technical_factors
 from skfrna.report.summary.finding import Finding
 from skfrna.report.words import MOST_LISTED, count, listing, quoted
-from skfrna.study import Study
 
 # Hennig's (2007) Jaccard index from which a cluster counts as stable.
 _STABLE = 0.75
@@ -22,13 +22,13 @@ _STABLE = 0.75
 _MANY_FLAGGED = 0.05
 
 
-def findings(study: Study) -> list[Finding]:
+def findings(study: Results) -> list[Finding]:
     """Those that apply, in the order of the report's sections."""
     return [_subtypes(study), *_subtype_survival(study), *_comparison(study), _modules(study), _samples(study)]
 
 
-def _subtypes(study: Study) -> Finding:
-    clusterer = study.clusterer_
+def _subtypes(study: Results) -> Finding:
+    clusterer = study.clusterer
     test = f"{format_pvalue(clusterer.structure_pvalue_, 'p')}; subtypes need p < {ndtr(-clusterer.min_structure):.3f}"
     if clusterer.is_gradient_ and clusterer.n_clusters_ < 2:
         detail = (
@@ -37,17 +37,17 @@ def _subtypes(study: Study) -> Finding:
         )
         return Finding("There are no subtypes, but a gradient.", detail, "caution", "subtypes")
     if clusterer.n_clusters_ < 2:
-        if study.clusters == 1:
+        if study.settings.clusters == 1:
             return Finding("No subtypes were looked for.", "One cluster was asked for.", "result", "subtypes")
         detail = f"The samples were not shown to be more clustered than one population ({test})."
         return Finding("There is no evidence of subtypes.", detail, "result", "subtypes")
 
-    clusters, unplaced = study.tables_["subtype_summary"], np.sum(clusterer.labels_ < 0)
+    clusters, unplaced = study.tables["subtype_summary"], np.sum(clusterer.labels_ < 0)
     smallest, largest = clusters["size"].agg(["min", "max"])
     sizes = listing(clusters["size"]) if len(clusters) <= MOST_LISTED else f"from {smallest} to {largest}"
-    claim = f"{len(clusters)} subtypes were {'asked for' if study.clusters else 'found'}"
+    claim = f"{len(clusters)} subtypes were {'asked for' if study.settings.clusters else 'found'}"
     detail = f"They hold {sizes} samples" + (f"; {unplaced} fit none." if unplaced else ".")
-    agreement = study.tables_["subtype_agreement"].drop(list(technical_factors(study)), errors="ignore")
+    agreement = study.tables["subtype_agreement"].drop(list(technical_factors(study)), errors="ignore")
     related = agreement.query(f"qvalue < {ALPHA}")["association"].head(3)
     if len(related):
         names = listing(f"{quoted(name)} ({format_number(value)})" for name, value in related.items())
@@ -63,10 +63,10 @@ def _subtypes(study: Study) -> Finding:
     return Finding(f"{claim}, and each is stable from run to run.", detail, "result", "subtypes")
 
 
-def _subtype_survival(study: Study) -> Iterator[Finding]:
-    if "subtype_logrank" not in study.tables_:
+def _subtype_survival(study: Results) -> Iterator[Finding]:
+    if "subtype_logrank" not in study.tables:
         return
-    test = study.tables_["subtype_logrank"].iloc[0]
+    test = study.tables["subtype_logrank"].iloc[0]
     size = f"{count(test['n'], 'patient')} with {count(test['events'], 'event')}"
     if test["events"] < MIN_EVENTS_FOR_INTERVAL:
         yield Finding("There are too few events to compare the subtypes' survival.", f"{size}.", "caution", "subtypes")
@@ -76,39 +76,38 @@ def _subtype_survival(study: Study) -> Iterator[Finding]:
     yield Finding(f"The subtypes {claim} in their time to the event.", detail, "result", "subtypes")
 
 
-def _comparison(study: Study) -> Iterator[Finding]:
-    if "comparison_genes" not in study.tables_:
+def _comparison(study: Results) -> Iterator[Finding]:
+    if "comparison_genes" not in study.tables:
         return
-    genes = study.tables_["comparison_genes"]
+    genes = study.tables["comparison_genes"]
     found = np.sum(genes["qvalue"] < ALPHA)
-    claim = (
-        f"{found:,} of {count(len(genes), 'gene')} {'differs' if found == 1 else 'differ'} by {quoted(study.compare)}."
-    )
-    size = count(annotation(study.samples_.X, str(study.compare), allow_missing=True).count(), "sample")
+    verb = "differs" if found == 1 else "differ"
+    claim = f"{found:,} of {count(len(genes), 'gene')} {verb} by {quoted(study.settings.compare)}."
+    size = count(annotation(study.samples.X, str(study.settings.compare), allow_missing=True).count(), "sample")
     compared = "".join(f"The comparison is {name}, on {size}. " for name in genes["comparison"].head(1))
     yield Finding(claim, f"{compared}A gene counts at q < {ALPHA}.", "result", "comparison")
 
 
-def _modules(study: Study) -> Finding:
-    if study.network_ is None:
-        detail = f"No {study.min_module_size} genes or more move together beyond chance."
+def _modules(study: Results) -> Finding:
+    if study.network is None:
+        detail = f"No {study.settings.min_module_size} genes or more move together beyond chance."
         return Finding("No gene module was found.", detail, "result", "modules")
-    modules = study.tables_["modules"]
-    detail = f"Modules hold {modules['n_genes'].sum():,} of the {count(study.expression_.shape[1], 'gene')} analysed."
-    if "module_survival" in study.tables_:
-        related = study.tables_["module_survival"].query(f"qvalue < {ALPHA}").sort_values("pvalue").index
+    modules = study.tables["modules"]
+    detail = f"Modules hold {modules['n_genes'].sum():,} of the {count(study.expression.shape[1], 'gene')} analysed."
+    if "module_survival" in study.tables:
+        related = study.tables["module_survival"].query(f"qvalue < {ALPHA}").sort_values("pvalue").index
         verb = "are" if len(related) > 1 else "is"
         detail += f" {listing(related, most=5) or 'None'} {verb} associated with the time to the event at q < {ALPHA}."
     claim = f"{count(len(modules), 'gene module')} {'was' if len(modules) == 1 else 'were'} found."
     return Finding(claim, detail, "result", "modules")
 
 
-def _samples(study: Study) -> Finding:
-    samples = study.samples_
+def _samples(study: Results) -> Finding:
+    samples = study.samples
     patients = f" from {count(samples.n_patients, 'patient')}" if samples.n_patients < len(samples.X) else ""
-    floor = f", with values under {study.preparation_[0].floor_:g} raised to that" if samples.scale == "linear" else ""
+    floor = f", with values under {study.preparation[0].floor_:g} raised to that" if samples.scale == "linear" else ""
     claim = f"{count(len(samples.X), 'sample')}{patients} were analysed as {MEANINGS[samples.scale]}{floor}."
-    flagged = study.tables_["sample_qc"]["outlier"]
+    flagged = study.tables["sample_qc"]["outlier"]
     if samples.control_qc is not None:
         flagged = flagged | samples.control_qc["outlier"].reindex(flagged.index, fill_value=False)
     notes = []
@@ -119,7 +118,7 @@ def _samples(study: Study) -> Finding:
     if len(samples.copies):
         pairs = samples.copies["sample_id"].astype(str) + " = " + samples.copies["copy_id"].astype(str)
         notes.append(f"Near copies, which count as one patient: {listing(pairs, most=3)}.")
-    for name, cohort in study.cohorts_.items():
+    for name, cohort in study.cohorts.items():
         repeated = int(np.sum(cohort.outcome.used & ~cohort.judged))
         if repeated:
             notes.append(f"Left out of {quoted(name)} as patients of another cohort: {count(repeated, 'sample')}.")

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.results import Results
 from skfrna.cohort.follow_up import RISK_TOLERANCE
 from skfrna.plot.text import format_interval, format_number, format_pvalue
 from skfrna.report.confounders import Check
 from skfrna.report.evidence import Evidence, clinical_rival
 from skfrna.report.summary.finding import Finding, Level
 from skfrna.report.words import count, event_name, listing, percent, quoted, sentence_case
-from skfrna.study import Study
 
 # How far a group's risk may lie outside its interval. With up to twenty groups, one lies just outside by chance.
 _GROUP_TOLERANCE = 0.1
 
 
-def performance(study: Study, evidence: Sequence[Evidence], checks: Sequence[Check]) -> Finding:
+def performance(study: Results, evidence: Sequence[Evidence], checks: Sequence[Check]) -> Finding:
     """Whether the model ranks patients, on the strongest evidence that there is."""
     best, folds = evidence[0], evidence[-1]
-    held_out = study.hold_out or study.samples_.batch
+    held_out = study.settings.hold_out or study.samples.batch
     whole = f", with each {quoted(held_out)} held out whole" if held_out else ""
     if best.external:
         claim, detail, level = _in_other_cohorts(best)
@@ -82,13 +82,13 @@ def _with_interval(row: pd.Series, columns: Sequence[str] = ("value", "low", "hi
     return f"{format_number(value)} ({f'95% CI {interval}' if interval else 'too few events for an interval'})"
 
 
-def added_value(study: Study, evidence: Sequence[Evidence]) -> Finding:
+def added_value(study: Results, evidence: Sequence[Evidence]) -> Finding:
     """Whether the score holds beside the clinical terms, on the strongest evidence that has them."""
     rival = clinical_rival(study)
     if rival is None:
         claim = "Whether the model adds anything to grade or stage is not known."
         return Finding(claim, "The study was given none to compare it with.", "caution", "risk")
-    wanted = study.columns("grade", "covariates")
+    wanted = study.settings.columns("grade", "covariates")
     names = listing(map(quoted, wanted))
     for each in evidence:
         ratios = each.ratios().loc[each.main_rows]

@@ -4,31 +4,31 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
 from skfrna.plot.text import format_number, format_pvalue, term_name
 from skfrna.report.evidence import has_enough_events
 from skfrna.report.tables.table import MOST_ROWS, Table, estimates, whole
 from skfrna.report.words import percent, quoted
-from skfrna.study import Study
 
 _TERMS_PER_MODULE = 2
 _DIRECTIONS = {"up": "Rise", "down": "Fall", "mixed": "Do both"}
 
 
-def gene_tables(study: Study) -> Iterator[Table]:
+def gene_tables(study: Results) -> Iterator[Table]:
     """What differs in the comparison, the modules, and the gene sets that they are made of."""
     yield from _comparison(study, "comparison_genes", "Gene", "log2 fold change")
     yield from _comparison(study, "comparison_gene_sets", "Gene set", "Difference in score")
-    if "modules" in study.tables_:
+    if "modules" in study.tables:
         yield _modules(study)
-    if "enrichment" in study.tables_:
-        yield _enrichment(study.tables_["enrichment"])
+    if "enrichment" in study.tables:
+        yield _enrichment(study.tables["enrichment"])
 
 
-def _comparison(study: Study, name: str, kind: str, effect: str) -> Iterator[Table]:
-    if name not in study.tables_:
+def _comparison(study: Results, name: str, kind: str, effect: str) -> Iterator[Table]:
+    if name not in study.tables:
         return
-    found = study.tables_[name].query(f"qvalue < {ALPHA}")
+    found = study.tables[name].query(f"qvalue < {ALPHA}")
     by_level = [column for column in found if column.startswith("log_fold_change[")]
     effects = {f"{effect}, {column.removeprefix('log_fold_change[')[:-1]}": column for column in by_level}
     columns = {kind: list(found.index if kind == "Gene" else map(term_name, found.index))}
@@ -36,11 +36,13 @@ def _comparison(study: Study, name: str, kind: str, effect: str) -> Iterator[Tab
         columns[heading] = [format_number(value, 2 if kind == "Gene" else 3) for value in found[column]]
     columns["q"] = [*map(format_pvalue, found["qvalue"])]
     note = "".join(f"The comparison is {compared}. The surest come first." for compared in found["comparison"].head(1))
-    yield Table.of("comparison", f"{kind}s that differ by {quoted(study.compare)}", columns, note, rest_in=name)
+    yield Table.of(
+        "comparison", f"{kind}s that differ by {quoted(study.settings.compare)}", columns, note, rest_in=name
+    )
 
 
-def _modules(study: Study) -> Table:
-    modules, tests = study.tables_["modules"], study.tables_.get("module_survival")
+def _modules(study: Results) -> Table:
+    modules, tests = study.tables["modules"], study.tables.get("module_survival")
     note = "A module's meta-gene sums up its genes, and the hub gene follows it most closely."
     if tests is not None and len(modules) > MOST_ROWS:
         modules = modules.iloc[(tests["qvalue"] >= ALPHA).to_numpy().argsort(kind="stable")]

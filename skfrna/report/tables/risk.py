@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from skfrna.analysis.results import Results
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.evidence import Evidence, clinical_rival, evidence_of, row_name
 from skfrna.report.tables.table import Table, estimates, whole
 from skfrna.report.words import listing, percent, quoted, sentence_case
-from skfrna.study import Study
 
 _MODULES_NAMED = 8
 
 
-def risk_tables(study: Study) -> Iterator[Table]:
+def risk_tables(study: Results) -> Iterator[Table]:
     """How the model fared, alone and beside the clinical terms; its calibration; and what it rests on."""
     evidence = evidence_of(study)
     if not evidence:
@@ -59,9 +59,9 @@ def _performance(place: str, title: str, parts: Sequence[tuple[Evidence, list[st
     return Table.of(place, title, columns, note)
 
 
-def _gain(study: Study, evidence: Sequence[Evidence], rival: str) -> Table:
+def _gain(study: Results, evidence: Sequence[Evidence], rival: str) -> Table:
     table = pd.concat(each.ranking(rival).reindex(each.main_rows) for each in evidence).dropna(subset="value")
-    names, measure = listing(map(quoted, study.columns("grade", "covariates"))), evidence[0].measure
+    names, measure = listing(map(quoted, study.settings.columns("grade", "covariates"))), evidence[0].measure
     columns = {
         "Judged on": map(row_name, table.index),
         "Samples": whole(table["n"]),
@@ -104,10 +104,10 @@ def _without_idle_slopes(evidence: Evidence) -> pd.DataFrame:
     return table.assign(slope=table["slope"].where(beats_chance))
 
 
-def _terms(study: Study, evidence: Evidence) -> Table:
+def _terms(study: Results, evidence: Evidence) -> Table:
     doubt = "" if evidence.beats_chance else " The model was not shown to beat chance, so these may be noise."
-    if "module_risk" in study.tables_:
-        modules = study.tables_["module_risk"].head(_MODULES_NAMED)
+    if "module_risk" in study.tables:
+        modules = study.tables["module_risk"].head(_MODULES_NAMED)
         columns = {
             "Module": modules.rename(index={"none": "No module"}).index,
             "Genes": whole(modules["n_genes"]),
@@ -117,7 +117,7 @@ def _terms(study: Study, evidence: Evidence) -> Table:
         }
         note = "The weightiest modules. With a positive correlation, higher expression means higher risk."
         return Table.of("model", "What carries the risk", columns, note + doubt)
-    terms = study.tables_["training_odds_ratios"]
+    terms = study.tables["training_odds_ratios"]
     columns = {"Term": terms.index, "Odds ratio in training": map(format_number, terms["odds_ratio"])}
     note = (
         "Per standard deviation, or for a level. The modules were chosen on these samples, so the ratios are too "

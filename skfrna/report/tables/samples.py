@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.results import Results
+from skfrna.analysis.validation_cohorts import DISCOVERY
 from skfrna.cohort import annotation
 from skfrna.cohort.outcomes import GAP, label_key
 from skfrna.cohort.patients import PATIENT
@@ -13,19 +16,16 @@ from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.confounders import CHECK_ALPHA, Check
 from skfrna.report.tables.table import Table, whole
 from skfrna.report.words import percent, quoted, sentence_case
-from skfrna.study import Study
-from skfrna.study.outcome import StudyOutcome
-from skfrna.study.validation_cohorts import DISCOVERY
 from skfrna.typing import BoolArray
 
 _FAMILIES = {"nb": "Negative binomial", "zinb": "Zero-inflated negative binomial", "zip": "Zero-inflated Poisson"}
 
 
-def sample_tables(study: Study, checks: Sequence[Check]) -> Iterator[Table]:
+def sample_tables(study: Results, checks: Sequence[Check]) -> Iterator[Table]:
     """The cohorts, the outcome's labels, the samples that need a look, and the technical checks."""
     yield _cohorts(study)
-    if study.outcome_ is not None:
-        yield _labels(study, study.outcome_)
+    if study.outcome is not None:
+        yield _labels(study, study.outcome)
     yield from _flagged(study)
     yield from _set_aside(study)
     columns = {
@@ -40,16 +40,16 @@ def sample_tables(study: Study, checks: Sequence[Check]) -> Iterator[Table]:
         f"p < {CHECK_ALPHA}, and also for an association or correlation under 0.3."
     )
     yield Table.of("checks", "Do the results follow anything technical?", columns, note)
-    if "count_families" in study.tables_:
-        shares = study.tables_["count_families"]["share"]
+    if "count_families" in study.tables:
+        shares = study.tables["count_families"]["share"]
         names = [_FAMILIES.get(family, sentence_case(family)) for family in shares.index]
         columns = {"Distribution": names, "Genes that it fits best": [*map(percent, shares)]}
         yield Table.of("diagnostics", "The distribution of the counts", columns)
 
 
-def _cohorts(study: Study) -> Table:
-    cohorts = {DISCOVERY: (study.samples_.X, study.samples_.scale)}
-    cohorts |= {name: (cohort.X, cohort.scale) for name, cohort in study.cohorts_.items()}
+def _cohorts(study: Results) -> Table:
+    cohorts = {DISCOVERY: (study.samples.X, study.samples.scale)}
+    cohorts |= {name: (cohort.X, cohort.scale) for name, cohort in study.cohorts.items()}
     columns = {
         "Cohort": list(cohorts),
         "Values": [sentence_case(MEANINGS[scale]) for _, scale in cohorts.values()],
@@ -57,12 +57,14 @@ def _cohorts(study: Study) -> Table:
         "Samples": whole(len(X) for X, _ in cohorts.values()),
         "Patients": whole(annotation(X, PATIENT).nunique() for X, _ in cohorts.values()),
     }
-    if study.cross_validation_ is None:
+    if study.cross_validation is None:
         return Table.of("cohorts", "The cohort", columns)
-    used = study.cross_validation_.cohorts[["n", "events"]].sum().to_frame().T
-    if study.validation_ is not None:
-        used = pd.concat([used, study.validation_.cohorts[["n", "events"]]])
-    events = "Events among them" if study.horizon is None else f"Events by {study.horizon:g} among them"
+    used = study.cross_validation.cohorts[["n", "events"]].sum().to_frame().T
+    if study.validation is not None:
+        used = pd.concat([used, study.validation.cohorts[["n", "events"]]])
+    events = (
+        "Events among them" if study.settings.horizon is None else f"Events by {study.settings.horizon:g} among them"
+    )
     columns |= {"Samples used for risk": whole(used["n"]), events: whole(used["events"])}
     note = (
         "A sample is used for risk if its outcome, time and covariates are known and no other cohort has its patient."
@@ -70,11 +72,11 @@ def _cohorts(study: Study) -> Table:
     return Table.of("cohorts", "The cohorts", columns, note)
 
 
-def _labels(study: Study, outcome: StudyOutcome) -> Table:
-    parts = {DISCOVERY: _label_counts(study, study.samples_.X, outcome, outcome.used)}
-    parts |= {name: _label_counts(study, each.X, each.outcome, each.judged) for name, each in study.cohorts_.items()}
+def _labels(study: Results, outcome: StudyOutcome) -> Table:
+    parts = {DISCOVERY: _label_counts(study, study.samples.X, outcome, outcome.used)}
+    parts |= {name: _label_counts(study, each.X, each.outcome, each.judged) for name, each in study.cohorts.items()}
     table = pd.concat(parts)
-    without = "Censored" if study.time else "No event"
+    without = "Censored" if study.settings.time else "No event"
     columns = {
         "Cohort": table.index.get_level_values(0),
         "Label": table.index.get_level_values(1),
@@ -83,44 +85,44 @@ def _labels(study: Study, outcome: StudyOutcome) -> Table:
         "Used for risk": whole(table["used"]),
     }
     note = ""
-    if study.horizon is not None:
-        columns[f"Events by {study.horizon:g}"] = whole(table["events"])
+    if study.settings.horizon is not None:
+        columns[f"Events by {study.settings.horizon:g}"] = whole(table["events"])
         note = "A later event counts as none. Those censored earlier enter through the weights for censoring."
-    return Table.of("labels", f"How each label of {quoted(study.outcome)} was read", columns, note)
+    return Table.of("labels", f"How each label of {quoted(study.settings.outcome)} was read", columns, note)
 
 
-def _label_counts(study: Study, X: pd.DataFrame, outcome: StudyOutcome, used: BoolArray) -> pd.DataFrame:
+def _label_counts(study: Results, X: pd.DataFrame, outcome: StudyOutcome, used: BoolArray) -> pd.DataFrame:
     """The roles, with the samples of each label that were ``used`` and their ``events`` by any horizon."""
-    labels = annotation(X, str(study.outcome), allow_missing=True).astype(object)
+    labels = annotation(X, str(study.settings.outcome), allow_missing=True).astype(object)
     keys = labels.where(labels.notna(), GAP).map(label_key).to_numpy()
     events = used & outcome.table["event"].fillna(False).to_numpy(bool)
-    if study.horizon is not None:
-        events &= (outcome.table["time"] <= study.horizon).to_numpy()
+    if study.settings.horizon is not None:
+        events &= (outcome.table["time"] <= study.settings.horizon).to_numpy()
     members = np.array([keys == label_key(label) for label in outcome.roles.index])
     return outcome.roles.assign(used=(members & used).sum(axis=1), events=(members & events).sum(axis=1))
 
 
-def _flagged(study: Study) -> Iterator[Table]:
-    flagged = study.tables_["sample_qc"].query("outlier").sort_values("distance", ascending=False, kind="stable")
+def _flagged(study: Results) -> Iterator[Table]:
+    flagged = study.tables["sample_qc"].query("outlier").sort_values("distance", ascending=False, kind="stable")
     columns = {"Sample": flagged.index, "Why": flagged["reason"].map(sentence_case)}
-    if study.samples_.are_counts:
+    if study.samples.are_counts:
         columns["Total count"] = whole(flagged["depth"])
     columns |= {"Genes detected": whole(flagged["detected_genes"]), "Distance": map(format_number, flagged["distance"])}
     note = "They were kept. If they are failures, run again with them excluded."
     yield Table.of("quality", "Samples that quality control flagged", columns, note, rest_in="sample_qc")
-    if "control_qc" in study.tables_:
-        failed = study.tables_["control_qc"].query("outlier")
+    if "control_qc" in study.tables:
+        failed = study.tables["control_qc"].query("outlier")
         columns = {"Sample": failed.index, "Why": failed["reason"].map(sentence_case)}
         yield Table.of("quality", "Samples that the control probes flagged", columns, note, rest_in="control_qc")
 
 
-def _set_aside(study: Study) -> Iterator[Table]:
-    if "left_out" in study.tables_:
-        table = study.tables_["left_out"].reset_index()
+def _set_aside(study: Results) -> Iterator[Table]:
+    if "left_out" in study.tables:
+        table = study.tables["left_out"].reset_index()
         columns = {"Cohort": table["cohort"], "Sample": table["sample"], "Why": table["reason"].map(sentence_case)}
         yield Table.of("quality", "Samples that were left out", columns, rest_in="left_out")
-    if "near_copies" in study.tables_:
-        table = study.tables_["near_copies"].reset_index()
+    if "near_copies" in study.tables:
+        table = study.tables["near_copies"].reset_index()
         columns = {
             "Cohort": table["cohort"],
             "Sample": table["sample"],

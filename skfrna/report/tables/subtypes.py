@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import subtype_name
 from skfrna.plot.heatmaps import best_markers
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.tables.table import Table, whole
 from skfrna.report.words import outcome_names, percent, quoted
-from skfrna.study import Study
 
 _MARKERS_NAMED = 6
 
 
-def subtype_tables(study: Study) -> Iterator[Table]:
+def subtype_tables(study: Results) -> Iterator[Table]:
     """Each subtype's size and markers, what the subtypes go with, and their cross-table with each known class."""
-    tables = study.tables_
-    if study.clusterer_.n_clusters_ < 2:
+    tables = study.tables
+    if study.clusterer.n_clusters_ < 2:
         return
     yield _overview(study)
     agreement = tables["subtype_agreement"]
     columns = {
-        "Trait": agreement.rename(index={"depth": "Sequencing depth"} if study.samples_.are_counts else {}).index,
+        "Trait": agreement.rename(index={"depth": "Sequencing depth"} if study.samples.are_counts else {}).index,
         "Samples": whole(agreement["n_samples"]),
         "Association": map(format_number, agreement["association"]),
         "p": map(format_pvalue, agreement["pvalue"]),
@@ -36,20 +36,20 @@ def subtype_tables(study: Study) -> Iterator[Table]:
             yield _cross_table(study, str(name), counts.droplevel("annotation"))
 
 
-def _overview(study: Study) -> Table:
-    clusters, n_samples = study.tables_["subtype_summary"], len(study.samples_.X)
+def _overview(study: Results) -> Table:
+    clusters, n_samples = study.tables["subtype_summary"], len(study.samples.X)
     columns = {
         "Subtype": [subtype_name(label) for label in clusters.index],
         "Samples": [f"{size:,} ({percent(size / n_samples)})" for size in clusters["size"]],
         "Stability": [format_number(value) for value in clusters["stability"]],
     }
     note = "Stability is 1 if every run finds the subtype, and doubtful under 0.75."
-    if "subtype_survival" in study.tables_:
-        curves = dict(list(study.tables_["subtype_survival"].groupby(level="cluster")))
+    if "subtype_survival" in study.tables:
+        curves = dict(list(study.tables["subtype_survival"].groupby(level="cluster")))
         columns["Events"] = whole(curves[label]["events"].sum() if label in curves else 0 for label in clusters.index)
         columns["Median time to the event"] = [_median(curves.get(label)) for label in clusters.index]
-        note += f" Events are over all follow-up, and times are in the unit of {quoted(study.time)}."
-    markers = study.tables_.get("subtype_markers")
+        note += f" Events are over all follow-up, and times are in the unit of {quoted(study.settings.time)}."
+    markers = study.tables.get("subtype_markers")
     if markers is not None:
         by_cluster = (markers[markers.index.isin([label], level="cluster")] for label in clusters.index)
         columns["Surest markers"] = [", ".join(best_markers(own, _MARKERS_NAMED, ALPHA)) or "–" for own in by_cluster]
@@ -67,8 +67,8 @@ def _median(curve: pd.DataFrame | None) -> str:
     return format_number(halved[0], 1) if len(halved) else "Not reached"
 
 
-def _cross_table(study: Study, name: str, counts: pd.DataFrame) -> Table:
-    if name == study.outcome:
+def _cross_table(study: Results, name: str, counts: pd.DataFrame) -> Table:
+    if name == study.settings.outcome:
         counts = counts.rename(index={str(code): labels for code, labels in outcome_names(study).items()})
     columns = {quoted(name): list(counts.index)}
     for column in sorted(counts, key=lambda column: "-" in column):

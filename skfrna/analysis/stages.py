@@ -3,42 +3,21 @@
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import pandas as pd
-from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
+from skfrna.analysis import genes, models, notes, risk, tables
+from skfrna.analysis.discovery import DiscoveryCohort, Given, discovery_samples
+from skfrna.analysis.outcome import StudyOutcome, check_enough_events, read_outcome
+from skfrna.analysis.results import Results
+from skfrna.analysis.settings import Settings
+from skfrna.analysis.validation_cohorts import ValidationCohort, shared_genes, validation_cohorts
 from skfrna.cohort import drop_annotations
 from skfrna.exceptions import InputError, Option
-from skfrna.prognosis import Validation
 from skfrna.runtime.blas import one_blas_thread
-from skfrna.study import genes, models, notes, risk, tables
-from skfrna.study.outcome import StudyOutcome, check_enough_events, read_outcome
-from skfrna.study.samples import Given, Samples, discovery_samples
-from skfrna.study.settings import Settings
-from skfrna.study.validation_cohorts import ValidationCohort, shared_genes, validation_cohorts
-from skfrna.typing import Model
 
 _LOG = logging.getLogger("skfrna")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Results:
-    """What :class:`skfrna.Study` shows as its fitted attributes."""
-
-    samples: Samples
-    outcome: StudyOutcome | None
-    cohorts: dict[str, ValidationCohort]
-    preparation: Pipeline
-    expression: pd.DataFrame
-    clusterer: Model
-    network: Model | None
-    subtype_model: Pipeline
-    risk_model: Pipeline | None
-    cross_validation: Validation | None
-    validation: Validation | None
-    tables: tables.Tables
 
 
 # The cores go to the folds and the kernels. The tables are then the same on any number of them.
@@ -87,6 +66,7 @@ def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Resul
         if evidence is not None:
             found |= {f"{source}_{name}": table for name, table in evidence.tables().items()}
     return Results(
+        settings=settings,
         samples=samples,
         outcome=outcome,
         cohorts=cohorts,
@@ -104,7 +84,7 @@ def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Resul
 
 def _read_input(
     X: Given, further: Mapping[str, Given], settings: Settings
-) -> tuple[Samples, StudyOutcome | None, dict[str, ValidationCohort]]:
+) -> tuple[DiscoveryCohort, StudyOutcome | None, dict[str, ValidationCohort]]:
     settings.check()
     if further and settings.outcome is None:
         raise InputError("A validation cohort needs ", Option("outcome"), ".")

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.validation_cohorts import ValidationCohort
 from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import MEANINGS
-from skfrna.study.outcome import StudyOutcome
-from skfrna.study.samples import Samples
-from skfrna.study.validation_cohorts import ValidationCohort
 
 # As many names as a few lines of a terminal hold. The tables have them all.
 _SHOWN = 20
 
 
-def decisions(samples: Samples, outcome: StudyOutcome | None, cohorts: Mapping[str, ValidationCohort]) -> Iterator[str]:
+def decisions(
+    samples: DiscoveryCohort, outcome: StudyOutcome | None, cohorts: Mapping[str, ValidationCohort]
+) -> Iterator[str]:
     """How the scale and the outcome were read."""
     yield f"The values are taken as {MEANINGS[samples.scale]} (scale {samples.scale})."
     if outcome is not None:
@@ -24,7 +26,7 @@ def decisions(samples: Samples, outcome: StudyOutcome | None, cohorts: Mapping[s
         yield f"Cohort {name!r} is taken as {MEANINGS[cohort.scale]} (scale {cohort.scale})."
 
 
-def cautions(samples: Samples, cohorts: Mapping[str, ValidationCohort]) -> Iterator[str]:
+def cautions(samples: DiscoveryCohort, cohorts: Mapping[str, ValidationCohort]) -> Iterator[str]:
     """The samples that were not used as they came, or that failed their controls."""
     yield from left_out_sentences(samples.left_out)
     if samples.regrouped:

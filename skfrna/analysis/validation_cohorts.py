@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from skfrna.cohort import annotate, annotation, annotation_table
-from skfrna.cohort.design import MIN_NEW_BATCH
-from skfrna.cohort.names import first_few, level_name
-from skfrna.cohort.patients import PATIENT, near_copies
-from skfrna.cohort.scale import Scale
-from skfrna.exceptions import InputError, Option, located
-from skfrna.study.outcome import StudyOutcome, check_unknown_labels, read_outcome
-from skfrna.study.samples import (
+from skfrna.analysis.discovery import (
+    DiscoveryCohort,
     Given,
-    Samples,
     patients_of,
     pool_small_batches,
     stated_or_evident_scale,
     usable_rows,
     with_roles,
 )
-from skfrna.study.settings import Settings
+from skfrna.analysis.outcome import StudyOutcome, check_unknown_labels, read_outcome
+from skfrna.analysis.settings import Settings
+from skfrna.cohort import annotate, annotation, annotation_table
+from skfrna.cohort.design import MIN_NEW_BATCH
+from skfrna.cohort.names import first_few, level_name
+from skfrna.cohort.patients import PATIENT, near_copies
+from skfrna.cohort.scale import Scale
+from skfrna.exceptions import InputError, Option, located
 from skfrna.typing import BoolArray
 
 DISCOVERY = "discovery"
@@ -58,7 +58,7 @@ class ValidationCohort:
 
 
 def validation_cohorts(
-    given: Mapping[str, Given], samples: Samples, outcome: StudyOutcome, settings: Settings
+    given: Mapping[str, Given], samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings
 ) -> dict[str, ValidationCohort]:
     """Each cohort as the study uses it. A patient validates once, and never if the model was trained on them."""
     cohorts, earlier = {}, [(DISCOVERY, samples.X)]

@@ -10,16 +10,16 @@ from joblib import parallel_config
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.models import Expression, preparation_steps, unfitted_network
+from skfrna.analysis.outcome import StudyOutcome, check_enough_events
+from skfrna.analysis.settings import Settings
+from skfrna.analysis.validation_cohorts import ValidationCohort
 from skfrna.cohort import adapt, annotation
 from skfrna.cohort.folds import Fold
 from skfrna.exceptions import located
 from skfrna.prognosis import Validation, cross_validate_risk, make_folds, validate
 from skfrna.runtime import available_memory, meanwhile, worker_count
-from skfrna.study.models import Expression, preparation_steps, unfitted_network
-from skfrna.study.outcome import StudyOutcome, check_enough_events
-from skfrna.study.samples import Samples
-from skfrna.study.settings import Settings
-from skfrna.study.validation_cohorts import ValidationCohort
 from skfrna.typing import Model
 
 # What one fit of the whole Pipeline holds at its peak: copies of the cohort, and the network with its work space.
@@ -39,7 +39,7 @@ def fit_risk_model(
     return expression.followed_by(network, _classifier(settings).fit(network.transform(logs), outcome.y))
 
 
-def plan_folds(samples: Samples, outcome: StudyOutcome, settings: Settings) -> list[Fold]:
+def plan_folds(samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings) -> list[Fold]:
     """The folds of the cross-validation. One that leaves too few events to learn from is refused."""
     X = samples.annotated(outcome.used)
     folds = make_folds(X, outcome.y, hold_out=settings.hold_out or _batch_of(X, samples), random_state=settings.seed)
@@ -49,7 +49,7 @@ def plan_folds(samples: Samples, outcome: StudyOutcome, settings: Settings) -> l
 
 
 def cross_validate(
-    samples: Samples, outcome: StudyOutcome, folds: list[Fold], settings: Settings, n_jobs: int | None
+    samples: DiscoveryCohort, outcome: StudyOutcome, folds: list[Fold], settings: Settings, n_jobs: int | None
 ) -> Validation:
     """Refit every step in each fold, from the choice of genes on."""
     X = samples.X[outcome.used]
@@ -76,7 +76,7 @@ def cross_validate(
 
 
 def folds_meanwhile(
-    samples: Samples, outcome: StudyOutcome, folds: list[Fold], settings: Settings
+    samples: DiscoveryCohort, outcome: StudyOutcome, folds: list[Fold], settings: Settings
 ) -> AbstractContextManager[Callable[[], Validation]]:
     """Start the cross-validation beside the caller's work, if there are cores and memory for both.
 
@@ -103,7 +103,7 @@ def validate_elsewhere(model: Pipeline, cohorts: Mapping[str, ValidationCohort],
     return validate(adapted, judged, grade=settings.grade, covariates=covariates, times=settings.times or None)
 
 
-def _batch_of(X: pd.DataFrame, samples: Samples) -> str | None:
+def _batch_of(X: pd.DataFrame, samples: DiscoveryCohort) -> str | None:
     """The batch, if `X`, which is some of the `samples`, has more than one."""
     return samples.batch if samples.batch and annotation(X, samples.batch).nunique() > 1 else None
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.settings import BIOLOGICAL_ROLES, TECHNICAL_ROLES, Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.aligner import COUNT_SCALES
 from skfrna.cohort.confounding import check_batch_is_categorical, check_batch_spares_traits
@@ -18,7 +19,6 @@ from skfrna.exceptions import InputError, Option
 from skfrna.io import CohortFiles
 from skfrna.io.orientation import look_like
 from skfrna.io.vocabulary import GENE_NAME
-from skfrna.study.settings import BIOLOGICAL_ROLES, TECHNICAL_ROLES, Settings
 from skfrna.typing import BoolArray
 
 Given: TypeAlias = pd.DataFrame | CohortFiles
@@ -28,7 +28,7 @@ MIN_SAMPLES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Samples:
+class DiscoveryCohort:
     """A cohort as a study uses it.
 
     Attributes
@@ -71,7 +71,7 @@ class Samples:
         return self.X.iloc[rows, :1]
 
 
-def discovery_samples(given: Given, settings: Settings) -> Samples:
+def discovery_samples(given: Given, settings: Settings) -> DiscoveryCohort:
     """The cohort that the study is fitted on. Whatever would make the analysis wrong is refused here, at once."""
     X, left_out = usable_rows(given, _listed(settings.exclude))
     if len(X) < MIN_SAMPLES:
@@ -95,7 +95,7 @@ def discovery_samples(given: Given, settings: Settings) -> Samples:
         accounted_for = settings.columns("preserve", *TECHNICAL_ROLES)
         traits = [name for name in settings.columns(*BIOLOGICAL_ROLES) if name not in accounted_for]
         check_batch_spares_traits(X, batch, traits)
-    return Samples(
+    return DiscoveryCohort(
         X=X,
         scale=scale,
         batch=batch,

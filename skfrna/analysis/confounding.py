@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotation
 from skfrna.cohort.confounding import batch_confounding, is_strong, share_between
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.metrics.groups import patient_means
-from skfrna.study.outcome import StudyOutcome
-from skfrna.study.samples import Samples
-from skfrna.study.settings import Settings
 from skfrna.typing import FloatArray
 
 
-def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Settings) -> pd.DataFrame:
+def outcome_confounding(samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings) -> pd.DataFrame:
     """By technical annotation: the ``share`` of the outcome's variance between its groups, and that share's test."""
     X, truth = samples.annotated(outcome.used), outcome.truth(outcome.used)
     names, rows = technical_groups(samples, settings), []
@@ -27,7 +27,7 @@ def outcome_confounding(samples: Samples, outcome: StudyOutcome, settings: Setti
     return table.assign(strong=np.array([is_strong(*row) for row in rows], bool))
 
 
-def technical_groups(samples: Samples, settings: Settings) -> list[str]:
+def technical_groups(samples: DiscoveryCohort, settings: Settings) -> list[str]:
     """The batch, what is held out, and what is removed unless it is a number."""
     removed = [name for name in settings.columns("remove") if annotation(samples.X, name).dtype.kind not in "fiub"]
     names = dict.fromkeys([samples.batch, settings.hold_out, *removed])

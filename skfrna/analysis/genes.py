@@ -4,22 +4,22 @@ import logging
 
 import pandas as pd
 
-from skfrna.cluster.labels import is_categorical
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
+from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import Scale
 from skfrna.differential import differential_expression, marker_genes
 from skfrna.enrichment import GeneSetScorer
 from skfrna.exceptions import InputError
-from skfrna.study.samples import Samples
-from skfrna.study.settings import Settings
 from skfrna.typing import IntArray
 
 _LOG = logging.getLogger("skfrna")
 
 
-def score_gene_sets(samples: Samples, settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+def score_gene_sets(samples: DiscoveryCohort, settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """Each sample's score for each gene set, and each set's coverage; None without sets."""
     if not settings.gene_sets:
         return None
@@ -27,7 +27,9 @@ def score_gene_sets(samples: Samples, settings: Settings) -> tuple[pd.DataFrame,
     return scorer.fit_transform(samples.X), scorer.coverage_
 
 
-def compare_groups(samples: Samples, scores: pd.DataFrame | None, settings: Settings) -> dict[str, pd.DataFrame]:
+def compare_groups(
+    samples: DiscoveryCohort, scores: pd.DataFrame | None, settings: Settings
+) -> dict[str, pd.DataFrame]:
     """The genes and gene sets that differ between the groups of the annotation to compare."""
     if settings.compare is None:
         return {}
@@ -53,7 +55,7 @@ def compare_groups(samples: Samples, scores: pd.DataFrame | None, settings: Sett
 
 
 def describe_subtypes(
-    samples: Samples, scores: pd.DataFrame | None, labels: IntArray, settings: Settings
+    samples: DiscoveryCohort, scores: pd.DataFrame | None, labels: IntArray, settings: Settings
 ) -> dict[str, pd.DataFrame]:
     """The genes and gene sets that are up or down in each subtype, against the rest."""
     if labels.max() < 1:
@@ -73,7 +75,7 @@ def describe_subtypes(
     return tables
 
 
-def _measures(samples: Samples, scores: pd.DataFrame | None) -> dict[str, tuple[pd.DataFrame, Scale]]:
+def _measures(samples: DiscoveryCohort, scores: pd.DataFrame | None) -> dict[str, tuple[pd.DataFrame, Scale]]:
     genes: dict[str, tuple[pd.DataFrame, Scale]] = {"gene": (samples.X, samples.scale)}
     return genes if scores is None else genes | {"gene_set": (scores, "log")}
 

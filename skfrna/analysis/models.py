@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.settings import Settings
 from skfrna.cluster.parameters import mostly_missing
 from skfrna.exceptions import NoModuleError
-from skfrna.study.samples import Samples
-from skfrna.study.settings import Settings
 from skfrna.typing import Model
 
 
@@ -26,7 +26,7 @@ class Expression:
         return make_pipeline(*self.preparation.named_steps.values(), *steps)
 
 
-def preparation_steps(samples: Samples, batch: str | None, settings: Settings) -> list[Model]:
+def preparation_steps(samples: DiscoveryCohort, batch: str | None, settings: Settings) -> list[Model]:
     """The unfitted steps from observed values to comparable log expression."""
     aligner = skfrna.GeneAligner(samples.scale)
     effects: dict[str, Any] = {
@@ -43,7 +43,7 @@ def preparation_steps(samples: Samples, batch: str | None, settings: Settings) -
     return [aligner, variable, skfrna.ComBat(**effects)] if batch or effects["remove"] else [aligner, variable]
 
 
-def prepare_expression(samples: Samples, settings: Settings) -> Expression:
+def prepare_expression(samples: DiscoveryCohort, settings: Settings) -> Expression:
     """Filter, denoise or adjust, and normalise the discovery cohort."""
     steps = preparation_steps(samples, samples.batch, settings)
     if samples.are_counts:

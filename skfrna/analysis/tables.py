@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from skfrna.analysis.confounding import outcome_confounding
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.models import Expression
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.settings import OUTCOME_ROLES, Settings
+from skfrna.analysis.validation_cohorts import DISCOVERY, ValidationCohort
 from skfrna.cluster import annotation_agreement
-from skfrna.cluster.labels import is_categorical
 from skfrna.cohort import annotate, annotation_table, drop_annotations, sample_ids
+from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.enrichment import enrich
 from skfrna.preprocessing import sample_qc
 from skfrna.prognosis import kaplan_meier, logrank_test, time_to_recurrence
-from skfrna.study.confounding import outcome_confounding
-from skfrna.study.models import Expression
-from skfrna.study.outcome import StudyOutcome
-from skfrna.study.samples import Samples
-from skfrna.study.settings import OUTCOME_ROLES, Settings
-from skfrna.study.validation_cohorts import DISCOVERY, ValidationCohort
 from skfrna.typing import IntArray, Model
 
 Tables = dict[str, pd.DataFrame]
@@ -28,7 +28,7 @@ Tables = dict[str, pd.DataFrame]
 _SAMPLES_PER_LEVEL, _LEVELS_IN_A_TABLE = 5, (8, 24)
 
 
-def sample_tables(samples: Samples, expression: Expression, cohorts: Mapping[str, ValidationCohort]) -> Tables:
+def sample_tables(samples: DiscoveryCohort, expression: Expression, cohorts: Mapping[str, ValidationCohort]) -> Tables:
     """Quality, near copies, the samples left out, and the count models."""
     tables = {"sample_qc": sample_qc(samples.X, scale=samples.scale)}
     if samples.control_qc is not None:
@@ -47,7 +47,7 @@ def sample_tables(samples: Samples, expression: Expression, cohorts: Mapping[str
     return tables
 
 
-def traits_of(samples: Samples, outcome: StudyOutcome | None, settings: Settings) -> pd.DataFrame:
+def traits_of(samples: DiscoveryCohort, outcome: StudyOutcome | None, settings: Settings) -> pd.DataFrame:
     """The annotations to test as they are. An outcome with times is not among them: it takes survival tests."""
     table = annotation_table(samples.X)
     traits = table[[name for name in settings.columns() if name not in settings.columns(*OUTCOME_ROLES)]]
@@ -57,7 +57,7 @@ def traits_of(samples: Samples, outcome: StudyOutcome | None, settings: Settings
 
 
 def subtype_tables(
-    samples: Samples, clusterer: Model, traits: pd.DataFrame, qc: pd.DataFrame, outcome: StudyOutcome | None
+    samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFrame, qc: pd.DataFrame, outcome: StudyOutcome | None
 ) -> Tables:
     """Each sample's subtype at every k, and how the subtypes relate to the traits, the depth and survival."""
     ids, labels = sample_ids(samples.X), clusterer.labels_
@@ -104,7 +104,7 @@ def module_tables(
     return tables
 
 
-def risk_tables(model: Pipeline, samples: Samples, outcome: StudyOutcome, settings: Settings) -> Tables:
+def risk_tables(model: Pipeline, samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings) -> Tables:
     """The outcome's labels, how far technical groups determine it, and what the final model rests on."""
     final, tables = model[-1], {"outcome_labels": outcome.roles}
     confounding = outcome_confounding(samples, outcome, settings)

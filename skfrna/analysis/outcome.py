@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotation, annotation_table
 from skfrna.cohort.folds import Fold
 from skfrna.cohort.follow_up import survival_outcome
@@ -15,7 +16,6 @@ from skfrna.cohort.outcomes import read_events
 from skfrna.cohort.patients import PATIENT
 from skfrna.exceptions import InputError, Option
 from skfrna.prognosis.truth import Truth
-from skfrna.study.settings import Settings
 from skfrna.typing import BoolArray
 
 # A model learns from two samples of each outcome or more.
