@@ -4,7 +4,15 @@ from skfrna.preprocessing.combat import ComBat
 from skfrna.preprocessing.gene_filter import GeneFilter
 from skfrna.preprocessing.gene_mapper import GeneMapper
 from skfrna.preprocessing.normalizer import CountNormalizer
-from skfrna.preprocessing.quality import sample_qc
+from skfrna.preprocessing.quality import failed_libraries, sample_qc
 from skfrna.preprocessing.quantile import QuantileNormalizer
 
-__all__ = ["ComBat", "CountNormalizer", "GeneFilter", "GeneMapper", "QuantileNormalizer", "sample_qc"]
+__all__ = [
+    "ComBat",
+    "CountNormalizer",
+    "GeneFilter",
+    "GeneMapper",
+    "QuantileNormalizer",
+    "failed_libraries",
+    "sample_qc",
+]

@@ -1,16 +1,28 @@
-"""A quality table with one row per sample."""
+"""Quality control of samples: which libraries have failed, and which samples are outliers."""
+
+from copy import copy
 
 import numpy as np
 import pandas as pd
 
+from skfrna.cohort.aligner import GeneAligner
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.depth import gene_shares, library_sizes
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.scale import StatedScale, decide_scale, to_counts_or_logs
-from skfrna.cohort.validation import check_number, check_values
+from skfrna.cohort.steps import pipeline_steps
+from skfrna.cohort.validation import check_number, check_values, is_empty
 from skfrna.numerics.moments import gene_moments
-from skfrna.typing import Cohort
+from skfrna.typing import BoolArray, Cohort, FloatArray, Model
 
+# A sound library counts nearly all of the most expressed quarter of the genes, from about one read a gene.
+_LEAST_CORE_DETECTED = 0.75
+# An even floor of a tenth of the reads buries the less expressed half of the genes.
+_MOST_BACKGROUND = 0.1
+# Probes and filtered matrices have a floor in every sample, which a failed library must far exceed.
+_TIMES_USUAL_BACKGROUND = 3
+# A panel's genes are chosen for being expressed somewhere, so none of them is silent.
+_GENES_TO_FIND_SILENT = 2000
 # The most expressed genes, which even a shallow library measures.
 _PROFILE_GENES = 1000
 # Iglewicz and Hoaglin's cut for a modified z-score.
@@ -21,11 +33,53 @@ _MIN_SAMPLES_TO_COMPARE = 5
 _COPIES_NAMED = 10
 
 
-def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.DataFrame:
-    """Each sample's depth, detected genes and share of the top genes, and whether it is an outlier.
+def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
+    """Which libraries say too little about their tissue to be analysed or scored.
 
-    An outlier is empty, or lies on the bad side of the cohort's median both by 3.5 robust standard deviations
-    and by a margin that matters. The flag is advice, and depends on the other samples: nothing is removed.
+    A library has failed if it is empty; if it has no read of over a quarter of the core genes, the cohort's most
+    expressed quarter; or if over a tenth of its reads lie evenly on all genes, as those of genomic DNA do. That
+    background is read off the least expressed quarter, needs 2,000 genes, and must be three times the cohort's.
+
+    Parameters
+    ----------
+    X : DataFrame or array of shape (n_samples, n_genes)
+        Raw counts, with NaN for what is missing.
+    model : fitted Pipeline that starts with a GeneAligner, optional
+        Such as a study's. Each sample is then judged on its own, against the model's training cohort, and `X` is
+        whatever the model takes. By default the cohort is `X`. For any other model, and one of log expression, only
+        an empty sample has failed.
+
+    Returns
+    -------
+    DataFrame, indexed by sample id
+        ``core_detected`` and ``background``, both shares; ``failed``; and the ``reason``, which is ``"empty"``,
+        ``"too few reads"``, ``"genomic DNA"`` or ``""``.
+
+    Examples
+    --------
+    >>> from skfrna.datasets import make_ffpe_cohort
+    >>> counts = make_ffpe_cohort(30, 500, random_state=0).counts
+    >>> counts.loc["S0003"] //= 2000
+    >>> failed_libraries(counts).query("failed").reason.to_dict()
+    {'S0003': 'too few reads'}
+    """
+    if model is None:
+        counts = check_values(X, "failed_libraries", counts=True, allow_nan=True)
+        return _judge_libraries(counts, gene_shares(counts)).set_axis(sample_ids(X))
+    aligner = pipeline_steps(model)[0]
+    if isinstance(aligner, GeneAligner) and not aligner.log_scale_:
+        # A failed library is on no scale.
+        counts = np.asarray(copy(aligner).set_params(check_scale=False).transform(X))
+        return _judge_libraries(counts, np.nan_to_num(aligner.mean_)).set_axis(sample_ids(X))
+    values = pd.DataFrame(X).select_dtypes("number").to_numpy(float)
+    return _judge_empty(values).set_axis(sample_ids(X))
+
+
+def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.DataFrame:
+    """Each sample's depth, detected genes and share of the top genes, and whether it has failed or is an outlier.
+
+    An outlier is one of the :func:`failed_libraries`, or lies on the bad side of the cohort's median both by 3.5
+    robust standard deviations and by a margin that matters. The flag depends on the other samples, and removes none.
 
     Parameters
     ----------
@@ -41,9 +95,10 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
     DataFrame, indexed by sample id
         ``depth`` (total count, scaled up for missing genes), ``detected_genes`` (above zero; on a log scale,
         measured and above the floor of the data), ``top_share``, ``missing_share``, ``distance`` (root mean
-        square of the log differences from the median sample, less their mean), ``outlier``, ``reason`` and
-        ``near_copies`` (the ids of the sample's :func:`~skfrna.cohort.near_copies`, which make it no outlier).
-        On a log scale ``depth`` and ``top_share`` are NaN.
+        square of the log differences from the median sample, less their mean), ``core_detected``, ``background``
+        and ``failed`` (as in :func:`failed_libraries`), ``low_depth``, ``outlier``, ``reason`` and ``near_copies``
+        (the ids of the sample's :func:`~skfrna.cohort.near_copies`, which make it no outlier). On a log scale the
+        measures of reads are NaN.
 
     Examples
     --------
@@ -60,11 +115,13 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
     values = to_counts_or_logs(values, decided)
     logs = decided in ("log", "linear")
     if logs:
+        libraries = _judge_empty(values)
         depth = top_share = np.full(len(values), np.nan)
-        detected = (values > _floor(values)).sum(axis=1)
+        detected = (values > _no_reads(values)).sum(axis=1)
         profile = values[:, _largest(gene_moments(values).mean)]
     else:
         shares = gene_shares(values)
+        libraries = _judge_libraries(values, shares)
         depth, top_share = library_sizes(values, shares), _top_share(values, n_top)
         detected = (values > 0).sum(axis=1)
         to_median_depth = np.median(depth) / np.where(depth > 0, depth, np.nan)
@@ -72,28 +129,72 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
     differences = gene_moments((profile - pd.DataFrame(profile).median().to_numpy()).T)
     distance = np.sqrt(differences.variance)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # The margins that matter: a quarter of the depth, three quarters of the genes, a fourfold brightness.
+        # The margins that matter: a quarter of the depth, half as far again from the median, a fourfold brightness.
         faults = {
-            "empty": detected == 0,
             "low depth": _far_above(-np.log(depth), np.log(4)),
-            "few genes": _far_above(-np.log(detected), np.log(4 / 3)),
             "dominated by top genes": _far_above(top_share, 0.15),
             "unlike the cohort": _far_above(np.log(distance), np.log(1.5)),
             "shifted": logs & _far_above(np.abs(differences.mean), 2),
         }
     flags = np.column_stack(list(faults.values()))
     names = np.array(list(faults))
+    reasons = [
+        failure if failure == "empty" else ", ".join(filter(None, [failure, *names[row]]))
+        for failure, row in zip(libraries["reason"], flags, strict=True)
+    ]
     table = {
         "depth": depth,
         "detected_genes": detected,
         "top_share": top_share,
         "missing_share": missing,
         "distance": distance,
-        "outlier": flags.any(axis=1),
-        "reason": ["empty" if row[0] else ", ".join(names[row]) for row in flags],
+        **{name: libraries[name].to_numpy() for name in ("core_detected", "background", "failed")},
+        "low_depth": faults["low depth"],
+        "outlier": flags.any(axis=1) | libraries["failed"].to_numpy(),
+        "reason": reasons,
         "near_copies": _copies_of_each(values, sample_ids(X)),
     }
     return pd.DataFrame(table, sample_ids(X))
+
+
+def _judge_libraries(counts: FloatArray, usual: FloatArray) -> pd.DataFrame:
+    """The table of `failed_libraries`, given each gene's `usual` level in any unit."""
+    # A gene without any read may be one that the pipeline cannot count.
+    ranked = np.argsort(usual, kind="stable")[np.sum(usual <= 0) :]
+    quarter = max(len(ranked) // 4, 1)
+    silent, core = ranked[:quarter], counts[:, ranked[-quarter:]]
+    background, too_much = np.full(len(counts), np.nan), np.inf
+    with np.errstate(divide="ignore", invalid="ignore"):
+        core_detected = (core > 0).sum(axis=1) / (~np.isnan(core)).sum(axis=1)
+        if len(ranked) >= _GENES_TO_FIND_SILENT:
+            background = _floor_level(counts[:, silent]) * len(ranked) / library_sizes(counts, usual / usual.sum())
+            usual_background = usual[silent].mean() / usual[ranked].mean()
+            too_much = max(_MOST_BACKGROUND, _TIMES_USUAL_BACKGROUND * usual_background)
+    failures = {
+        "empty": is_empty(counts),
+        "too few reads": core_detected < _LEAST_CORE_DETECTED,
+        "genomic DNA": background > too_much,
+    }
+    return _library_table(core_detected, background, failures)
+
+
+def _judge_empty(values: FloatArray) -> pd.DataFrame:
+    unknown = np.full(len(values), np.nan)
+    return _library_table(unknown, unknown, {"empty": is_empty(values)})
+
+
+def _library_table(core_detected: FloatArray, background: FloatArray, failures: dict[str, BoolArray]) -> pd.DataFrame:
+    reason = np.select(list(failures.values()), list(failures), "")
+    columns = {"core_detected": core_detected, "background": background, "failed": reason != "", "reason": reason}
+    return pd.DataFrame(columns)
+
+
+def _floor_level(silent: FloatArray) -> FloatArray:
+    """Each row's mean count, capped just above its upper quartile: a tumour switches some silent genes on."""
+    n_measured = (~np.isnan(silent)).sum(axis=1)
+    quartile = np.take_along_axis(np.sort(silent, axis=1), 3 * n_measured[:, None] // 4, axis=1)
+    level = np.nansum(np.minimum(silent, quartile + 1), axis=1) / n_measured
+    return np.where(n_measured >= _GENES_TO_FIND_SILENT / 4, level, np.nan)
 
 
 def _copies_of_each(values: np.ndarray, ids: pd.Index) -> list[str]:
@@ -105,7 +206,7 @@ def _copies_of_each(values: np.ndarray, ids: pd.Index) -> list[str]:
     return [", ".join(names) for names in named]
 
 
-def _floor(logs: np.ndarray) -> float:
+def _no_reads(logs: np.ndarray) -> float:
     """The value that stands for no reads: the lowest, if many cells share it."""
     lowest = np.fmin.reduce(logs, axis=None)
     return lowest if (logs == lowest).sum() > max(1, logs.size / 1000) else -np.inf

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
-from skfrna import annotate
+from skfrna import CountNormalizer, GeneAligner, GeneFilter, annotate
 from skfrna.datasets import make_ffpe_cohort
-from skfrna.preprocessing import sample_qc
+from skfrna.preprocessing import failed_libraries, sample_qc
 
 
 def test_the_figures():
@@ -33,7 +34,9 @@ def test_failed_libraries_are_flagged():
     original = counts.copy()
     table = sample_qc(counts)
     assert table.index[table.outlier].tolist() == [0, 1, 2, 3, 4]
-    for reason, found in zip(["low depth", "top genes", "unlike", "few genes", "empty"], table.reason, strict=False):
+    for reason, found in zip(
+        ["low depth", "top genes", "unlike", "too few reads", "empty"], table.reason, strict=False
+    ):
         assert reason in found
     np.testing.assert_array_equal(counts, original)
 
@@ -47,3 +50,41 @@ def test_log_expression(centred):
     table = sample_qc(logs)
     assert table.reason[table.outlier].to_dict() == {0: "unlike the cohort", 1: "shifted"}
     assert table.depth.isna().all() and (table.detected_genes == 300).all()
+
+
+@pytest.fixture(scope="module")
+def transcriptome():
+    """Counts with silent genes, the last three samples being of another tissue."""
+    rng = np.random.default_rng(0)
+    levels = np.tile(rng.lognormal(0, 2.5, 4000), (40, 1))
+    levels[-3:, :400] = rng.permutation(levels[0, :400])
+    rates = levels * rng.gamma(5, size=levels.shape)
+    return pd.DataFrame(rng.poisson(1e6 * rates / rates.sum(axis=1, keepdims=True))).add_prefix("g")
+
+
+def test_new_libraries_are_judged_one_at_a_time(transcriptome):
+    rng = np.random.default_rng(1)
+    model = make_pipeline(GeneAligner(), GeneFilter(n_top=100), CountNormalizer()).fit(transcriptome[:30])
+    shares = transcriptome.iloc[31] / transcriptome.iloc[31].sum()
+    libraries = {reads: rng.multinomial(reads, shares) for reads in (0, 3, 20, 50_000)}
+    libraries["DNA"] = rng.multinomial(500_000, 0.7 * shares + 0.3 / len(shares))
+    libraries["other tissue"] = transcriptome.iloc[-1].to_numpy()
+    new = pd.DataFrame(libraries, transcriptome.columns).T
+    table = failed_libraries(new, model)
+    assert table.reason.tolist() == ["empty", "too few reads", "too few reads", "", "genomic DNA", ""]
+    assert table.background["DNA"] == pytest.approx(0.3, abs=0.03)
+    alone = pd.concat([failed_libraries(new.iloc[[row], ::-1], model) for row in range(len(new))])
+    pd.testing.assert_frame_equal(alone, table)
+    assert failed_libraries(new.iloc[:, :3000], model).reason.equals(table.reason)
+
+
+def test_another_tissue_has_not_failed_even_on_a_panel_of_its_markers(transcriptome):
+    assert not failed_libraries(transcriptome).failed.any()
+    assert not failed_libraries(transcriptome.iloc[:, :400]).failed.any()
+
+
+def test_a_model_of_logs_fails_only_an_empty_sample():
+    logs = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (10, 30))).add_prefix("g")
+    model = make_pipeline(GeneAligner("log")).fit(logs)
+    logs.iloc[2] = np.nan
+    assert failed_libraries(logs, model).query("failed").index.tolist() == [2]
