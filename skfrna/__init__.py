@@ -30,6 +30,7 @@ _PACKAGES = {
     "distributions": ["NBDistributionSelector"],
     "enrichment": ["GeneSetScorer"],
     "exceptions": [],
+    "genome": [],
     "io": ["for_sharing", "from_anndata", "load", "save", "to_anndata"],
     "metrics": [],
     "plot": [],

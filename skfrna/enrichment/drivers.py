@@ -11,8 +11,9 @@ from skfrna.cohort.outcomes import Labels, events
 from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.validation import check_number
 from skfrna.differential import differential_expression
-from skfrna.enrichment.membership import symbols
+from skfrna.enrichment.membership import upper_case
 from skfrna.exceptions import located
+from skfrna.genome import match_genes
 from skfrna.typing import PerSample
 
 _FACTOR_END = re.compile(r"[\s_]")
@@ -68,13 +69,14 @@ def driver_factors(
     if not cohorts:
         raise ValueError("cohorts is empty: pass {name: (X, y)}.")
     enriched = enrichment[enrichment["qvalue"] < alpha].sort_values("qvalue", kind="stable")
-    factors = symbols(_FACTOR_END.split(term.strip())[0] for term in enriched["term"])
+    factors = upper_case(_FACTOR_END.split(term.strip())[0] for term in enriched["term"])
     table = enriched[["term", "qvalue"]].set_axis(pd.MultiIndex.from_arrays([enriched["module"], factors]))
     table = table[~table.index.duplicated()].rename_axis(["module", "factor"])
 
     def test(X: pd.DataFrame, group: PerSample) -> pd.DataFrame:
-        genes = differential_expression(X, group, batch=batch, scale=scale).set_axis(symbols(X.columns))
-        return genes[~genes.index.duplicated()].reindex(table.index.get_level_values("factor")).set_axis(table.index)
+        genes = differential_expression(X, group, batch=batch, scale=scale)
+        rows = match_genes(table.index.get_level_values("factor"), genes.index, any_case=True, reuse=True)
+        return genes.reset_index(drop=True).reindex(rows).set_axis(table.index)
 
     signs = []
     for name, (X, y) in cohorts.items():

@@ -1,8 +1,7 @@
 """Over-representation of gene sets in modules, with Enrichr's statistics."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, pairwise
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,28 @@ from scipy.stats import false_discovery_control
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.steps import module_step
 from skfrna.enrichment.hypergeometric import log_upper_tail
-from skfrna.enrichment.membership import membership, symbols
+from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks, upper_case
 from skfrna.exceptions import FewGenesError
+from skfrna.genome import match_genes
+from skfrna.genome.names import as_text
 from skfrna.typing import IntArray, Model, NameArray
-
-GeneLists: TypeAlias = Mapping[str, Collection[str]]
 
 # A term has a direction if its genes that run one way are at least twice those that run the other.
 _MAJORITY = 2
 
 
 def enrich(
-    modules: Model | GeneLists, gene_sets: GeneLists, universe: Collection[str] | int | None = None
+    modules: Model | GeneLists, gene_sets: GeneLists | None = None, universe: Collection[str] | int | None = None
 ) -> pd.DataFrame:
-    """Test every module against every gene set, offline. Symbols match in any letter case.
+    """Test every module against every gene set, offline, by over-representation analysis.
+
+    Genes match under any of their names, as in :func:`~skfrna.genome.match_genes`, and in any letter case.
 
     Parameters
     ----------
     modules : fitted model with a WGCNATransformer, or dict of name to genes
-    gene_sets : dict of term to genes
-        As :func:`skfrna.io.read_gmt` gives it.
+    gene_sets : dict of term to genes, optional
+        As :func:`skfrna.io.read_gmt` gives it. By default the 50 :func:`~skfrna.genome.hallmarks`.
     universe : list of genes or int, optional
         The genes that could have been in a module; all others are ignored. For a model the default is the
         genes that its network was built from. ``20000`` is Enrichr's universe, under which everything on
@@ -55,8 +56,10 @@ def enrich(
     0  mitosis        2    0.01  TOP2A;MKI67
     """
     lists, measured = modules_and_genes(modules)
+    gene_sets = sets_or_hallmarks(gene_sets)
     genes, total = _universe(measured if universe is None else universe, lists, gene_sets)
-    in_module, in_set = membership(lists.values(), genes).found, membership(gene_sets.values(), genes).found
+    in_module = membership(lists.values(), genes).found
+    in_set = membership(gene_sets.values(), genes, of="the gene sets").found
     if not in_module.nnz or not in_set.nnz:
         raise FewGenesError(
             f"The {'gene sets' if in_module.nnz else 'modules'} hold no gene of the universe. The universe has "
@@ -116,10 +119,17 @@ def _universe(given: Collection[str] | int | None, lists: GeneLists, gene_sets: 
     """The genes that count, each under its first spelling, and the size of the universe."""
     if given is None:
         raise ValueError("Gene lists need a universe: pass the genes that were measured, or their number.")
-    listed = given if isinstance(given, Collection) else chain(*lists.values(), *gene_sets.values())
-    genes = np.array([str(gene) for gene in dict.fromkeys(listed)], dtype=object)
-    genes = genes[~symbols(genes).duplicated()]
-    return genes, len(genes) if isinstance(given, Collection) else int(given)
+    if isinstance(given, Collection):
+        genes = _distinct(given)
+        return genes, len(genes)
+    in_modules, in_sets = _distinct(chain(*lists.values())), _distinct(chain(*gene_sets.values()))
+    others = in_sets[match_genes(in_sets, in_modules, any_case=True, reuse=True) < 0]
+    return np.concatenate([in_modules, others]), int(given)
+
+
+def _distinct(genes: Iterable[object]) -> NameArray:
+    names = np.array(as_text(dict.fromkeys(genes)), dtype=object)
+    return names[~upper_case(names).duplicated()]
 
 
 def _shared_genes(in_module: sparse.csr_array, in_set: sparse.csr_array) -> tuple[IntArray, IntArray, sparse.csr_array]:

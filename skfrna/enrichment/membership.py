@@ -1,16 +1,19 @@
 """Which genes each list holds."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few
+from skfrna.genome import hallmarks, match_genes
+from skfrna.genome.names import as_text
 from skfrna.typing import IntArray
+
+GeneLists: TypeAlias = Mapping[str, Collection[str]]
 
 
 class Membership(NamedTuple):
@@ -20,29 +23,38 @@ class Membership(NamedTuple):
     n_listed: IntArray
 
 
-def symbols(genes: Iterable[object]) -> pd.Index:
-    """The form in which genes are matched: as text, in upper case."""
-    return pd.Index([(gene if isinstance(gene, str) else level_name(gene)).upper() for gene in genes], dtype=object)
+def sets_or_hallmarks(gene_sets: GeneLists | None) -> GeneLists:
+    """The sets that a `gene_sets` parameter stands for."""
+    if gene_sets is None:
+        return hallmarks()
+    if not isinstance(gene_sets, Mapping) or not gene_sets:
+        raise ValueError("gene_sets must be a dict from each set's name to its genes, as read_gmt gives it.")
+    return gene_sets
 
 
-def membership(lists: Iterable[Collection[str]], genes: Iterable[str]) -> Membership:
-    """Find each list's members among `genes`. Of genes that differ only in letter case, the first stands.
+def upper_case(genes: Iterable[object]) -> pd.Index:
+    """The form in which two spellings are the same name."""
+    return pd.Index([name.upper() for name in as_text(genes)], dtype=object)
 
-    >>> found, n_listed = membership([["esr1", "ESR1", "PGR"], []], ["MKI67", "ESR1"])
+
+def membership(lists: Iterable[Collection[str]], genes: Iterable[str], of: str = "") -> Membership:
+    """Find each list's members among `genes`, by :func:`~skfrna.genome.match_genes` and in any letter case.
+
+    >>> found, n_listed = membership([["esr1", "ENSG00000091831", "PGR"], []], ["MKI67", "ESR1"])
     >>> found.toarray().tolist(), n_listed.tolist()
     ([[False, True], [False, False]], [2, 0])
     """
-    lists = list(lists)
+    lists, genes = list(lists), as_text(genes)
     loose = [members for members in lists if isinstance(members, str) or not isinstance(members, Collection)]
     if loose:
         raise ValueError(f"Each module and gene set must be a list of genes, not the text {first_few(loose, 1)}.")
     # A spreadsheet pads its shorter columns with NaN, whose code is -1.
     codes, spellings = pd.factorize(np.fromiter(chain.from_iterable(lists), object))
     owners = np.repeat(np.arange(len(lists)), [len(members) for members in lists])[codes >= 0]
-    known = symbols(genes)
-    # The genes come first, and then whatever else is listed.
-    columns = known.append(symbols(spellings)).factorize()[0]
-    first = np.unique(columns, return_index=True)[1]
-    listed = first[columns[len(known) :]][codes[codes >= 0]]
-    held = sparse.csr_array((np.ones(len(listed), bool), (owners, listed)), (len(lists), len(columns)))
-    return Membership(held[:, : len(known)], np.diff(held.indptr))
+    columns = match_genes(spellings, genes, of=of, any_case=True, reuse=True)
+    # The members that were not found are counted in further columns.
+    absent = columns < 0
+    columns[absent] = len(genes) + upper_case(spellings[absent]).factorize()[0]
+    shape = (len(lists), len(genes) + len(spellings))
+    held = sparse.csr_array((np.ones(len(owners), bool), (owners, columns[codes[codes >= 0]])), shape)
+    return Membership(held[:, : len(genes)], np.diff(held.indptr))

@@ -1,6 +1,5 @@
 """One score per sample and gene set: single-sample gene set enrichment (Barbie et al. 2009)."""
 
-from collections.abc import Collection, Mapping
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
-from skfrna.enrichment.membership import membership
+from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks
 from skfrna.exceptions import FewGenesError
 from skfrna.numerics.blocks import spread_evenly
 from skfrna.numerics.moments import gene_moments
@@ -32,15 +31,15 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
 
     The score is ssGSEA's, divided by the number of genes: it lies between about −0.5, where the set's genes are the
     sample's lowest, and 0.5. It depends on the order of the sample's own values alone, so counts and their logs give
-    the same scores. Symbols match in any letter case.
+    the same scores. Genes match under any of their names, as in :func:`~skfrna.genome.match_genes`, and in any case.
 
     Missing genes are left out, and the shift that their absence gives a typical training sample is taken off. So a
     smaller platform's scores stay comparable.
 
     Parameters
     ----------
-    gene_sets : dict of name to genes
-        As :func:`skfrna.io.read_gmt` gives it.
+    gene_sets : dict of name to genes, optional
+        As :func:`skfrna.io.read_gmt` gives it. By default the 50 :func:`~skfrna.genome.hallmarks`.
     min_genes : int, default=3
         A set with fewer of its genes in the training cohort is not scored.
     min_coverage : float, default=0.1
@@ -75,7 +74,7 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
     _proof_of_fit = "coverage_"
     _schema = Schema(members="members_", coverage="coverage_", mean_ranks="mean_ranks_")
 
-    def __init__(self, gene_sets: Mapping[str, Collection[str]], min_genes: int = 3, min_coverage: float = 0.1) -> None:
+    def __init__(self, gene_sets: GeneLists | None = None, min_genes: int = 3, min_coverage: float = 0.1) -> None:
         self.gene_sets = gene_sets
         self.min_genes = min_genes
         self.min_coverage = min_coverage
@@ -84,15 +83,14 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
         """Find each set's genes among those of `X`, and each gene's usual rank."""
         check_number("min_genes", self.min_genes, 1, whole=True)
         check_number("min_coverage", self.min_coverage, 0, 1)
-        if not isinstance(self.gene_sets, Mapping) or not self.gene_sets:
-            raise ValueError("gene_sets must be a dict from each set's name to its genes, as read_gmt gives it.")
-        names = pd.Index([str(name) for name in self.gene_sets], name="set")
+        gene_sets = sets_or_hallmarks(self.gene_sets)
+        names = pd.Index([str(name) for name in gene_sets], name="set")
         refuse_duplicates(names, "names of gene sets")
         values = check_cohort(self, X, reset=True)
         genes = gene_names(self)
         # A gene that no sample has is absent, as one that GeneAligner added is.
         measured = np.flatnonzero(~np.isnan(values).all(axis=0))
-        found, n_genes = membership(self.gene_sets.values(), genes[measured])
+        found, n_genes = membership(gene_sets.values(), genes[measured], of="the gene sets")
         n_found = np.diff(found.indptr)
         # A set's genes are ranked against the others, so there must be others.
         scored = self._is_enough(n_found, n_genes) & (n_found < len(measured))
@@ -100,7 +98,7 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
             raise FewGenesError(
                 f"No gene set can be scored: each needs {self.min_genes} genes and {self.min_coverage:.0%} of its "
                 f"genes in X, and X needs others to rank them against. X has {len(measured)} feature(s): "
-                f"{first_few(genes[measured])}; the sets have {first_few(next(iter(self.gene_sets.values())))}.",
+                f"{first_few(genes[measured])}; the sets have {first_few(next(iter(gene_sets.values())))}.",
                 advice="skfrna.GeneMapper converts identifiers.",
             )
         self.members_ = measured[found[scored].indices]
