@@ -1,6 +1,6 @@
 """Survival outcomes: an event, and the time to it or to the end of follow-up."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from scipy.stats import fisher_exact
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcome_words import DASHES, label_key, means_unknown
-from skfrna.cohort.outcomes import per_sample, read_events
+from skfrna.cohort.outcomes import Labels, per_sample, read_events
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Outcome, PerSample
 
@@ -17,38 +17,61 @@ from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Outcome, PerS
 RISK_TOLERANCE = 0.05
 # Gaps that fall this unevenly on the two outcomes are no accident.
 _BEYOND_CHANCE = 0.01
+# Real cohorts of one cancer differ in median follow-up by up to 2.5 times, and months and years by 12.
+_MOST_TIMES_APART = 6
 
 
-class Survival(NamedTuple):
-    """A checked survival outcome, without gaps."""
-
+class _SurvivalColumns(NamedTuple):
     event: BoolArray
     time: FloatArray
+    competing: BoolArray
+
+
+class Survival(_SurvivalColumns):
+    """A checked survival outcome, without missing values. By default nobody has a `competing` event."""
+
+    def __new__(cls, event: BoolArray, time: FloatArray, competing: BoolArray | None = None) -> Self:
+        return super().__new__(cls, event, time, np.zeros(len(event), bool) if competing is None else competing)
 
     def take(self, rows: BoolArray | IntArray) -> "Survival":
         """The outcome of some of the samples."""
-        return Survival(self.event[rows], self.time[rows])
+        return Survival(self.event[rows], self.time[rows], self.competing[rows])
 
 
-def survival_outcome(event: PerSample, time: PerSample, follow_up: PerSample | None = None) -> pd.DataFrame:
+def survival_outcome(
+    status: PerSample,
+    time: PerSample,
+    follow_up: PerSample | None = None,
+    *,
+    event: Labels | None = None,
+    competing: Labels | None = None,
+    unknown: Labels | None = None,
+    like: pd.DataFrame | None = None,
+) -> pd.DataFrame:
     """Build the survival outcome ``y`` from the columns of a clinical sheet.
 
     Times that are missing for one outcome are refused, since a model would be fitted to the other alone.
 
     Parameters
     ----------
-    event : array-like of shape (n_samples,)
-        Whether the event happened: 0 and 1, booleans, or labels that :func:`read_events` takes unasked.
+    status : array-like of shape (n_samples,)
+        What happened to each patient: 0 and 1, booleans or labels.
     time : array-like of shape (n_samples,)
-        The time to the event, or to the end of follow-up.
+        The time to the event, to a competing event, or to the end of follow-up.
     follow_up : array-like of shape (n_samples,), optional
-        The end of follow-up for those without an event, where the sheet keeps it in a column of its own.
+        The end of follow-up for the censored, where the sheet keeps it in a column of its own.
+    event : label or list of labels, optional
+        The labels of `status` that are the event. It is needed unless :func:`read_events` finds that plain.
+    competing : label or list of labels, optional
+        The labels that rule the event out, such as death from another cause. ``[]`` says that none does.
+    unknown, like : optional
+        As in :func:`read_events`.
 
     Returns
     -------
     DataFrame
-        ``event`` and ``time``, indexed as `event` is. Both are missing where either is unknown: ``dropna()`` gives
-        the samples to fit on.
+        ``event`` and ``time``, indexed as `status` is. Both are missing where either is unknown: ``dropna()`` gives
+        the samples to fit on. If there are competing events, the boolean column ``competing`` marks them.
 
     Examples
     --------
@@ -56,19 +79,39 @@ def survival_outcome(event: PerSample, time: PerSample, follow_up: PerSample | N
        event   time
     0   True  310.0
     1  False  900.0
+    >>> survival_outcome([0, 1, 2], time=[5, 3, 4], event=1, competing=2)
+       event  time  competing
+    0  False   5.0      False
+    1   True   3.0      False
+    2  False   4.0       True
     """
-    labels = event if isinstance(event, pd.Series) else pd.Series(event)
-    if isinstance(time, pd.Series) and not isinstance(event, pd.Series):
-        labels = pd.Series(per_sample(labels, time, "event"), time.index)
-    happened = read_events(labels, timed=True).happened
+    labels = status if isinstance(status, pd.Series) else pd.Series(status)
+    if isinstance(time, pd.Series) and not isinstance(status, pd.Series):
+        labels = pd.Series(per_sample(labels, time, "status"), time.index)
+    happened, roles = read_events(labels, event=event, competing=competing, unknown=unknown, timed=True, like=like)
+    competitors = set(map(label_key, roles.index[roles["role"] == "competing"]))
+    competed = labels.isin([label for label in labels.dropna().unique() if label_key(label) in competitors]).to_numpy()
     times = _times(time, labels, "time")
+    ended = happened.to_numpy(bool, na_value=True) | competed
     if follow_up is not None:
-        censored = ~happened.to_numpy(bool, na_value=True)
-        times = np.where(censored, np.fmax(times, _times(follow_up, labels, "follow_up")), times)
+        times = np.where(ended, times, np.fmax(times, _times(follow_up, labels, "follow_up")))
     known = happened.notna().to_numpy()
-    _refuse_one_sided_gaps(happened[known].to_numpy(bool), np.isnan(times[known]), _column_name(time, "time"))
+    _refuse_one_sided_gaps(ended[known], np.isnan(times[known]), _column_name(time, "time"))
     known = known & ~np.isnan(times)
-    return pd.DataFrame({"event": happened.where(known), "time": np.where(known, times, np.nan)})
+    outcome = pd.DataFrame({"event": happened.where(known), "time": np.where(known, times, np.nan)})
+    return _with_competing(outcome, competed)
+
+
+def check_time_units(times: PerSample, validation_times: PerSample) -> None:
+    """Raise an `InputError` if two cohorts' median times are so far apart that their units must differ."""
+    first, second = (pd.Series(column, dtype=float).median() for column in (times, validation_times))
+    if max(first, second) > _MOST_TIMES_APART * min(first, second) > 0:
+        raise InputError(
+            f"The median time is {second:.3g} here and {first:.3g} in the discovery cohort, so their units seem to "
+            "differ. State with ",
+            Option("validation_time_factor"),
+            " what to multiply these times by: 12 for years to months, 0.08333 for months to years, or 1.",
+        )
 
 
 def is_survival(y: Outcome | None) -> bool:
@@ -95,7 +138,14 @@ def survival_table(y: Outcome | None, X: Cohort | PerSample | None = None) -> pd
     if X is not None:
         per_sample(table["time"], X, "y")
         table = table.set_axis(sample_ids(X))
-    return survival_outcome(table["event"], table["time"])
+    outcome = survival_outcome(table["event"], table["time"])
+    if "competing" not in table:
+        return outcome
+    competed = read_events(table["competing"]).happened.to_numpy(bool, na_value=False)
+    both = competed & outcome["event"].to_numpy(bool, na_value=False)
+    if both.any():
+        raise InputError(f"Samples {first_few(sample_ids(table)[both])} have both the event and a competing one.")
+    return _with_competing(outcome, competed)
 
 
 def check_survival(y: Outcome | None, X: Cohort | PerSample | None = None, *, min_events: int = 0) -> Survival:
@@ -106,12 +156,18 @@ def check_survival(y: Outcome | None, X: Cohort | PerSample | None = None, *, mi
         raise InputError(
             f"The event or its time is missing for samples {first_few(sample_ids(table)[missing])}. Leave them out."
         )
-    outcome = Survival(table["event"].to_numpy(bool), table["time"].to_numpy(float))
+    competing = table["competing"].to_numpy(bool) if "competing" in table else None
+    outcome = Survival(table["event"].to_numpy(bool), table["time"].to_numpy(float), competing)
     n_events = outcome.event.sum()
     if n_events < min_events:
         found = ("no events", "one event")[n_events] if n_events < 2 else f"{n_events} events"
         raise InputError(f"The outcome has {found} among {len(table)} samples; at least {min_events} are needed.")
     return outcome
+
+
+def _with_competing(outcome: pd.DataFrame, competed: BoolArray) -> pd.DataFrame:
+    competed = competed & outcome["time"].notna().to_numpy()
+    return outcome.assign(competing=competed) if competed.any() else outcome
 
 
 def _column_name(column: PerSample, default: str) -> str:

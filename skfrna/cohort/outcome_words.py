@@ -1,25 +1,27 @@
-"""The labels whose meaning in a clinical sheet is beyond doubt. Only a whole label matches, never a part of one."""
+"""The labels whose meaning in a clinical sheet is beyond doubt."""
 
 import re
 
-from skfrna.cohort.design import level_name
+from skfrna.cohort.names import level_name
 
 
 def _labels(text: str) -> frozenset[str]:
     return frozenset(label.strip() for label in text.split(","))
 
 
+# These answer a question that the heading asks.
+_YES, _NO = _labels("1, yes, y, +, positive, pos"), _labels("0, no, n, -, negative, neg")
 _EVENT = _labels(
-    """1, yes, y, +, positive, pos, event, case, relapse, relapsed, recurrence, recurred, recurrent, progression,
-    progressed, recurred/progressed, metastasis, metastatic, dead, death, died, deceased, dod, dead of disease,
-    died of disease, poor, poor prognosis, high risk, tumor, tumour"""
+    """event, case, relapse, relapsed, recurrence, recurred, recurrent, progression, progressed, recurred/progressed,
+    metastasis, metastatic, dead, death, died, deceased, dod, dead of disease, died of disease, poor, poor prognosis,
+    high risk, tumor, tumour"""
 )
 _NO_EVENT = _labels(
-    """0, no, n, negative, neg, no event, event free, censored, control, no relapse, non relapse, not relapsed,
+    """no event, event free, censored, censor, censoring, cens, control, no relapse, non relapse, not relapsed,
     relapse free, no recurrence, non recurrence, nonrecurrence, non recurrent, nonrecurrent, not recurred,
     recurrence free, no progression, progression free, stable, no metastasis, non metastatic, metastasis free,
-    disease free, diseasefree, ned, no evidence of disease, remission, alive, living, survived, survivor, good,
-    good prognosis, low risk, normal"""
+    disease free, diseasefree, tumor free, tumour free, ned, no evidence of disease, remission, alive, living,
+    survived, survivor, good, good prognosis, low risk, normal"""
 )
 _UNKNOWN = _labels(
     """unknown, unk, missing, ?, , na, n/a, n.a., nan, nd, n/d, n.d., pending, tbd, indeterminate, '--, discrepancy,
@@ -28,7 +30,7 @@ _UNKNOWN = _labels(
 _LOST = _labels("lost, ltf, ltfu, lost to follow up, lost to followup, lost to fu, lost follow up")
 DASHES = _labels("-, --")
 # cBioPortal writes the code before the word, as in "1:DECEASED".
-_CBIOPORTAL = re.compile(r"([01]):\s*[a-z].*")
+_CBIOPORTAL = re.compile(r"([01]):\s*(([a-z]+).*)")
 
 
 def label_key(label: object) -> str:
@@ -43,12 +45,18 @@ def label_key(label: object) -> str:
     return {"true": "1", "false": "0"}.get(text, text)
 
 
-def means_event(key: str) -> bool | None:
-    """Whether a label means that the event happened; None if it is no known word."""
-    code = _CBIOPORTAL.fullmatch(key)
-    if code:
-        return code[1] == "1"
-    return True if key in _EVENT else False if key in _NO_EVENT else None
+def meanings(key: str, heading: str = "") -> set[bool]:
+    """Whether the event happened, by a label's code, its word and its heading: both answers if they conflict.
+
+    >>> meanings("1:deceased"), meanings("0:dead"), meanings("yes", "Alive"), meanings("m0")
+    ({True}, {False, True}, {False, True}, set())
+    """
+    if coded := _CBIOPORTAL.fullmatch(key):
+        code, words, first_word = coded.groups()
+        return {code == "1"} | (meanings(words, heading) or meanings(first_word, heading))
+    if key in _YES | _NO:
+        return {True, False} if _asks_for_no_event(heading) else {key in _YES}
+    return {key in _EVENT} if key in _EVENT | _NO_EVENT else set()
 
 
 def is_coded(key: str) -> bool:
@@ -64,3 +72,10 @@ def means_unknown(key: str) -> bool:
 def means_lost(key: str) -> bool:
     """Whether a label says that the patient was lost to follow-up."""
     return key in _LOST
+
+
+def _asks_for_no_event(heading: str) -> bool:
+    """Whether "yes" under `heading` may mean no event, as under ``is_alive`` and not under ``disease_free_event``."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)).casefold()
+    words = re.sub(r".* free .*event$", "event", words)
+    return any(f" {phrase} " in f" {words} " for phrase in _NO_EVENT)

@@ -9,20 +9,19 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.design import level_name
-from skfrna.cohort.names import first_few
-from skfrna.cohort.outcome_words import DASHES, is_coded, label_key, means_event, means_lost, means_unknown
+from skfrna.cohort.names import first_few, level_name
+from skfrna.cohort.outcome_words import DASHES, is_coded, label_key, meanings, means_lost, means_unknown
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, NameArray, Outcome, PerSample
 
 Label: TypeAlias = str | float | bool
 Labels: TypeAlias = Label | Sequence[Label]
-Role: TypeAlias = Literal["event", "no event", "unknown"]
+Role: TypeAlias = Literal["event", "competing", "no event", "unknown"]
 
 # How a table of labels lists the samples that have none.
 GAP = "(empty)"
-_HAPPENED = {"event": True, "no event": False, "unknown": None}
+_HAPPENED = {"event": True, "competing": False, "no event": False, "unknown": None}
 
 
 class Events(NamedTuple):
@@ -84,21 +83,26 @@ def read_events(
     labels: pd.Series,
     *,
     event: Labels | None = None,
+    competing: Labels | None = None,
     unknown: Labels | None = None,
     timed: bool = False,
     like: pd.DataFrame | None = None,
 ) -> Events:
     """Decide which samples had the event. Everything that names an event asks this function.
 
-    The event is taken unasked only from 0 and 1, booleans, cBioPortal's codes (``1:DECEASED``), or two labels that
-    are both whole, known words. Case and separators do not matter, and sort order never does.
+    The event is taken unasked only where it is plain: 0 and 1 or yes and no, under a heading that does not say the
+    opposite; cBioPortal's codes (``1:DECEASED``); or two known words. Any conflict between code, word and heading is
+    an error that asks for `event`. Case and separators do not matter, and sort order never does.
 
     Parameters
     ----------
     labels : Series
-        One label per sample.
+        One label per sample. Its name is the heading.
     event : label or list of labels, optional
-        What counts as the event. Every other label that is not unknown then counts as no event.
+        What counts as the event.
+    competing : label or list of labels, optional
+        What rules the event out, such as death from another cause. With follow-up times, it is needed where several
+        labels are left and some do not plainly mean "no event". ``[]`` censors them all.
     unknown : label or list of labels, optional
         Further labels that mean unknown, beside gaps and words such as "not reported".
     timed : bool, default=False
@@ -123,33 +127,30 @@ def read_events(
     spelling: dict[str, str] = {}
     for key, label in zip(keys, distinct, strict=True):
         spelling.setdefault(key, level_name(label))
-    what = "The outcome" if labels.name is None else f"The outcome {labels.name!r}"
+    heading = "" if labels.name is None else str(labels.name)
+    what = f"The outcome {heading!r}" if heading else "The outcome"
 
-    named, set_aside = _keys(event), _keys(unknown)
-    if named & set_aside:
-        raise InputError(
-            f"{first_few(named & set_aside)} is in both ", Option("event"), " and ", Option("unknown"), "."
-        )
-    roles: dict[str, Role] = {} if like is None else {label_key(label): role for label, role in like["role"].items()}
-    for key in spelling.keys() - roles.keys() - named:
-        if key in set_aside or means_unknown(key):
-            roles[key] = "unknown"
-        elif means_lost(key):
-            roles[key] = "no event" if timed else "unknown"
-    undecided = {key: label for key, label in spelling.items() if key not in roles}
+    stated = _stated_roles({"event": event, "competing": competing, "unknown": unknown})
+    roles: dict[str, Role] = {key: "unknown" for key in spelling if means_unknown(key)}
+    roles |= {key: "no event" if timed else "unknown" for key in spelling if means_lost(key)}
+    roles |= stated
     if like is not None:
-        roles |= _roles_beyond_discovery(undecided, named, what)
-    elif named:
-        roles |= _roles_as_named(undecided, named, what)
+        roles |= {label_key(label): role for label, role in like["role"].items()}
+    rest = {key: label for key, label in spelling.items() if key not in roles}
+    if like is not None:
+        _refuse_new_labels(rest, what)
     else:
-        roles |= _roles_from_words(undecided, what)
+        _refuse_absent_labels(stated, spelling, what)
+        roles |= _roles_beside_event(rest) if "event" in stated.values() else _plain_roles(rest, heading, what)
+        if timed and competing is None:
+            _ask_if_competing({key: label for key, label in rest.items() if roles[key] == "no event"}, what)
 
     # A gap has the code -1, which picks the last entry.
     outcomes = pd.array([*(_HAPPENED[roles[key]] for key in keys), None], dtype="boolean")
     counts = pd.Series(np.array([*(spelling[key] for key in keys), GAP], dtype=object)[codes]).value_counts(sort=False)
     role_of = {label: roles[key] for key, label in spelling.items()} | {GAP: "unknown"}
     table = pd.DataFrame({"role": counts.index.map(role_of), "n": counts}).rename_axis("label")
-    return Events(pd.Series(outcomes[codes], labels.index, name=labels.name), table.sort_values("role", kind="stable"))
+    return Events(pd.Series(outcomes[codes], labels.index, name="event"), table.sort_values("role", kind="stable"))
 
 
 def events(y: PerSample, X: Cohort | PerSample, event: Labels | None = None) -> BoolArray:
@@ -159,7 +160,7 @@ def events(y: PerSample, X: Cohort | PerSample, event: Labels | None = None) -> 
         raise InputError(
             f"y must hold two classes, and holds {first_few(classes)}. Or name some in ", Option("event"), "."
         )
-    happened = read_events(pd.Series(classes), event=event).happened
+    happened = read_events(pd.Series(classes, name=getattr(y, "name", None)), event=event).happened
     if happened.hasnans:
         raise InputError(
             f"y holds {first_few(classes[happened.isna()])}, which means unknown. Leave those samples out."
@@ -169,47 +170,62 @@ def events(y: PerSample, X: Cohort | PerSample, event: Labels | None = None) -> 
     return happened.to_numpy(bool)[codes]
 
 
-def _keys(labels: Labels | None) -> set[str]:
-    listed = [] if labels is None else labels if pd.api.types.is_list_like(labels) else [labels]
-    return {label_key(label) for label in listed}  # type: ignore[union-attr]
+def _stated_roles(options: dict[Role, Labels | None]) -> dict[str, Role]:
+    roles: dict[str, Role] = {}
+    for role, labels in options.items():
+        for label in [] if labels is None else labels if pd.api.types.is_list_like(labels) else [labels]:  # type: ignore[union-attr]
+            earlier = roles.setdefault(label_key(label), role)
+            if earlier != role:
+                raise InputError(f"{first_few([label])} is in both ", Option(earlier), " and ", Option(role), ".")
+    return roles
 
 
-def _roles_as_named(labels: dict[str, str], named: set[str], what: str) -> dict[str, Role]:
-    absent = sorted(named - labels.keys())
-    if absent:
+def _refuse_absent_labels(stated: dict[str, Role], labels: dict[str, str], what: str) -> None:
+    for key, role in stated.items():
+        if key not in labels and role != "unknown":
+            raise InputError(Option(role), f" names {key!r}. {what} holds only {first_few(labels.values(), 10)}.")
+
+
+def _refuse_new_labels(labels: dict[str, str], what: str) -> None:
+    if labels:
         raise InputError(
-            Option("event"), f" names {first_few(absent)}. {what} holds only {first_few(labels.values(), 10)}."
-        )
-    others = labels.keys() - named
-    # A dash stands for "no", unless another label does.
-    dashes = others & DASHES if others - DASHES else set()
-    return {key: "event" if key in named else "unknown" if key in dashes else "no event" for key in labels}
-
-
-def _roles_from_words(labels: dict[str, str], what: str) -> dict[str, Role]:
-    if labels.keys() == {"+", "-"}:
-        return {"+": "event", "-": "no event"}
-    meanings = {key: means_event(key) for key in labels if key not in DASHES}
-    opposites = len(meanings) == 2 and set(meanings.values()) == {True, False}
-    alone = len(labels) == 1 and set(meanings.values()) in ({True}, {False})
-    coded = bool(meanings) and all(map(is_coded, meanings))
-    if labels and not (opposites or alone or coded):
-        raise InputError(
-            f"{what} holds {first_few(labels.values(), 10)}. Say with ", Option("event"), " which is the event."
-        )
-    return {key: "unknown" if key in DASHES else "event" if meanings[key] else "no event" for key in labels}
-
-
-def _roles_beyond_discovery(labels: dict[str, str], named: set[str], what: str) -> dict[str, Role]:
-    strange = [label for key, label in labels.items() if key not in named]
-    if strange:
-        raise InputError(
-            f"{what} holds {first_few(strange, 10)}, which the discovery cohort does not. Spell the outcomes alike, "
-            "or list those that mean unknown in ",
+            f"{what} holds {first_few(labels.values(), 10)}, which the discovery cohort does not. Spell the outcomes "
+            "alike, or list those that mean unknown in ",
             Option("unknown"),
             ".",
         )
-    return dict.fromkeys(labels, "event")
+
+
+def _roles_beside_event(labels: dict[str, str]) -> dict[str, Role]:
+    # A dash stands for "no", unless another label does.
+    dashes = DASHES if labels.keys() - DASHES else set()
+    return {key: "unknown" if key in dashes else "no event" for key in labels}
+
+
+def _plain_roles(labels: dict[str, str], heading: str, what: str) -> dict[str, Role]:
+    dashes = set() if labels.keys() == {"+", "-"} else DASHES
+    said = {key: meanings(key, heading) for key in labels if key not in dashes}
+    happened = {key: True in answers for key, answers in said.items() if len(answers) == 1}
+    # Two words for an event, such as "relapse" and "dead", may be two kinds of event.
+    one_word_each = len(set(happened.values())) == min(len(labels), 2) == len(said)
+    coded = bool(said) and all(map(is_coded, said))
+    if len(happened) < len(said) or not (one_word_each or coded):
+        raise InputError(
+            f"{what} holds {first_few(labels.values(), 10)}. Say with ", Option("event"), " which is the event."
+        )
+    return {key: "unknown" if key in dashes else "event" if happened[key] else "no event" for key in labels}
+
+
+def _ask_if_competing(without_event: dict[str, str], what: str) -> None:
+    """Censoring a competing event would overstate every risk. One label alone is simply the event's opposite."""
+    unclear = [label for key, label in without_event.items() if meanings(key) != {False}]
+    if unclear and len(without_event) > 1:
+        raise InputError(
+            f"{what} also holds {first_few(unclear, 10)}. Say with ",
+            Option("competing"),
+            " which labels rule the event out, as death from another cause does. The rest are then censored.",
+            advice="If none does, pass competing=[].",
+        )
 
 
 def _refuse_other_order(mine: pd.Index, theirs: pd.Index, name: str) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skfrna.cohort.follow_up import check_survival, survival_outcome
+from skfrna.cohort.follow_up import check_survival, check_time_units, survival_outcome
 from skfrna.cohort.outcomes import events, read_events
 from skfrna.exceptions import InputError, Option
 
@@ -90,7 +90,7 @@ def test_both_forms_of_a_survival_outcome_agree():
     table = pd.DataFrame({"time": [2.0, 3.0], "event": [1, 0]})
     records = np.array([(2.0, True), (3.0, False)], [("days", float), ("dead", bool)])
     for y in (table, records):
-        assert [field.tolist() for field in check_survival(y)] == [[True, False], [2, 3]]
+        assert [field.tolist() for field in check_survival(y)] == [[True, False], [2, 3], [False, False]]
 
 
 @pytest.mark.parametrize(
@@ -107,3 +107,66 @@ def test_both_forms_of_a_survival_outcome_agree():
 def test_bad_survival_outcomes(event, time, cause):
     with pytest.raises(InputError, match=cause):
         check_survival(pd.DataFrame({"event": event, "time": time}), min_events=2)
+
+
+@pytest.mark.parametrize(
+    ("heading", "event", "none"),
+    [
+        ("status", "0:Dead", "1:Alive"),
+        ("status", "0: died of cancer", "1: alive with disease"),
+        ("censored", 0, 1),
+        ("OS.censor", 0, 1),
+        ("isAlive", False, True),
+        ("Alive at 5 years?", "no", "yes"),
+        ("relapse-free", "-", "+"),
+        ("no_event", 0, 1),
+        ("status (0=dead, 1=alive)", 0, 1),
+    ],
+)
+def test_a_conflict_of_code_word_and_heading_is_asked_about(heading, event, none):
+    status = pd.Series([event, none], name=heading)
+    for read in (
+        lambda **named: survival_outcome(status, [1, 2], **named).event,
+        lambda **named: events(status, status, **named),
+    ):
+        with pytest.raises(InputError, match="event="):
+            read()
+        assert read(event=event).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("heading", "event", "none"),
+    [
+        ("alive", "Dead", "Alive"),
+        ("Disease Free Status", "1:Recurred/Progressed", "0:DiseaseFree"),
+        ("DSS_STATUS", "1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE"),
+        ("relapse_free_survival_event", 1, 0),
+        ("OS", 1, 0),
+    ],
+)
+def test_a_heading_does_not_unsettle_plain_labels(heading, event, none):
+    assert survival_outcome(pd.Series([event, none], name=heading), [1, 2]).event.tolist() == [True, False]
+
+
+def test_competing_events_are_asked_about_and_carried():
+    status, times = pd.Series(["Cancer", "Living", "Other cause", "other cause", None]), [1, 2, 3, 4, 5]
+    with pytest.raises(InputError, match=r"'Other cause'\. Say with competing="):
+        survival_outcome(status, times, event="Cancer")
+    assert list(survival_outcome(status, times, event="Cancer", competing=[])) == ["event", "time"]
+    y = survival_outcome(status, times, [9] * 5, event="Cancer", competing="Other cause").dropna()
+    assert y.to_numpy().tolist() == [[True, 1, False], [False, 9, False], [False, 3, True], [False, 4, True]]
+    assert check_survival(y).take([0, 2]).competing.tolist() == [False, True]
+    roles = read_events(status, event="Cancer", competing="Other cause", timed=True).roles
+    assert survival_outcome(status[1:3], [1, 2], like=roles).competing.tolist() == [False, True]
+    with pytest.raises(InputError, match="both the event and a competing one"):
+        check_survival(y.assign(competing=True))
+    with pytest.raises(InputError, match="competing= names 'other'"):
+        survival_outcome(status, times, event="Cancer", competing="Other")
+
+
+def test_times_in_another_unit_are_asked_about():
+    years = pd.Series([1, 2.5, 4, None])
+    assert check_time_units(years, 2.5 * years) is None
+    for other in (12 * years, years / 12):
+        with pytest.raises(InputError, match="validation_time_factor="):
+            check_time_units(years, other)
