@@ -4,7 +4,8 @@ from skfrna.cohort.adaptation import adapt, gives_relative_risks
 from skfrna.cohort.aligner import GeneAligner
 from skfrna.cohort.annotations import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.confounding import batch_confounding
-from skfrna.cohort.patients import near_copies, patient_codes
+from skfrna.cohort.copies import near_copies
+from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.scale import decide_scale
 from skfrna.cohort.splitter import AnnotationKFold
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
 
 from skfrna.cohort.design import categories
-from skfrna.cohort.patients import PATIENT, patient_codes
+from skfrna.cohort.patients import PATIENT, fold_units
 from skfrna.cohort.splitter import DEFAULT_SPLITS, AnnotationKFold, outcome_strata
 from skfrna.cohort.validation import check_number
 from skfrna.exceptions import InputError
@@ -34,7 +34,7 @@ def make_folds(
     random_state: Seed = 0,
     patients: IntArray | None = None,
 ) -> list[Fold]:
-    """Split a cohort so that every sample is tested once, and never by a model that has seen its patient.
+    """Split a cohort so that each sample is tested once, never by a model that has seen its patient or a near copy.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def make_folds(
     random_state : int, default=0
         Shuffles the patients, where no levels are held out.
     patients : array of shape (n_samples,), optional
-        The result of ``patient_codes(X)``, if it is at hand.
+        The result of ``fold_units(X)``, if it is at hand.
 
     Examples
     --------
@@ -58,7 +58,7 @@ def make_folds(
     >>> sorted((fold.name, fold.test.tolist()) for fold in make_folds(X, [0, 0, 1, 1], hold_out="batch"))
     [('batch=a', [0, 2]), ('batch=b', [1, 3])]
     """
-    patients = patient_codes(X) if patients is None else patients
+    patients = fold_units(X) if patients is None else patients
     strata = outcome_strata(y)
     strata = np.zeros(len(patients), int) if strata is None else strata
     if hold_out is None or hold_out == PATIENT:

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few, level_name
 from skfrna.cohort.outcome_words import DASHES, is_coded, label_key, meanings, means_lost, means_unknown
-from skfrna.cohort.patients import PATIENT, patient_codes
+from skfrna.cohort.patients import has_patients, patient_codes
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, NameArray, Outcome, PerSample
 
@@ -58,7 +58,7 @@ def finite_per_sample(values: PerSample, name: str) -> FloatArray:
 def marked_patients(*columns: Outcome | None) -> IntArray:
     """A code per sample for its patient, from the first of some parallel `columns` that is annotated with one."""
     for column in columns:
-        if isinstance(column, pd.Series | pd.DataFrame) and PATIENT in column.index.names[1:]:
+        if has_patients(column):
             return patient_codes(column)
     return np.arange(len(sample_ids(columns[0])))
 

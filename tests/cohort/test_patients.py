@@ -5,8 +5,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skfrna import CountNormalizer, annotate
-from skfrna.cohort import near_copies, patient_codes, patients
+from skfrna.cohort import copies, near_copies, patient_codes
+from skfrna.cohort.folds import make_folds
+from skfrna.cohort.patients import fold_units, replicate_codes
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.decisions import recording
 from skfrna.preprocessing import sample_qc
 
 
@@ -52,7 +55,7 @@ def test_the_shortlist_of_a_large_cohort_finds_the_same(monkeypatch):
     X = population(rng, 500)
     X[:20] = X[-20:] + 0.3 * rng.normal(size=(20, 300))
     exact = near_copies(X)
-    monkeypatch.setattr(patients, "_MAX_EXACT_PAIRS", 0)
+    monkeypatch.setattr(copies, "_MAX_EXACT_PAIRS", 0)
     assert len(exact) == 20
     pd.testing.assert_frame_equal(near_copies(X), exact)
 
@@ -96,3 +99,24 @@ def test_real_cohorts_that_share_patients(real_cohort):
     ages = nki[1].age[pairs.sample_id].to_numpy() - veer[1].age[pairs.copy_id].to_numpy()
     assert np.mean(np.abs(ages[~np.isnan(ages)]) <= 1) > 0.9
     assert near_copies(nki[0], vdx[0]).empty
+
+
+def test_near_copies_of_two_stated_patients_share_a_fold():
+    X = pd.DataFrame(population(np.random.default_rng(0), 20)[[*range(20), 0, 1]])
+    X = annotate(X, pd.Series([*range(21), 5], name="patient"))
+    assert patient_codes(X).max() == 20
+    for units in (fold_units(X), fold_units(X, near_copies(X))):
+        assert units[0] == units[20] != units[1] == units[5] == units[21]
+    assert_array_equal(fold_units(X[:20], near_copies(X)), range(20))
+    assert all((0 in fold.test) == (20 in fold.test) for fold in make_folds(X, np.arange(22) % 2))
+
+
+def test_near_copies_are_replicates_only_where_a_comparison_has_no_other():
+    rng = np.random.default_rng(0)
+    X = np.repeat(population(rng, 12), 3, axis=0) + 0.1 * rng.normal(size=(36, 300))
+    with recording() as made:
+        assert_array_equal(replicate_codes(X, np.repeat(range(12), 3)), range(36))
+        assert_array_equal(replicate_codes(X, np.repeat(["a", "b"], 18)), np.repeat(range(12), 3))
+    assert [(decision.action, len(decision.names)) for decision in made] == [("assumed", 36), ("merged", 36)]
+    stated = annotate(pd.DataFrame(X), pd.Series(np.repeat(range(12), 3), name="patient"))
+    assert replicate_codes(stated, np.repeat(range(12), 3)).max() == 11
