@@ -8,15 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from skfrna.cohort.annotations import annotation
+from skfrna.cohort.groups import MOST_CODES, is_categorical
 from skfrna.cohort.names import as_names, first_few, level_name
 from skfrna.cohort.patients import patient_codes
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import Cohort, FloatArray, PerSample
 
-# Fewer distinct numbers may be codes such as 1.1 and 1.2, or the grades of a score.
-_MANY_VALUES = 10
-# Runs are seldom numbered beyond this while holding only a few samples each, as ages and years do.
-_MANY_WHOLE_VALUES, _FEW_PER_VALUE = 20, 4
 # Slips and bounds such as ">89" make up fewer of a measurement's values. Codes such as TCGA's sites have more.
 _STRAY_SHARE = 0.1
 # What two equal batches explain of a trait that is split 79:21 in one and 21:79 in the other.
@@ -47,10 +44,11 @@ def check_batch_is_categorical(X: Cohort, batch: str) -> None:
     values = annotation(X, batch)
     sizes = values.value_counts()
     sizes = sizes[sizes > 0]
-    if len(sizes) < _MANY_VALUES:
-        return
+    # The caller has said that these are groups, so whole numbers are, however many.
+    numbers = _as_numbers(sizes.index)
+    measured = values.dtype != "category" and numbers.notna().all() and (numbers % 1 > 0).any()
     mostly_alone = 2 * (sizes == 1).sum() > len(values)
-    if mostly_alone or (values.dtype != "category" and _is_measurement(sizes)):
+    if len(sizes) > MOST_CODES and (measured or mostly_alone):
         raise InputError(
             f"{batch!r} has {len(sizes)} different values in {len(values)} samples, so it names no batches. If it is "
             "a technical measurement, take its effect out with ",
@@ -61,13 +59,11 @@ def check_batch_is_categorical(X: Cohort, batch: str) -> None:
 
 def check_no_stray_text(values: pd.Series) -> None:
     """Raise an `InputError` if a measurement has text among its numbers, which would make each number a level."""
-    sizes = values.value_counts()
-    is_text = np.isnan(np.asarray(pd.to_numeric(sizes.index.astype(object), errors="coerce"), dtype=float))
-    if values.dtype == "category" or not is_text.any() or is_text.mean() > _STRAY_SHARE:
-        return
-    if len(sizes) >= _MANY_VALUES and _is_measurement(sizes[~is_text]):
+    levels = pd.Index(values.unique())
+    is_text = _as_numbers(levels).isna()
+    if values.dtype != "category" and 0 < is_text.mean() <= _STRAY_SHARE and not is_categorical(_as_numbers(values)):
         raise InputError(
-            f"{values.name!r} holds numbers, but also {first_few(sizes.index[is_text])}. Correct or empty those.",
+            f"{values.name!r} holds numbers, but also {first_few(levels[is_text])}. Correct or empty those.",
             advice="If the numbers are levels, make the annotation categorical.",
         )
 
@@ -109,7 +105,7 @@ def batch_confounding(X: Cohort, batch: str, values: PerSample) -> Confounding:
     repeated = pd.DataFrame({"patient": patient_codes(X), "batch": batches, "trait": trait}).duplicated()
     counted = trait.notna() & ~repeated
     batches, trait = batches[counted], trait[counted]
-    if trait.dtype.kind in "fiu" and trait.nunique() >= _MANY_VALUES:
+    if trait.dtype.kind in "fiu" and not is_categorical(trait):
         # Ranks, so that one extreme value in a small batch does not decide.
         terms, levels = trait.rank().to_numpy(float)[:, None], pd.qcut(trait.astype(float), 4, duplicates="drop")
     else:
@@ -125,18 +121,8 @@ def is_strong(share: float, pvalue: float) -> bool:
     return share >= _STRONG_SHARE and pvalue < _ALPHA
 
 
-def _is_measurement(sizes: pd.Series) -> bool:
-    """Whether the values that index `sizes`, each with its number of samples, were measured and not assigned."""
-    numbers = np.asarray(pd.to_numeric(sizes.index.astype(object), errors="coerce"), dtype=float)
-    if np.isnan(numbers).any():
-        return False
-    if (numbers % 1 > 0).any():
-        return True
-    if len(sizes) < _MANY_WHOLE_VALUES or sizes.min() > 1:
-        return False
-    # A measurement is commonest near its mean, while a batch's size has nothing to do with its number.
-    from_mean = np.abs(numbers - np.average(numbers, weights=sizes))
-    return bool(sizes.mean() < _FEW_PER_VALUE or np.corrcoef(from_mean, sizes)[0, 1] < -0.6)
+def _as_numbers(values: pd.Index | pd.Series) -> pd.Series:
+    return pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float)
 
 
 def share_between(codes: np.ndarray, terms: FloatArray) -> tuple[float, float]:

@@ -20,8 +20,6 @@ def cohort(**annotations):
         RNG.normal(size=120),
         RNG.normal(7, 1, 300).round(1),
         RNG.normal(7, 1, 300).round(1).astype(str),
-        RNG.normal(60, 11, 120).round(),
-        RNG.normal(60, 11, 900).round(),
         [f"slide {i}" for i in range(50)],
     ],
 )
@@ -32,7 +30,14 @@ def test_a_measurement_or_an_id_is_no_batch(values):
 
 
 @pytest.mark.parametrize(
-    "values", [np.arange(120) % 40, [1.1, 1.2, 2.1] * 9, pd.Categorical(np.arange(60) % 12 / 10), [*"abc", *"d" * 20]]
+    "values",
+    [
+        np.arange(120) % 40,
+        RNG.normal(60, 11, 900).round(),
+        [1.1, 1.2, 2.1] * 9,
+        pd.Categorical(np.arange(60) % 12 / 10),
+        [*"abc", *"d" * 20],
+    ],
 )
 def test_numbered_and_small_batches_pass(values):
     assert check_batch_is_categorical(cohort(batch=values), "batch") is None
