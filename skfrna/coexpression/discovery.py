@@ -94,6 +94,7 @@ def _modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, 
 
     merged = merge_modules(unmerged, eigengenes, cut.merge_threshold)
     is_real = [exceeds_chance(module, len(genes)) for module in eigengenes.of(module_members(merged))]
+    real = number_by_size(merged * np.array([False, *is_real])[merged])
     return Modules(
         power=branches.power,
         scale_free=np.array(branches.scale_free),
@@ -101,8 +102,26 @@ def _modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, 
         linkage=np.array(join_trees([(genes[block], tree) for block, tree in branches.trees], n_genes)),
         blocks=blocks,
         unmerged_labels=unmerged,
-        labels=number_by_size(merged * np.array([False, *is_real])[merged]),
+        labels=_without_weak_members(real, eigengenes, recipe.network, cut) if cut.min_kme else real,
     )
+
+
+def _without_weak_members(labels: IntArray, eigengenes: Eigengenes, network: NetworkType, cut: Cut) -> IntArray:
+    """Take genes of low membership out of their modules. That moves the eigengenes a little, so repeat until none is."""
+    while True:
+        kept, members = np.zeros_like(labels), module_members(labels)
+        for genes, module in zip(members, eigengenes.of(members), strict=True):
+            strong = genes[_membership(module, network) >= cut.min_kme]
+            if len(strong) >= min(cut.min_size, len(genes)):
+                kept[strong] = labels[strong]
+        if np.array_equal(kept, labels):
+            return labels
+        labels = number_by_size(kept)
+
+
+def _membership(module: Eigengene, network: NetworkType) -> FloatArray:
+    """Each member's kME, as the network counts it."""
+    return np.abs(module.loadings) if network == "unsigned" else module.loadings
 
 
 def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resources) -> Branches:
@@ -139,8 +158,7 @@ def _single_module(whole: Eigengene, network: NetworkType, min_size: int) -> np.
 
     Where one factor drives every gene, the tree has no branch that stands out from the rest.
     """
-    kme = np.abs(whole.loadings) if network == "unsigned" else whole.loadings
-    follows = kme > 2 / np.sqrt(len(whole.scores) - 1)  # two standard errors
+    follows = _membership(whole, network) > 2 / np.sqrt(len(whole.scores) - 1)  # two standard errors
     return follows & (follows.sum() >= max(min_size, 2 * len(follows) / 3))
 
 

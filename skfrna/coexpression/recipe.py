@@ -40,6 +40,7 @@ class Cut(NamedTuple):
     deep_split: int
     pam_stage: bool
     merge_threshold: float
+    min_kme: float
 
 
 def measured_genes(moments: Moments, n_samples: int) -> BoolArray:

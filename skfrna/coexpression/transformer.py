@@ -69,6 +69,10 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         Each module's name and genes, in place of discovery. They may overlap.
     n_jobs : int, optional
         Threads. By default, as many as BLAS is set to use.
+    min_kme : float, default=0.3
+        Genes that correlate less with their meta-gene (module membership, or kME; its absolute value in an unsigned
+        network) belong to no module, as in R's ``blockwiseModules``. A module that this leaves with under
+        `min_module_size` genes is dissolved. 0 keeps every gene, as R's step-by-step analysis does.
     pam_stage : bool, default=True
         Whether genes outside every branch join the nearest module if it is near enough.
     min_coverage : float, default=0.1
@@ -157,6 +161,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         modules: Mapping[str, Iterable[str]] | None = None,
         n_jobs: int | None = None,
         *,
+        min_kme: float = 0.3,
         pam_stage: bool = True,
         min_coverage: float = 0.1,
         max_memory_gb: float | None = None,
@@ -173,6 +178,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self.merge_threshold = merge_threshold
         self.modules = modules
         self.n_jobs = n_jobs
+        self.min_kme = min_kme
         self.pam_stage = pam_stage
         self.min_coverage = min_coverage
         self.max_memory_gb = max_memory_gb
@@ -255,6 +261,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         check_number("min_module_size", self.min_module_size, 2, whole=True)
         check_number("deep_split", self.deep_split, 0, 4, whole=True)
         check_number("merge_threshold", self.merge_threshold, 0, 1)
+        check_number("min_kme", self.min_kme, 0, 1)
         check_choice("pam_stage", self.pam_stage, [True, False, np.True_, np.False_])
         check_number("min_coverage", self.min_coverage, 0, 1)
         if self.max_memory_gb is not None:
@@ -270,7 +277,13 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             scale_free_fit=self.scale_free_fit,
             n_isolated=n_constant,
         )
-        cut = Cut(self.min_module_size, self.deep_split, self.pam_stage, self.merge_threshold)
+        cut = Cut(
+            min_size=self.min_module_size,
+            deep_split=self.deep_split,
+            pam_stage=self.pam_stage,
+            merge_threshold=self.merge_threshold,
+            min_kme=self.min_kme,
+        )
         max_bytes = None if self.max_memory_gb is None else self.max_memory_gb * 1e9
         using = Resources(workers, check_memory(self.memory), max_bytes)
         found = discover_modules(eigengenes, np.flatnonzero(self.usable_), recipe, cut, using)
@@ -279,7 +292,8 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
                 f"No module was found among {self.usable_.sum()} genes: no branch is large, distinct and more "
                 f"correlated than noise is in {len(eigengenes.values)} samples.",
                 advice=f"Try a lower min_module_size (now {self.min_module_size}), a higher deep_split "
-                f"(now {self.deep_split}) or another power (now {found.power}), or name the modules in modules=.",
+                f"(now {self.deep_split}), a lower min_kme (now {self.min_kme}) or another power (now {found.power}), "
+                "or name the modules in modules=.",
             )
         self.power_, self.scale_free_values_ = found.power, found.scale_free
         self.scale_free_reached_ = found.scale_free_reached

@@ -24,7 +24,7 @@ CASES = list(product(["complete", "gaps"], ["pearson", "bicor"], ["unsigned", "s
 def test_power_tree_and_modules(r_table, case):
     cohort, correlation, network = case
     fit, genes = r_table("scale_free", "/".join(case)), r_table("genes", "/".join(case))
-    model = WGCNATransformer(scale_free_fit=0.7, network=network, correlation=correlation, min_module_size=12)
+    model = WGCNATransformer("auto", 0.7, network, correlation, min_module_size=12, min_kme=0)
     model.fit(r_table(cohort))
     assert_allclose(model.scale_free_.drop(columns="fit"), fit.drop(columns="chosen"), rtol=0, atol=1e-4)
     assert model.power_ == fit.chosen[0]
@@ -107,5 +107,5 @@ def test_preservation(r_table, programs):
 )
 def test_real_cohorts(real_cohort, name, power, sizes):
     """The power and the sizes of modules 0, 1, 2, … that R's step-by-step recipe gives."""
-    model = WGCNATransformer().fit(real_cohort(name)[0])
+    model = WGCNATransformer(min_kme=0).fit(real_cohort(name)[0])
     assert (model.power_, np.bincount(model.labels_).tolist()) == (power, sizes)

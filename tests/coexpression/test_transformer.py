@@ -323,3 +323,23 @@ def test_nothing_of_a_sample_is_kept_or_passed_in_attrs(simulate):
     model = WGCNATransformer().fit(X)
     assert not [name for name, value in vars(model).items() if 61 in np.shape(value)]
     assert model.transform(X * np.nan).attrs == {}
+
+
+@pytest.mark.parametrize("network", ["unsigned", "signed"])
+def test_every_member_reaches_min_kme(simulate, network):
+    X, truth = simulate(n_samples=200)
+    X.iloc[:, :10] *= -1
+    # Genes that follow the first program from not at all to fairly well.
+    weak = np.random.default_rng(1).normal(size=(200, 100)) + np.outer(X["g20"], np.linspace(0, 0.4, 100))
+    X = X.join(pd.DataFrame(weak, X.index).add_prefix("weak"))
+
+    def least_kme(model):
+        meta_genes = model.transform(X)
+        kme = pd.concat([X[list(genes)].corrwith(meta_genes[name]) for name, genes in model.modules_.items()])
+        return (kme.abs() if network == "unsigned" else kme).min()
+
+    model = WGCNATransformer(3, network=network).fit(X)
+    assert least_kme(WGCNATransformer(3, network=network, min_kme=0).fit(X)) < 0.25
+    assert 0.3 <= least_kme(model) < 0.33
+    assert model.labels_[10 : len(truth)].all()
+    assert model.labels_[:10].all() == (network == "unsigned")

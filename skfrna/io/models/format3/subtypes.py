@@ -4,4 +4,10 @@ from collections.abc import Callable
 
 from skfrna.io.models.estimators import Entry
 
-UPGRADES: dict[str, Callable[[Entry], None]] = {}
+
+def _network(entry: Entry) -> None:
+    # Its modules kept every gene, and so must a refit.
+    entry["parameters"]["min_kme"] = 0
+
+
+UPGRADES: dict[str, Callable[[Entry], None]] = {"WGCNATransformer": _network}
