@@ -193,9 +193,10 @@ def _like(matrix: Matrix, first: ExpressionFile) -> Matrix:
             f"{first_few(odd) or 'their repeats'}.",
             advice="Read them apart, and match them with GeneMapper and GeneAligner.",
         )
-    values = np.empty_like(matrix.values)
-    values[np.argsort(genes, kind="stable")] = matrix.values[np.argsort(matrix.rows, kind="stable")]
-    return replace(matrix, rows=genes, values=values)
+    order = np.empty(len(genes), int)
+    order[np.argsort(genes, kind="stable")] = np.argsort(matrix.rows, kind="stable")
+    measures = {name: column[order] for name, column in matrix.measures.items()}
+    return replace(matrix, rows=genes, values=matrix.values[order], measures=measures)
 
 
 def _named(

@@ -50,6 +50,8 @@ class Matrix:
     columns: list[str]
     values: FloatArray
     described: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    # Further numbers for each row, such as the lengths of one sample's transcripts.
+    measures: dict[str, FloatArray] = field(default_factory=dict)
 
     def with_rows(self, keep: BoolArray) -> Self:
         """Only the rows to `keep`."""
@@ -57,7 +59,8 @@ class Matrix:
             return self
         rows = [name for name, kept in zip(self.rows, keep.tolist(), strict=True) if kept]
         described = {name: column.filter(keep) for name, column in self.described.items()}
-        return replace(self, rows=rows, values=self.values[keep], described=described)
+        measures = {name: column[keep] for name, column in self.measures.items()}
+        return replace(self, rows=rows, values=self.values[keep], described=described, measures=measures)
 
     def with_columns(self, positions: Sequence[int], names: list[str] | None = None) -> Self:
         """Only the columns at `positions`, under their own or new `names`."""
@@ -69,15 +72,33 @@ class Matrix:
         return next((self.described[name] for name in headings if name in self.described), None)
 
 
+def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str | None) -> Matrix:
+    """The matrix in a table whose format says which column holds the `names`, and which the `values`."""
+    if not sheet.first_rows:
+        raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
+    others = set(range(len(sheet.header))).difference(values, [names])
+    cells, decimal = _cells(sheet, others | {names}, decimal)
+    matrix = _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
+    order = np.searchsorted(sorted(values), values).tolist()
+    if order != sorted(order):
+        matrix = replace(matrix, columns=[matrix.columns[i] for i in order], values=matrix.values[:, order])
+    return _without_blanks(matrix)
+
+
 def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) -> Matrix:
     """The matrix in a text table. Columns of a file without a header have empty names."""
     if _is_data(sheet, samples):
         sheet = sheet.without_header()
     if not sheet.first_rows:
         raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
+    cells, decimal = _cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal)
+    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal)
+
+
+def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, str | None]:
+    """The cells, with `text` and any column that is not plain numbers as text; and the decimal mark, if it is known."""
     first = sheet.first_rows[0].cells
-    other = {i for i, cell in enumerate(first) if not is_number(cell.strip()) and cell not in MISSING}
-    text = {0} | other | headed_as_text(sheet.header, samples)
+    text = text | {i for i, cell in enumerate(first) if not is_number(cell.strip()) and cell not in MISSING}
     numeric = [i for i in range(len(first)) if i not in text][:JUDGED_CELLS]
     seen = [row.cells[i].strip() for row in sheet.first_rows for i in numeric]
     mark = decimal or ("." if sheet.separator == "," else evident_decimal(seen))
@@ -87,10 +108,9 @@ def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) -> 
         kinds.insert(0, pa.int64())
     for kind in kinds:
         with suppress(pa.ArrowInvalid):
-            return find_matrix(sheet.header, sheet.typed_body(text, kind, mark or "."), samples, sheet.separator, mark)
+            return sheet.typed_body(text, kind, mark or "."), mark
     table = sheet.text_body()
-    cells = Cells(dict(enumerate(table.columns)), np.empty((table.num_rows, 0)))
-    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal)
+    return Cells(dict(enumerate(table.columns)), np.empty((table.num_rows, 0))), decimal
 
 
 def headed_as_text(header: list[str], samples: Collection[str]) -> set[int]:
@@ -126,20 +146,30 @@ def find_matrix(
     if label and 0 in shares and any(header) and (header[0] in _UNNAMED or counts_rows(texts(text[0]))):
         others.add(0)
     others.discard(label)
-    rows = _row_names(text[label], [text[i] for i in sorted(others) if headings[i] in (*GENE_HEADINGS, "name")])
+    matrix = _laid_out(header, cells, label, others, separator, decimal)
+    return _without_totals(_without_notes(_without_blanks(matrix)), samples)
+
+
+def _laid_out(
+    header: list[str], cells: Cells, label: int, others: set[int], separator: str, decimal: str | None
+) -> Matrix:
+    """The matrix whose names are in the column `label`, and whose values are in all columns but the `others`."""
+    text, values = cells
+    headings = {i: heading(header[i]) for i in sorted(others)}
+    rows = _row_names(text[label], [text[i] for i, name in headings.items() if name in (*GENE_HEADINGS, "name")])
     kept = [i for i in range(len(header)) if i not in others and i != label]
     if not kept:
         raise ValueError(f"found no column of numbers among {first_few(header)}.")
-    unparsed = {i: text[i] for i in headings if i not in others and i != label}
+    unparsed = {i: text[i] for i in kept if i in text}
     if unparsed:
         was_text = np.isin(kept, list(unparsed))
         values = np.empty((len(rows), len(kept)), order="F")
         values[:, ~was_text] = cells.numbers
         values[:, was_text] = _parsed(unparsed, rows, header, separator, decimal)
-    described = {headings[i]: text[i] for i in sorted(others, reverse=True)}
-    columns = [header[i] for i in kept]
-    matrix = Matrix(corner=header[label], rows=rows, columns=columns, values=values, described=described)
-    return _without_totals(_without_notes(_without_blanks(matrix)), samples)
+    described = {headings[i]: text[i] for i in reversed(headings)}
+    return Matrix(
+        corner=header[label], rows=rows, columns=[header[i] for i in kept], values=values, described=described
+    )
 
 
 def _row_names(names: pa.ChunkedArray, spares: list[pa.ChunkedArray]) -> list[str]:
