@@ -26,12 +26,14 @@ CLASSES = [
     if isinstance(cls, type) and issubclass(cls, CohortEstimator)
 ]
 
+# The first column, under each name that the checks give it.
+FIRST = {"first": ["x0", "col_0", "col0", "feature0", "var0"]}
 # Required parameters, and those that keep the checks quick.
 PARAMETERS = {
     "ComBat": {"batch": None},
     "ConsensusUMAPClusterer": {"n_embeddings": 8},
-    # The first column, under each name that the checks give it.
-    "GeneSetScorer": {"gene_sets": {"first": ["x0", "col_0", "col0", "feature0", "var0"]}, "min_genes": 1},
+    "GeneSetScorer": {"gene_sets": FIRST, "min_genes": 1},
+    "MicroenvironmentScorer": {"markers": FIRST},
     "CohortScaler": {"cohort": None},
     "PreffectImputer": {"max_epochs": 3},
     "ConsensusUMAPSearch": {
@@ -46,6 +48,7 @@ ANNOTATED = {
     "ComBat": {"batch": "batch"},
     "GeneMapper": {"table": {"G00001": "ESR1", "G00002": "ESR1"}},
     "GeneSetScorer": {"gene_sets": {"a": COHORT.counts.columns[:20].tolist()}},
+    "MicroenvironmentScorer": {"markers": {"a": COHORT.counts.columns[:20].tolist()}},
     "CohortScaler": {"cohort": "batch"},
     "MetaGeneSurvival": {"covariates": "grade", "network": skfrna.WGCNATransformer(min_module_size=15)},
     "PreffectImputer": {"batch": "batch"},

@@ -3,6 +3,17 @@
 from skfrna.enrichment.drivers import driver_factors
 from skfrna.enrichment.gene_sets import enrich
 from skfrna.enrichment.linkage import Linkage, chromosomal_linkage, chromosome_enrichment
-from skfrna.enrichment.scorer import GeneSetScorer
+from skfrna.enrichment.microenvironment import MicroenvironmentScorer, has_microenvironment_markers
+from skfrna.enrichment.scorer import GeneSetScorer, has_hallmarks
 
-__all__ = ["GeneSetScorer", "Linkage", "chromosomal_linkage", "chromosome_enrichment", "driver_factors", "enrich"]
+__all__ = [
+    "GeneSetScorer",
+    "Linkage",
+    "MicroenvironmentScorer",
+    "chromosomal_linkage",
+    "chromosome_enrichment",
+    "driver_factors",
+    "enrich",
+    "has_hallmarks",
+    "has_microenvironment_markers",
+]

@@ -11,7 +11,7 @@ from scipy.stats import false_discovery_control
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.steps import module_step
 from skfrna.enrichment.hypergeometric import log_upper_tail
-from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks, upper_case
+from skfrna.enrichment.membership import NAMING_ADVICE, GeneLists, membership, sets_or_hallmarks, upper_case
 from skfrna.exceptions import FewGenesError
 from skfrna.genome import match_genes
 from skfrna.genome.names import as_text
@@ -65,7 +65,7 @@ def enrich(
             f"The {'gene sets' if in_module.nnz else 'modules'} hold no gene of the universe. The universe has "
             f"{first_few(genes)}; the modules have {first_few(chain(*lists.values()))}; the sets have "
             f"{first_few(chain(*gene_sets.values()))}.",
-            advice="skfrna.GeneMapper converts identifiers.",
+            advice=NAMING_ADVICE,
         )
     module, term, shared = _shared_genes(in_module, in_set)
     overlap, set_sizes = np.diff(shared.indptr).astype(int), np.diff(in_set.indptr).astype(int)

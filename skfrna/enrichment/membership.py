@@ -15,6 +15,8 @@ from skfrna.typing import IntArray
 
 GeneLists: TypeAlias = Mapping[str, Collection[str]]
 
+NAMING_ADVICE = "skfrna.GeneMapper converts probe ids, and skfrna.genome.as_entrez_ids marks numbers as Entrez ids."
+
 
 class Membership(NamedTuple):
     """Lists × genes, true where a list holds a gene, and how many distinct genes each list has in all."""
@@ -25,11 +27,14 @@ class Membership(NamedTuple):
 
 def sets_or_hallmarks(gene_sets: GeneLists | None) -> GeneLists:
     """The sets that a `gene_sets` parameter stands for."""
-    if gene_sets is None:
-        return hallmarks()
-    if not isinstance(gene_sets, Mapping) or not gene_sets:
-        raise ValueError("gene_sets must be a dict from each set's name to its genes, as read_gmt gives it.")
-    return gene_sets
+    return hallmarks() if gene_sets is None else check_gene_lists("gene_sets", gene_sets)
+
+
+def check_gene_lists(parameter: str, lists: GeneLists) -> GeneLists:
+    """`lists`, which must be a dict that is not empty."""
+    if not isinstance(lists, Mapping) or not lists:
+        raise ValueError(f"{parameter} must be a dict from each set's name to its genes, as read_gmt gives it.")
+    return lists
 
 
 def upper_case(genes: Iterable[object]) -> pd.Index:
@@ -37,8 +42,10 @@ def upper_case(genes: Iterable[object]) -> pd.Index:
     return pd.Index([name.upper() for name in as_text(genes)], dtype=object)
 
 
-def membership(lists: Iterable[Collection[str]], genes: Iterable[str], of: str = "") -> Membership:
-    """Find each list's members among `genes`, by :func:`~skfrna.genome.match_genes` and in any letter case.
+def membership(
+    lists: Iterable[Collection[str]], genes: Iterable[str], of: str = "", *, any_case: bool = True
+) -> Membership:
+    """Find each list's members among `genes`, by :func:`~skfrna.genome.match_genes`, which has the options.
 
     >>> found, n_listed = membership([["esr1", "ENSG00000091831", "PGR"], []], ["MKI67", "ESR1"])
     >>> found.toarray().tolist(), n_listed.tolist()
@@ -51,7 +58,7 @@ def membership(lists: Iterable[Collection[str]], genes: Iterable[str], of: str =
     # A spreadsheet pads its shorter columns with NaN, whose code is -1.
     codes, spellings = pd.factorize(np.fromiter(chain.from_iterable(lists), object))
     owners = np.repeat(np.arange(len(lists)), [len(members) for members in lists])[codes >= 0]
-    columns = match_genes(spellings, genes, of=of, any_case=True, reuse=True)
+    columns = match_genes(spellings, genes, of=of, any_case=any_case, reuse=True)
     # The members that were not found are counted in further columns.
     absent = columns < 0
     columns[absent] = len(genes) + upper_case(spellings[absent]).factorize()[0]

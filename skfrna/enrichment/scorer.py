@@ -1,5 +1,6 @@
 """One score per sample and gene set: single-sample gene set enrichment (Barbie et al. 2009)."""
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -11,15 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
-from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks
+from skfrna.enrichment.membership import NAMING_ADVICE, GeneLists, membership, sets_or_hallmarks
 from skfrna.exceptions import FewGenesError
+from skfrna.genome import hallmarks
 from skfrna.numerics.blocks import spread_evenly
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Schema
-from skfrna.typing import Cohort, FloatArray, NameArray, Outcome
+from skfrna.typing import BoolArray, Cohort, FloatArray, NameArray, Outcome
 
-# A gene of the set weighs as its rank to this power, as in the paper.
-_EXPONENT = 0.25
+# By default, fewer genes or a smaller share of a set do not stand for it.
+_MIN_GENES, _MIN_COVERAGE = 3, 0.1
 # Samples ranked at a time, so that the working arrays stay small.
 _BLOCK = 64
 # Enough samples to tell each gene's usual rank, in a fraction of the time that scoring a cohort takes.
@@ -74,7 +76,9 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
     _proof_of_fit = "coverage_"
     _schema = Schema(members="members_", coverage="coverage_", mean_ranks="mean_ranks_")
 
-    def __init__(self, gene_sets: GeneLists | None = None, min_genes: int = 3, min_coverage: float = 0.1) -> None:
+    def __init__(
+        self, gene_sets: GeneLists | None = None, min_genes: int = _MIN_GENES, min_coverage: float = _MIN_COVERAGE
+    ) -> None:
         self.gene_sets = gene_sets
         self.min_genes = min_genes
         self.min_coverage = min_coverage
@@ -93,19 +97,20 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
         found, n_genes = membership(gene_sets.values(), genes[measured], of="the gene sets")
         n_found = np.diff(found.indptr)
         # A set's genes are ranked against the others, so there must be others.
-        scored = self._is_enough(n_found, n_genes) & (n_found < len(measured))
+        scored = _is_enough(n_found, n_genes, self.min_genes, self.min_coverage) & (n_found < len(measured))
         if not scored.any():
             raise FewGenesError(
                 f"No gene set can be scored: each needs {self.min_genes} genes and {self.min_coverage:.0%} of its "
                 f"genes in X, and X needs others to rank them against. X has {len(measured)} feature(s): "
                 f"{first_few(genes[measured])}; the sets have {first_few(next(iter(gene_sets.values())))}.",
-                advice="skfrna.GeneMapper converts identifiers.",
+                advice=NAMING_ADVICE,
             )
         self.members_ = measured[found[scored].indices]
         coverage = n_found / np.maximum(n_genes, 1)
         columns = {"n_genes": n_genes, "n_found": n_found, "coverage": coverage, "scored": scored}
         self.coverage_ = pd.DataFrame(columns, names)
-        ranks = np.array([_ranks(sample) for sample in values[spread_evenly(np.arange(len(values)), _TYPICAL_SAMPLES)]])
+        typical = values[spread_evenly(np.arange(len(values)), _TYPICAL_SAMPLES)]
+        ranks = np.array([_ranks(sample, sample) for sample in typical])
         ranks[ranks == 0] = np.nan
         self.mean_ranks_ = gene_moments(ranks / np.isfinite(ranks).sum(axis=1, keepdims=True)).mean
         return self
@@ -126,9 +131,6 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
         gene_names(self, input_features)
         return self.coverage_.index[self.coverage_["scored"]].to_numpy(object)
 
-    def _is_enough(self, n_found: np.ndarray, n_genes: np.ndarray) -> np.ndarray:
-        return (n_found >= self.min_genes) & (n_found / np.maximum(n_genes, 1) >= self.min_coverage)
-
     def _comparable_scores(self, values: FloatArray, members: sparse.csr_array, n_genes: np.ndarray) -> FloatArray:
         """Sets × samples. A set that has lost its abundant genes would else score low in every sample."""
         scores = self._scores(values, members, n_genes)
@@ -147,23 +149,50 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
         it has passed. A gene of rank r from the bottom has been passed at r of the steps. So the sum is the weighted
         mean rank of the set less the mean rank of the others, and needs no walk.
         """
-        ranks = np.column_stack([_ranks(sample) for sample in np.ascontiguousarray(values)])
-        present = ranks > 0
-        n_ranked = present.sum(axis=0)
-        n_found = members @ present
-        weights = ranks**_EXPONENT
+        listed = np.flatnonzero(np.bincount(members.indices))
+        members = members[:, listed]
+        values = np.ascontiguousarray(values)
+        ranks = np.column_stack([_ranks(sample[listed], sample) for sample in values])
+        n_ranked = np.count_nonzero(~np.isnan(values), axis=1)
+        n_found = members @ (ranks > 0)
+        # As in the paper, a gene weighs as its rank to the power 0.25. Two square roots are far quicker than a power.
+        weights = np.sqrt(np.sqrt(ranks))
         with np.errstate(divide="ignore", invalid="ignore"):
             inside = (members @ (weights * ranks)) / (members @ weights)
-            outside = (ranks.sum(axis=0) - members @ ranks) / (n_ranked - n_found)
-            return np.where(self._is_enough(n_found, n_genes), (inside - outside) / n_ranked, np.nan)
+            outside = (n_ranked * (n_ranked + 1) / 2 - members @ ranks) / (n_ranked - n_found)
+            enough = _is_enough(n_found, n_genes, self.min_genes, self.min_coverage) & (n_found < n_ranked)
+            return np.where(enough, (inside - outside) / n_ranked, np.nan)
 
 
-def _ranks(sample: FloatArray) -> FloatArray:
-    """Ranks from 1, with their mean for ties and 0 for NaN. scipy's stable sort would take most of the time."""
-    present = np.flatnonzero(~np.isnan(sample))
-    order = present[np.argsort(sample[present])]
-    ordered = sample[order]
-    bounds = np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf))
-    ranks = np.zeros(len(sample))
-    ranks[order] = np.repeat((bounds[:-1] + bounds[1:] + 1) / 2, np.diff(bounds))
+def has_hallmarks(genes: Iterable[str]) -> bool:
+    """Whether `genes` are human, and enough for ``GeneSetScorer()`` to score most of the hallmarks.
+
+    >>> has_hallmarks(["ESR1", "MKI67", "ERBB2"])
+    False
+    """
+    return bool(scorable_in_human(hallmarks(), genes).mean() > 0.5)
+
+
+def scorable_in_human(gene_sets: GeneLists, genes: Iterable[str]) -> BoolArray:
+    """Which sets of human genes meet the default limits. Another species' genes of the same name do not count."""
+    found, n_genes = membership(gene_sets.values(), genes, any_case=False)
+    return _is_enough(np.diff(found.indptr), n_genes, _MIN_GENES, _MIN_COVERAGE)
+
+
+def _is_enough(n_found: np.ndarray, n_genes: np.ndarray, min_genes: int, min_coverage: float) -> BoolArray:
+    return (n_found >= min_genes) & (n_found / np.maximum(n_genes, 1) >= min_coverage)
+
+
+def _ranks(values: FloatArray, sample: FloatArray) -> FloatArray:
+    """The ranks in `sample` of some of its `values`: from 1, with their mean for ties, and 0 for NaN.
+
+    scipy's ``rankdata`` ranks every gene, by a stable sort that would take nearly all of the scorer's time.
+    """
+    ordered = np.sort(sample)
+    # A search is quickest for values in rising order.
+    order = np.argsort(values)
+    rising = values[order]
+    ranks = np.empty(len(values))
+    ranks[order] = (ordered.searchsorted(rising, "left") + ordered.searchsorted(rising, "right") + 1) / 2
+    ranks[np.isnan(values)] = 0
     return ranks

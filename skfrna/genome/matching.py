@@ -90,11 +90,12 @@ def _add_other_names(pairs: dict[str, str], wanted: list[str], given: list[str],
     left, right = unmatched(reuse)
     if not left or not right:
         return
-    meanings = {name: meaning(name) for name in left + right}
+    sought = {gene for name in left for gene in meaning(name).genes}
+    given = [name for name in right if not sought.isdisjoint(meaning(name).genes)]
     for admits in _ROUNDS:
         # An alias of several genes is settled by which of them is still unmatched, so it never shares.
         share = reuse and admits is not _ROUNDS[-1]
-        sides = [{name: meanings[name].genes for name in side if admits(meanings[name])} for side in unmatched(share)]
+        sides = [{name: meaning(name).genes for name in side if admits(meaning(name))} for side in unmatched(share)]
         pairs |= _sole_partners(sides[0], sides[1], share)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +82,8 @@ def without_version(name: str) -> str:
     return versioned[1] if versioned else name
 
 
+# Enough for every gene of a whole transcriptome, which a study looks up in step after step.
+@lru_cache(maxsize=100_000)
 def meaning(name: str) -> Meaning:
     """What `name` stands for, in any letter case but that of ``Esr1``, which marks a mouse's or a rat's gene."""
     if name == name.capitalize() != name.upper():
