@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from skfrna.cohort.names import first_few
 from skfrna.cohort.validation import check_choice
-from skfrna.io.clinical import read_sheet
-from skfrna.io.column_types import cells_by_sample, typed_columns
-from skfrna.io.numbers import DecimalMark
+from skfrna.io.clinical import ClinicalSheet, read_sheet
+from skfrna.io.column_types import CellOptions, typed_columns
+from skfrna.io.links import Keys, next_link
+from skfrna.io.numbers import DecimalMark, is_number
 from skfrna.io.source import reading, refuse_undecoded
-from skfrna.io.vocabulary import name_list, tidy_names
+from skfrna.io.vocabulary import is_summary, name_list, tidy_names
 from skfrna.typing import FilePath
 
 
@@ -27,14 +29,15 @@ def read_annotations(
     """Read a clinical sheet: CSV, TSV, their gzip forms, Excel, Parquet, an h5ad's ``obs`` or GEO's traits.
 
     Columns of numbers become numbers, and the others text. Labels that differ only in case or stray spaces
-    become one level, under its commonest spelling. The column names that you pass match in any case.
+    become one level, under its commonest spelling, unless they have one or two characters, as genotypes do.
+    The column names that you pass match in any case.
     A sample may have several rows, as in the GDC's table, if they agree in the columns that are read.
 
     Parameters
     ----------
     path : path
     sample_column : str, optional
-        The column of sample ids. By default the one that holds `samples`, or has a name such as ``sample_id``.
+        The column of sample ids. By default one headed such as ``sample_id``, else the only one that holds `samples`.
     samples : iterable, optional
         Ids known from the expression file, as evidence of the column. They select nothing.
     columns : iterable of str, optional
@@ -42,7 +45,7 @@ def read_annotations(
     optional_columns : iterable of str
         More `columns`, which the sheet may lack.
     text_columns : iterable of str
-        Columns to keep as text even if they hold numbers.
+        Columns to keep as text even if they hold numbers, or short labels that differ only in case.
     decimal : {".", ","}, optional
         Needed only if every number with a mark is like ``1,234``.
     sheet : str, optional
@@ -74,7 +77,11 @@ def read_annotations(
     known = tidy_names(samples)
     with reading(path):
         table = read_sheet(path, sheet, "sheet", known)
-        key = table.sample_column(known) if sample_column is None else table.find(sample_column)
+        key = None if sample_column is None else table.find(sample_column)
+    if key is None and known and (link := next_link([table], [], Keys(sorted(known), [], None, None))):
+        key = link.key
+    with reading(path):
+        key = table.sample_column() if key is None else key
         if columns is None:
             wanted = {name: name for name in table.columns if name and name != key}
         else:
@@ -82,11 +89,21 @@ def read_annotations(
         optional = {name: table.match(name) for name in name_list(optional_columns)}
         wanted |= {name: found for name, found in optional.items() if found}
         table.check(None if columns is None else [key, *wanted.values()])
-        text = {table.find(name) for name in name_list(text_columns) if optional.get(name, name)}
-        rows = table.rows_by_id(key, all_used=True)
+        text = [table.find(name) for name in name_list(text_columns) if optional.get(name, name)]
+        _refuse_rows_without_id(table, key)
+        rows = table.rows_by_id(key)
         if not rows:
             raise ValueError("the table has no samples.")
         refuse_undecoded(rows)
-        cells = {name: cells_by_sample(name, table.columns[name], rows, key) for name in wanted.values()}
-        typed = typed_columns(cells, list(rows), text, table.separator, decimal)
+        typed = typed_columns(table, key, rows, wanted.values(), CellOptions(text, None, decimal))
     return pd.DataFrame({new: typed[old] for new, old in wanted.items()}, pd.Index(list(rows), name="sample"))
+
+
+def _refuse_rows_without_id(table: ClinicalSheet, key: str) -> None:
+    """Only units, notes and summaries may lack an id."""
+    for position in (position for position, name in enumerate(table.columns[key]) if not name):
+        cells = list(filter(None, table.row(position)))
+        units = position == 0 and not any(map(is_number, cells)) and "-" in cells
+        note = len(cells) == 1 and " " in cells[0]
+        if cells and not (is_summary(cells[0]) or units or note):
+            raise ValueError(f"the row {first_few(cells)} has no sample id in the column {key!r}.")

@@ -2,16 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.delimited import find_table
 from skfrna.io.geo import series_traits
 from skfrna.io.h5ad import read_h5ad, text_columns
 from skfrna.io.kinds import Kind, read_file
-from skfrna.io.numbers import is_number
+from skfrna.io.numbers import is_missing, is_number, parse_numbers
 from skfrna.io.orientation import look_like
 from skfrna.io.parquet import parquet_columns
 from skfrna.io.source import refuse_undecoded
@@ -21,9 +27,10 @@ from skfrna.io.vocabulary import (
     NAME_HEADINGS,
     PATIENT_HEADINGS,
     SAMPLE_HEADINGS,
+    are_row_names,
     heading,
-    is_row_numbers,
     is_summary,
+    level_key,
     tidy,
 )
 from skfrna.typing import FilePath
@@ -47,9 +54,14 @@ class ClinicalSheet:
     # Whether the format makes the first column the ids, as h5ad does.
     indexed: bool = False
 
-    def match(self, name: str) -> str | None:
+    @property
+    def name(self) -> str:
+        """The file's name, for the record."""
+        return Path(self.path).name
+
+    def match(self, name: str | None) -> str | None:
         """The column that a user means by `name`, in whatever case and spacing."""
-        if name in self.columns:
+        if name is None or name in self.columns:
             return name
         for simplify in _SIMPLIFICATIONS:
             found = [column for column in self.columns if simplify(column) == simplify(str(name))]
@@ -71,55 +83,69 @@ class ClinicalSheet:
                 raise ValueError(flaw)
         refuse_undecoded(self.columns if used is None else ())
 
-    def id_columns(self) -> list[str]:
-        """The columns that are headed as ids, the likeliest to be the samples' first."""
-        order = (*SAMPLE_HEADINGS, "", "id", "name", *PATIENT_HEADINGS)
-        named = [name for name in self.columns if heading(name) in order]
-        first = next(iter(self.columns))
-        if len(self.columns) > 1 and first in named and is_row_numbers(first, self.columns[first]):
-            named.remove(first)
-        return sorted(named, key=lambda name: order.index(heading(name)))
+    def headed(self, headings: Sequence[str]) -> list[str]:
+        """The columns with one of the `headings`, in their order."""
+        found = [name for name in self.columns if heading(name) in headings]
+        return sorted(found, key=lambda name: headings.index(heading(name)))
 
-    def sample_column(self, samples: Collection[str]) -> str:
-        """The column that holds `samples`, or is headed as ids, or is the only one of distinct codes."""
-        table, named = self.columns, self.id_columns()
-        if samples:
-            found = {name: len(set(table[name]).intersection(samples)) for name in (*named, *table)}
-            best = max(found, key=found.__getitem__)
-            if found[best] > min(len(samples), len(table[best])) / 2:
-                return best
-        filled = {name: list(filter(None, table[name])) for name in named or table}
+    def neutral_ids(self) -> list[str]:
+        """The columns of ids whose heading does not say whose. Whole numbers under none may be R's row names."""
+        unheaded = [name for name in self.headed(("",)) if self.indexed or not are_row_names(self.columns[name])]
+        titles = self.headed(("title",)) if self.headed(("geoaccession",)) else []
+        return unheaded + self.headed(("id", "name")) + titles
+
+    def sample_column(self) -> str:
+        """The column that is headed as ids, or is the only one of distinct codes."""
+        if self.indexed:
+            return next(iter(self.columns))
+        named = self.headed(SAMPLE_HEADINGS) + self.neutral_ids() + self.headed(PATIENT_HEADINGS)
+        filled = {name: list(filter(None, self.columns[name])) for name in named or self.columns}
         # "Sample" may head the kind of tissue. A few repeats, though, are an error in the ids.
         varied = [name for name in named if len(set(filled[name])) > len(filled[name]) / 2]
-        if self.indexed:
-            return ""
         if named:
             return (varied or named)[0]
         distinct = [name for name, cells in filled.items() if cells and len(set(cells)) == len(cells)]
-        wordy = [name for name in distinct if not all(map(is_number, filled[name]))]
-        if len(wordy) == 1 and (
-            wordy[0] == next(iter(table)) or all(cell and " " not in cell for cell in table[wordy[0]])
-        ):
-            return wordy[0]
+        codes = [name for name in distinct if not all(map(is_number, filled[name]))]
+        codes += [name for name in distinct if not name and filled[name][0] not in ("0", "1")]
+        first = next(iter(self.columns))
+        if len(codes) == 1 and (codes[0] == first or all(cell and " " not in cell for cell in self.columns[codes[0]])):
+            return codes[0]
         raise InputError(
-            f"cannot tell which of the columns {first_few(table, 10)} holds the sample ids. Pass ",
+            f"cannot tell which of the columns {first_few(self.columns, 10)} holds the sample ids. Pass ",
             Option("sample_column"),
             ", or call it 'sample'.",
         )
 
-    def rows_by_id(self, key: str, *, all_used: bool) -> dict[str, list[int]]:
-        """The rows of each id in the column `key`. With `all_used`, only units, notes and totals may lack one."""
+    def row(self, position: int) -> list[str]:
+        """The cells of one row."""
+        return [cells[position] for cells in self.columns.values()]
+
+    def rows_by_id(self, key: str) -> dict[str, list[int]]:
+        """The rows of each id in the column `key`."""
         rows: dict[str, list[int]] = {}
         for position, name in enumerate(self.columns[key]):
-            if name and not is_summary(name):
+            if name:
                 rows.setdefault(name, []).append(position)
-            elif not name and all_used:
-                cells = list(filter(None, (column[position] for column in self.columns.values())))
-                units = position == 0 and not any(map(is_number, cells)) and "-" in cells
-                note = len(cells) == 1 and " " in cells[0]
-                if cells and not (is_summary(cells[0]) or units or note):
-                    raise ValueError(f"the row {first_few(cells)} has no sample id in the column {key!r}.")
         return rows
+
+    def distinct_cells(self, column: str, rows: Sequence[int]) -> list[str]:
+        """The first spelling of each value that the `rows` have in `column`."""
+        cells = [self.columns[column][i] for i in reversed(rows)]
+        return list({level_key(cell): cell for cell in cells if not is_missing(cell, among_numbers=False)}.values())
+
+    def cells_by_sample(self, column: str, rows: Mapping[str, Sequence[int]], key: str) -> list[str]:
+        """Each sample's cell of `column`. Its `rows`, found by the column `key`, must not disagree."""
+        chosen = []
+        for sample, positions in rows.items():
+            filled = self.distinct_cells(column, positions)
+            if len(filled) > 1:
+                raise ValueError(
+                    f"Duplicate sample ids in the column {key!r}: the rows for {sample!r} differ in {column!r} "
+                    f"({first_few(filled)}). Keep one row, or do not use that column."
+                )
+            chosen.append(filled[0] if filled else "")
+        refuse_undecoded(chosen)
+        return chosen
 
 
 def read_sheet(path: FilePath, sheet: str | None, sheet_option: str, samples: Collection[str] = ()) -> ClinicalSheet:
@@ -153,6 +179,11 @@ def _sheet(path: FilePath, header: list[str], cells: list[list[str]], separator:
     used = [i for i, name in enumerate(header) if name or any(cells[i])]
     if not used or not cells[used[0]]:
         raise ValueError("the table has no samples.")
+    filled = [row for row, texts in enumerate(zip(*cells, strict=True)) if any(texts)]
+    if filled and _is_total(cells, filled[-1]):
+        label = next(column[filled[-1]] for column in cells if column[filled[-1]])
+        record("left out", "rows", [label], "it is the sum of the others", source=Path(path).name)
+        cells = [column[: filled[-1]] for column in cells]
     unnamed = [i for i in used[1:] if not header[i]]
     kept = [i for i in used if i not in unnamed]
     repeated = [name for name, count in Counter(header[i] for i in kept).items() if count > 1]
@@ -162,3 +193,14 @@ def _sheet(path: FilePath, header: list[str], cells: list[list[str]], separator:
     ]
     flaws += [(name, f"Duplicate column names: {name!r}. Keep one header row.") for name in repeated]
     return ClinicalSheet(path, {header[i]: cells[i] for i in kept}, separator=separator, flaws=tuple(flaws))
+
+
+def _is_total(columns: list[list[str]], row: int) -> bool:
+    """Whether a `row` is called a total, and in some column is the sum of the numbers above it."""
+    if not is_summary(next(cells[row] for cells in columns if cells[row])):
+        return False
+    for cells, mark in product(columns, ".,"):
+        *above, total = parse_numbers(pa.chunked_array([cells[: row + 1]], pa.string()), "", mark)[0]
+        if len(above) > 1 and total and np.isclose(np.nansum(above), total):
+            return True
+    return False

@@ -13,13 +13,13 @@ from skfrna.cohort.scale import SCALES, Scale
 from skfrna.cohort.validation import check_choice, is_empty
 from skfrna.decisions import decision_table, record, recording
 from skfrna.exceptions import InputError
-from skfrna.io.barcodes import normal_barcodes
 from skfrna.io.clinical import ClinicalSheet, read_sheet
+from skfrna.io.column_types import CellOptions
 from skfrna.io.expression import Expression, read_files
 from skfrna.io.expression_file import ReadingOptions
 from skfrna.io.folders import expression_files, path_list
-from skfrna.io.joining import find_patients, joined_columns
-from skfrna.io.links import Link, distinct_names, link_sheets, names_by_file
+from skfrna.io.joining import find_patients, joined_columns, normal_samples, record_unused
+from skfrna.io.links import Keys, Link, link_sheets, names_by_file
 from skfrna.io.measures import Strand
 from skfrna.io.nanostring import flag_lanes
 from skfrna.io.numbers import DecimalMark
@@ -100,7 +100,7 @@ def read_cohort(
         Sheets, as for :func:`read_annotations`. Rows of other samples are not looked at.
     columns : iterable of str, optional
         The annotations to join, under these spellings. By default all: one with both numbers and other text is then
-        kept as text, and one in which a sample's rows differ is left out, each with a logged warning.
+        kept as text, and one in which a sample's rows differ is left out, each on the record.
     optional_columns : iterable of str
         More `columns`, which are missing for every sample if no sheet has them.
     text_columns : iterable of str
@@ -154,20 +154,23 @@ def read_cohort(
             samples=_listed_ids(sheets, sample_column),
             exclude=tidy_names(exclude),
         )
-        names = distinct_names(names_by_file(sheets), [Path(path).name for path in paths])
+        names = names_by_file(sheets, {Path(path).name for path in paths})
         found = read_files(paths, options, GeneOptions(gene_map, symbols, protein_coding), scale, names)
         filled = _has_values(found.X, paths[0])
         X = found.X if filled.all() else found.X[filled]
         samples = X.index.tolist()
         record("left out", "samples", found.X.index[~filled], "every value is zero or missing")
         own = _own_sheet(found, samples, paths[0])
-        file_of = {name: file.path.name for file in found.files for name in file.matrix.columns}
-        links = link_sheets(sheets, own, samples, [file_of[name] for name in samples], sample_column, patient)
-        required = None if columns is None else name_list(columns)
-        table = joined_columns(
-            links, own, samples, required, name_list(optional_columns), name_list(text_columns), decimal
+        alone = {file.matrix.columns[0]: file.path.name for file in found.files if len(file.matrix.columns) == 1}
+        links = link_sheets(
+            sheets, own, Keys(samples, [alone.get(name, "") for name in samples], sample_column, patient)
         )
-        patient_column, patients = find_patients(links + ([own] if own else []), samples, patient)
+        cell_options = CellOptions(name_list(text_columns), patient, decimal)
+        required = None if columns is None else name_list(columns)
+        table = joined_columns(links, own, samples, required, name_list(optional_columns), cell_options)
+        links += [own] if own else []
+        patient_column, patients = find_patients(links, samples, cell_options)
+        record_unused(links, [*table, *filter(None, [patient_column])])
         if patient_column is not None:
             table[PATIENT] = patients
     return CohortFiles(
@@ -177,7 +180,7 @@ def read_cohort(
         patient_column=patient_column,
         empty_samples=found.X.index[~filled].tolist(),
         excluded_samples=sorted(options.exclude),
-        normal_samples=normal_barcodes(samples),
+        normal_samples=normal_samples(links, samples),
         decisions=decision_table(decisions),
     )
 
@@ -189,15 +192,15 @@ def _read_sheet(path: FilePath, name: str | None) -> ClinicalSheet:
 
 def _listed_ids(sheets: Sequence[ClinicalSheet], sample_column: str | None) -> frozenset[str]:
     """The ids in the sheets, as evidence of which names in the expression are samples."""
-    stated = [sheet.match(sample_column) if sample_column else None for sheet in sheets]
-    if sample_column and sheets and all(name is None for name in stated):
+    stated = [sheet.match(sample_column) for sheet in sheets]
+    if sample_column is not None and sheets and all(name is None for name in stated):
         with reading(sheets[0].path):
             sheets[0].find(sample_column)
     ids: set[str] = set()
     for sheet, name in zip(sheets, stated, strict=True):
         # A sheet whose ids cannot be told yet is matched against the samples once they are read.
         with suppress(InputError):
-            ids.update(sheet.rows_by_id(sheet.sample_column(()) if name is None else name, all_used=False))
+            ids.update(sheet.rows_by_id(sheet.sample_column() if name is None else name))
     return frozenset(ids)
 
 

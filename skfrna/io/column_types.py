@@ -1,20 +1,22 @@
-"""Turn a clinical sheet's text into numbers and levels."""
+"""Decide what a clinical sheet's cells mean: ids, numbers or labels."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
+from skfrna.io.clinical import ClinicalSheet
 from skfrna.io.numbers import is_missing, is_number, parse_numbers
-from skfrna.io.source import refuse_undecoded
-from skfrna.io.vocabulary import NAME_HEADINGS, heading
+from skfrna.io.vocabulary import NAME_HEADINGS, heading, level_key
 from skfrna.typing import NameArray
 
 # A leading zero, or more digits than a float holds.
@@ -24,45 +26,54 @@ _MAX_NUMBERED_LEVELS = 10
 _LARGEST_EXACT_INTEGER = 2**53
 
 
-def cells_by_sample(name: str, cells: list[str], rows: Mapping[str, Sequence[int]], key: str) -> list[str]:
-    """Each sample's cell of the column `name`. Its `rows`, found by the column `key`, must not disagree."""
-    chosen = []
-    for sample, positions in rows.items():
-        filled = filled_levels([cells[i] for i in positions])
-        if len(filled) > 1:
-            raise ValueError(
-                f"Duplicate sample ids in the column {key!r}: the rows for {sample!r} differ in {name!r} "
-                f"({first_few(filled.values())}). Keep one row, or do not use that column."
-            )
-        chosen.append(next(iter(filled.values()), ""))
-    refuse_undecoded(chosen)
-    return chosen
+class CellOptions(NamedTuple):
+    """What the user states about the cells: the columns of `text`, that of the `patient`, and the `decimal` mark."""
 
-
-def filled_levels(cells: list[str]) -> dict[str, str]:
-    """The first spelling of each level among `cells`."""
-    return {level_key(cell): cell for cell in reversed(cells) if not is_missing(cell, among_numbers=False)}
-
-
-def has_stray_text(name: str, cells: list[str]) -> bool:
-    """Whether a column of numbers has cells that are none, such as ``>89``."""
-    plain = all(_is_quantity(cell) or is_missing(cell, among_numbers=True) for cell in cells)
-    return not plain and _is_numeric(name, cells)
+    text: list[str]
+    patient: str | None
+    decimal: str | None
 
 
 def typed_columns(
-    columns: Mapping[str, list[str]], samples: Sequence[str], text: Collection[str], separator: str, decimal: str | None
-) -> dict[str, NameArray]:
-    """`columns` of one cell for each of the `samples`, as numbers or, like those in `text`, as levels."""
-    numeric = {name: cells for name, cells in columns.items() if name not in text and _is_numeric(name, cells)}
-    numbers = _numbers(numeric, samples, separator, decimal) if numeric else {}
-    return {name: numbers[name] if name in numbers else levels(cells) for name, cells in columns.items()}
+    sheet: ClinicalSheet,
+    key: str,
+    rows: Mapping[str, Sequence[int]],
+    columns: Iterable[str],
+    options: CellOptions,
+    unnamed: Collection[str] = (),
+) -> pd.DataFrame:
+    """The `columns` for the samples whose `rows` the column `key` gives.
+
+    Cells that leave a doubt are a question, but in the columns that the user left `unnamed` they stay as typed.
+    """
+    samples, text, patient = list(rows), set(map(sheet.match, options.text)), sheet.match(options.patient)
+    typed: dict[str, NameArray] = {}
+    numeric: dict[str, list[str]] = {}
+    for name in columns:
+        cells = sheet.cells_by_sample(name, rows, key)
+        ids = name == patient or heading(name) in NAME_HEADINGS - {"case"}
+        numbers = not ids and name not in text and _is_numeric(cells)
+        doubt = _doubt_of_numbers(cells, samples, options.decimal) if numbers else _doubt_of_case(cells, ids=ids)
+        if doubt and name in unnamed:
+            record("assumed", "text", [name], f"it {doubt[0]}", "text_columns", sheet.name)
+        elif doubt and name not in text:
+            way_out = (". Correct the cells, or keep them as typed by listing the column in ", Option("text_columns"))
+            raise InputError(f"the column {name!r} {doubt[0]}", *way_out, ".", *doubt[1:])
+        if numbers and not doubt:
+            numeric[name] = cells
+        elif ids:
+            typed[name] = np.array([np.nan if is_missing(cell, among_numbers=True) else cell for cell in cells], object)
+        else:
+            typed[name] = levels(name, cells)
+    if numeric:
+        typed |= _numbers(numeric, samples, sheet.separator, options.decimal)
+    return pd.DataFrame(typed, samples)
 
 
-def _is_numeric(name: str, column: list[str]) -> bool:
+def _is_numeric(column: list[str]) -> bool:
     cells = [cell for cell in column if not is_missing(cell, among_numbers=True)]
     numbers = [cell for cell in cells if _is_quantity(cell)]
-    if not numbers or heading(name) in NAME_HEADINGS or any(map(_CODE.fullmatch, numbers)):
+    if not numbers or any(map(_CODE.fullmatch, numbers)):
         return False
     if len(numbers) == len(cells):
         return True
@@ -88,6 +99,34 @@ def _is_quantity(cell: str) -> bool:
     return is_number(cell.removesuffix("%").rstrip()) and not re.search(r"[.,]\d\d?[.,]|[.,] ", cell)
 
 
+def _doubt_of_numbers(cells: list[str], samples: list[str], decimal: str | None) -> tuple[str | Option, ...]:
+    """Why a column of numbers may not be one, and any further way out; empty if there is no doubt."""
+    for sample, cell in zip(samples, cells, strict=True):
+        if not (_is_quantity(cell) or is_missing(cell, among_numbers=True)):
+            return (f"holds numbers, but {cell!r} for sample {sample!r} is not one",)
+    distinct = set(cells)
+    twins = sorted(cell for cell in distinct if re.fullmatch(r"\d+\.[1-9]", cell) and f"{cell}0" in distinct)
+    if twins and decimal is None:
+        finding = f"has {twins[0]!r} and '{twins[0]}0', which are two labels or one number"
+        return finding, " If they are numbers, pass ", Option("decimal", "."), "."
+    return ()
+
+
+def _doubt_of_case(cells: list[str], *, ids: bool) -> tuple[str | Option, ...]:
+    """Which ids or short labels differ in case alone, as genotypes do; empty if none does."""
+    filled = [cell for cell in cells if not is_missing(cell, among_numbers=ids)]
+    alike = _grouped(filled if ids else map(level_key, filled), str.casefold)
+    return next(((f"has {first_few(group)}, which differ only in case",) for group in alike if len(group) > 1), ())
+
+
+def _grouped(cells: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    """The distinct `cells` that share a `key`, the commonest first."""
+    groups = defaultdict(list)
+    for cell, _ in Counter(cells).most_common():
+        groups[key(cell)].append(cell)
+    return list(groups.values())
+
+
 def _numbers(
     columns: Mapping[str, list[str]], samples: Sequence[str], separator: str, decimal: str | None
 ) -> dict[str, NameArray]:
@@ -109,15 +148,10 @@ def _numbers(
     return {name: row.astype(int if exact else float) for name, row, exact in zip(columns, table, whole, strict=True)}
 
 
-def level_key(cell: str) -> str:
-    """What the spellings of one level have in common."""
-    return unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
-
-
-def levels(cells: list[str]) -> NameArray:
-    """`cells` under the commonest spelling of each level, with NaN where they are missing."""
-    commonest: dict[str, str] = {}
-    level: dict[str, str | float] = {}
-    for cell, _ in Counter(cells).most_common():
-        level[cell] = np.nan if is_missing(cell, among_numbers=False) else commonest.setdefault(level_key(cell), cell)
-    return np.array([level[cell] for cell in cells], dtype=object)
+def levels(name: str, cells: list[str]) -> NameArray:
+    """The `cells` of the column `name` under the commonest spelling of each label, with NaN where they are missing."""
+    level: dict[str, str] = {}
+    for spellings in _grouped((cell for cell in cells if not is_missing(cell, among_numbers=False)), level_key):
+        level |= dict.fromkeys(spellings, spellings[0])
+        record("merged", "labels", spellings[1:], f"they are spellings of {spellings[0]!r} in the column {name!r}")
+    return np.array([level.get(cell, np.nan) for cell in cells], dtype=object)

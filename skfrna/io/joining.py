@@ -1,21 +1,26 @@
-"""Join the columns of linked sheets, and find each sample's patient."""
+"""Join the columns of linked sheets, and find each sample's patient and kind of tissue."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.io.column_types import cells_by_sample, filled_levels, has_stray_text, level_key, levels, typed_columns
-from skfrna.io.links import PATIENT_BARCODE_LENGTH, Link, barcode, no_rows
+from skfrna.io.barcodes import normal_barcodes, patient_barcode
+from skfrna.io.column_types import CellOptions, levels, typed_columns
+from skfrna.io.links import Link, no_rows
 from skfrna.io.source import reading
-from skfrna.io.vocabulary import NAME_HEADINGS, PATIENT_HEADINGS, heading
+from skfrna.io.vocabulary import NAME_HEADINGS, PATIENT_HEADINGS, heading, level_key
 
-# "Case" and "patient" also head a yes-or-no label, or a group. With no more levels than this, that is what they are.
-_MAX_LABELS = 4
-_LOG = logging.getLogger("skfrna")
+
+class Source(NamedTuple):
+    """A sheet that has a wanted column, and its spelling of the name."""
+
+    link: Link
+    column: str
 
 
 def joined_columns(
@@ -24,8 +29,7 @@ def joined_columns(
     samples: list[str],
     required: list[str] | None,
     optional: list[str],
-    text: list[str],
-    decimal: str | None,
+    options: CellOptions,
 ) -> pd.DataFrame:
     """The `required` columns (None for all) and the `optional` ones. The expression's `own` sheet comes last.
 
@@ -39,32 +43,50 @@ def joined_columns(
             with reading(link.sheet.path):
                 link.sheet.check(None)
         required = [name for link in every for name in link.sheet.columns if name and name != link.key]
-    wanted = {name: _holders(name, links) or _holders(name, every) for name in [*required, *optional]}
+    wanted = {name: _sources(name, links) or _sources(name, every) for name in [*required, *optional]}
     for name in required:
         if not wanted[name]:
             raise _no_column(name, every)
-        _refuse_absent([link for link, _ in wanted[name]], samples)
+        _refuse_absent([source.link for source in wanted[name]], samples)
+    for name in [name for name in wanted if name not in named and any(map(_rows_disagree, wanted[name]))]:
+        record(
+            "left out", "columns", [name], "a sample's rows differ in it", source=wanted.pop(name)[0].link.sheet.name
+        )
+
+    typed = {}
+    for link in every:
+        names = {column: name for name, sources in wanted.items() for holder, column in sources if holder is link}
+        unnamed = [column for column, name in names.items() if name not in named]
+        typed[id(link)] = _typed(link, names, samples, options, unnamed)
     index = pd.Index(samples, name="sample")
-    for name in [name for name in wanted if name not in named]:
-        if any(_rows_disagree(link, column) for link, column in wanted[name]):
-            _LOG.warning("The column %r is left out, since a sample's rows differ in it.", name)
-            del wanted[name]
-        elif name not in text and any(_has_stray_text(link, column, samples) for link, column in wanted[name]):
-            _LOG.warning("The column %r holds both numbers and other text, and is kept as text.", name)
-            text = [*text, name]
-    typed = {id(link): _typed(link, wanted, samples, text, decimal) for link in every}
     columns = {
-        name: _combined(name, [(link, typed[id(link)][column]) for link, column in holders], index)
-        for name, holders in wanted.items()
+        name: _combined(name, [(link, typed[id(link)][column]) for link, column in sources], index)
+        for name, sources in wanted.items()
     }
     return pd.DataFrame(columns, index)
 
 
-def _holders(name: str, links: Sequence[Link]) -> list[tuple[Link, str]]:
-    """The sheets that have the column `name`, with their spelling of it. The exact one, if any has it."""
+def record_unused(links: Sequence[Link], read: Collection[str]) -> None:
+    """Put on the record the sheets' rows of no sample, and their columns other than those `read`."""
+    for link in links:
+        sheet, used = link.sheet, {row for rows in link.rows for row in rows}
+        rows = [
+            name or f"row {i + 1}"
+            for i, name in enumerate(sheet.columns[link.key])
+            if i not in used and any(sheet.row(i))
+        ]
+        record("left out", "rows", dict.fromkeys(rows), "they belong to no sample of the expression", source=sheet.name)
+        found = {link.key, *map(sheet.match, read)}
+        columns = [name or "column 1" for name in sheet.columns if name not in found]
+        unnamed = [name for name, _ in sheet.flaws if name not in sheet.columns]
+        record("left out", "columns", columns + unnamed, "they were not asked for", "columns", sheet.name)
+
+
+def _sources(name: str, links: Sequence[Link]) -> list[Source]:
+    """The sheets that have the column `name`. Only those with the exact spelling, if any has it."""
     found = [(link, link.sheet.match(name)) for link in links]
-    exact = [(link, name) for link, column in found if column == name]
-    return exact or [(link, column) for link, column in found if column is not None]
+    exact = [Source(link, name) for link, column in found if column == name]
+    return exact or [Source(link, column) for link, column in found if column is not None]
 
 
 def _no_column(name: str, links: Sequence[Link]) -> InputError:
@@ -80,35 +102,23 @@ def _refuse_absent(links: Sequence[Link], samples: list[str]) -> None:
     absent = [name for i, name in enumerate(samples) if not any(link.rows[i] for link in links)]
     if links and absent:
         with reading(links[0].sheet.path):
-            raise no_rows(links[0], absent, samples)
+            raise no_rows(links[0].sheet, links[0].key, absent, samples)
 
 
-def _cells(link: Link, column: str, samples: list[str]) -> list[str]:
-    link.sheet.check([column, link.key])
-    return cells_by_sample(column, link.sheet.columns[column], dict(zip(samples, link.rows, strict=True)), link.key)
-
-
-def _rows_disagree(link: Link, column: str) -> bool:
+def _rows_disagree(source: Source) -> bool:
     """Whether rows under one id differ. Rows under several ids are a doubtful match, which is always refused."""
-    cells, ids = link.sheet.columns[column], link.sheet.columns[link.key]
-    repeats = [rows for rows in link.rows if len(rows) > 1 and len({ids[i] for i in rows}) == 1]
-    return any(len(filled_levels([cells[i] for i in rows])) > 1 for rows in repeats)
-
-
-def _has_stray_text(link: Link, column: str, samples: list[str]) -> bool:
-    with reading(link.sheet.path):
-        return has_stray_text(column, _cells(link, column, samples))
+    sheet, ids = source.link.sheet, source.link.sheet.columns[source.link.key]
+    repeats = [rows for rows in source.link.rows if len(rows) > 1 and len({ids[i] for i in rows}) == 1]
+    return any(len(sheet.distinct_cells(source.column, rows)) > 1 for rows in repeats)
 
 
 def _typed(
-    link: Link, wanted: dict[str, list[tuple[Link, str]]], samples: list[str], text: list[str], decimal: str | None
+    link: Link, columns: Collection[str], samples: list[str], options: CellOptions, unnamed: Collection[str] = ()
 ) -> pd.DataFrame:
-    """The `wanted` columns that come from one sheet, whose numbers share a decimal mark."""
-    names = [column for holders in wanted.values() for holder, column in holders if holder is link]
-    as_text = {column for column in map(link.sheet.match, text) if column is not None}
     with reading(link.sheet.path):
-        cells = {name: _cells(link, name, samples) for name in names}
-        return pd.DataFrame(typed_columns(cells, samples, as_text, link.sheet.separator, decimal), samples)
+        link.sheet.check([*columns, link.key] if columns else [])
+        rows = dict(zip(samples, link.rows, strict=True))
+        return typed_columns(link.sheet, link.key, rows, columns, options, unnamed)
 
 
 def _combined(name: str, sources: list[tuple[Link, pd.Series]], index: pd.Index) -> pd.Series:
@@ -117,7 +127,7 @@ def _combined(name: str, sources: list[tuple[Link, pd.Series]], index: pd.Index)
         return pd.Series(np.nan, index)
     first, column = sources[0]
     for link, other in sources[1:]:
-        differ = column.notna() & other.notna() & (column.map(_comparable) != other.map(_comparable))
+        differ = column.notna() & other.notna() & (column.map(_text).map(level_key) != other.map(_text).map(level_key))
         # Each sheet may have ids of its own under such a heading.
         if differ.any() and heading(name) not in NAME_HEADINGS:
             sample = differ.idxmax()
@@ -126,8 +136,8 @@ def _combined(name: str, sources: list[tuple[Link, pd.Series]], index: pd.Index)
                 f"{first_few([column[sample], other[sample]])}. Correct one, or rename its column."
             )
         column = column.astype(object).where(column.notna(), other)
-    if len(sources) > 1 and any(isinstance(cell, str) for cell in column):
-        return pd.Series(levels([_text(cell) for cell in column]), index)
+    if len(sources) > 1 and any(isinstance(cell, str) for cell in column) and heading(name) not in NAME_HEADINGS:
+        return pd.Series(levels(name, [_text(cell) for cell in column]), index)
     return column.infer_objects()
 
 
@@ -135,35 +145,50 @@ def _text(cell: str | float) -> str:
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
-def _comparable(cell: str | float) -> str:
-    return level_key(_text(cell))
-
-
-def find_patients(links: Sequence[Link], samples: list[str], stated: str | None) -> tuple[str | None, list[str]]:
+def find_patients(links: Sequence[Link], samples: list[str], options: CellOptions) -> tuple[str | None, list[str]]:
     """The name of the patient column, if there is one, and each sample's patient."""
-    holders = _holders(stated, links) if stated else _patient_columns(links)
-    if stated and not holders:
+    stated = options.patient
+    sources = _sources(stated, links) if stated else _patient_columns(links)
+    if stated and not sources:
         raise _no_column(stated, links)
-    codes = [barcode(name)[:PATIENT_BARCODE_LENGTH] for name in samples]
-    patients = [""] * len(samples)
-    for link, column in holders:
-        with reading(link.sheet.path):
-            patients = [known or cell for known, cell in zip(patients, _cells(link, column, samples), strict=True)]
-    if not holders and not all(codes):
+    patients = pd.Series(np.nan, samples, object)
+    for link, column in sources:
+        patients = patients.where(patients.notna(), _typed(link, [column], samples, options)[column])
+    codes = pd.Series([patient_barcode(name) or np.nan for name in samples], samples, object)
+    if not sources and codes.isna().any():
         return None, []
-    named = [patient or code or f"sample {name}" for patient, code, name in zip(patients, codes, samples, strict=True)]
-    return holders[0][1] if holders else "TCGA barcode", levels(named).tolist()
+    column = sources[0].column if sources else "TCGA barcode"
+    if not stated:
+        record("assumed", "patients", [column], "it tells whose sample each is", "patient")
+    patients = patients.where(patients.notna(), codes)
+    record("assumed", "samples", patients.index[patients.isna()], "no patient is named, so each is its own", "patient")
+    return column, [f"sample {name}" if pd.isna(patient) else patient for name, patient in patients.items()]
 
 
-def _patient_columns(links: Sequence[Link]) -> list[tuple[Link, str]]:
+def _patient_columns(links: Sequence[Link]) -> list[Source]:
     for wanted in PATIENT_HEADINGS:
-        found = [(link, name) for link in links for name in link.sheet.columns if heading(name) == wanted]
-        if found and (wanted not in ("case", "patient", "subject") or not _is_label(*found[0])):
+        found = [Source(link, name) for link in links for name in link.sheet.headed([wanted])]
+        if found and not _may_be_labels(found[0]):
             return found
+        record(
+            "assumed", "labels", [column for _, column in found[:1]], "it is not taken to name the patients", "patient"
+        )
     return []
 
 
-def _is_label(link: Link, column: str) -> bool:
-    """Whether a column has few levels, each for more samples than a patient gives."""
-    cells = list(filter(None, link.sheet.columns[column]))
-    return len(set(cells)) <= _MAX_LABELS and len(cells) > _MAX_LABELS * len(set(cells)) / 2
+def _may_be_labels(source: Source) -> bool:
+    """A bare "Case" also heads diagnoses, and a bare "Patient" the two levels of patients and controls."""
+    cells = list(filter(None, source.link.sheet.columns[source.column]))
+    two_levels = len(set(cells)) <= 2 and len(cells) > 2 * len(set(cells))
+    return heading(source.column) == "case" or (heading(source.column) in ("patient", "subject") and two_levels)
+
+
+def normal_samples(links: Sequence[Link], samples: list[str]) -> list[str]:
+    """The samples that a TCGA barcode or the GDC's sample sheet shows to be normal tissue."""
+    normal = set(normal_barcodes(samples))
+    for link in links:
+        if link.sheet.headed(["filename"]) and link.sheet.headed(["caseid"]):
+            for column in link.sheet.headed(["tissuetype", "sampletype"]):
+                tissues = zip(samples, link.ids(column), strict=True)
+                normal.update(name for name, tissue in tissues if "normal" in tissue.lower())
+    return [name for name in samples if name in normal]

@@ -1,166 +1,159 @@
-"""Find each sample's rows in several sheets: by its own id, its file, its patient or its TCGA barcode."""
+"""Choose each sheet's key, and find each sample's rows by it."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
+from skfrna.io.barcodes import barcode, shorter_barcodes
 from skfrna.io.clinical import ClinicalSheet
-from skfrna.io.numbers import is_missing
+from skfrna.io.numbers import is_missing, is_number
 from skfrna.io.source import reading
-from skfrna.io.vocabulary import FILE_HEADINGS, PATIENT_HEADINGS, SAMPLE_HEADINGS, heading
-
-# The patient, then optionally the tissue, vial, portion, analyte, plate and centre. R writes points for the hyphens.
-_BARCODE = re.compile(r"(?i)TCGA[-._]\w\w[-._][A-Z\d]{4}(?:[-._]\d\d(?:[A-Z](?:[-._][A-Z\d]{2,4}){0,3})?)?(?![A-Z\d])")
-PATIENT_BARCODE_LENGTH = len("TCGA-A1-A0SB")
-_BARCODE_LENGTHS = tuple(
-    len("TCGA-A1-A0SB" + end) for end in ("-01A-11R-A144-07", "-01A-11R-A144", "-01A-11R", "-01A-11", "-01A", "-01", "")
-)
+from skfrna.io.vocabulary import FILE_HEADINGS, PATIENT_HEADINGS, SAMPLE_HEADINGS, counts_rows
 
 
 class Link(NamedTuple):
-    """A `sheet`, the column that was matched, and each sample's rows in it."""
+    """A `sheet`, its `key` column, and each sample's `rows` in it."""
 
     sheet: ClinicalSheet
     key: str
     rows: list[list[int]]
+    by_patient: bool = False
 
-    def cells(self, column: str) -> list[str]:
-        """Each sample's cell; empty if its rows are absent or disagree."""
+    @property
+    def n_matched(self) -> int:
+        """How many samples have a row."""
+        return sum(map(bool, self.rows))
+
+    def ids(self, column: str) -> list[str]:
+        """Each sample's id in `column`; empty if its rows are absent or disagree."""
         cells = self.sheet.columns[column]
-        found = [{cells[i] for i in rows if not is_missing(cells[i], among_numbers=False)} for rows in self.rows]
+        found = [{cells[i] for i in rows if not is_missing(cells[i], among_numbers=True)} for rows in self.rows]
         return [given.pop() if len(given) == 1 else "" for given in found]
 
 
-def barcode(name: str) -> str:
-    """The TCGA barcode that `name` starts with, in its standard form; empty if there is none.
+class Keys(NamedTuple):
+    """What the sheets can be joined by: the `samples`' ids and `files`, and the columns that the user names."""
 
-    >>> barcode("tcga.a1.a0sb.01a"), barcode("T1")
-    ('TCGA-A1-A0SB-01A', '')
-    """
-    found = _BARCODE.match(name)
-    return re.sub("[._]", "-", found[0].upper()) if found else ""
+    samples: list[str]
+    files: list[str]
+    sample_column: str | None
+    patient: str | None
 
 
-def names_by_file(sheets: Sequence[ClinicalSheet]) -> dict[str, str]:
-    """The sample that a sheet with both columns, as the GDC's is, gives each file's name."""
+def names_by_file(sheets: Sequence[ClinicalSheet], files: Collection[str]) -> dict[str, str]:
+    """The sample that a sheet with both columns gives each of the `files`. Later aliquots of a sample are numbered."""
     names: dict[str, str] = {}
     for sheet in sheets:
-        files = next((cells for name, cells in sheet.columns.items() if heading(name) in FILE_HEADINGS), None)
-        ids = next((sheet.columns[name] for name in sheet.id_columns() if heading(name) in SAMPLE_HEADINGS), None)
-        if files and ids:
-            listed = Counter(files)
-            names |= {file: name for file, name in zip(files, ids, strict=True) if name and listed[file] == 1}
+        file_columns, id_columns = sheet.headed(FILE_HEADINGS), sheet.headed(SAMPLE_HEADINGS)
+        if file_columns and id_columns:
+            ids, listed = sheet.columns[id_columns[0]], sheet.rows_by_id(file_columns[0])
+            names |= {
+                file: ids[row] for file, [row, *more] in listed.items() if file in files and ids[row] and not more
+            }
+    seen: Counter[str] = Counter()
+    for file, name in names.items():
+        seen[name] += 1
+        if seen[name] > 1:
+            names[file] = f"{name} ({seen[name]})"
+            record("renamed", "samples", [name], f"its further file {file} is called {names[file]!r}")
     return names
 
 
-def distinct_names(names: dict[str, str], files: Sequence[str]) -> dict[str, str]:
-    """`names` for these `files`. The GDC gives a sample's aliquots one id, so its later files are numbered."""
-    seen: Counter[str] = Counter()
-    distinct = {}
-    for file in (file for file in names if file in files):
-        seen[names[file]] += 1
-        distinct[file] = names[file] if seen[names[file]] == 1 else f"{names[file]} ({seen[names[file]]})"
-    return distinct
-
-
-def link_sheets(
-    sheets: Sequence[ClinicalSheet],
-    own: Link | None,
-    samples: list[str],
-    files: list[str],
-    sample_column: str | None,
-    patient: str | None,
-) -> list[Link]:
-    """Link each sheet to the `samples` by their ids, their `files`' names, or the ids in a sheet that is linked."""
+def link_sheets(sheets: Sequence[ClinicalSheet], own: Link | None, keys: Keys) -> list[Link]:
+    """Link every sheet, the surest first, since its ids may be another's key. `own` is the expression file's."""
     links: dict[int, Link] = {}
-    while len(links) < len(sheets):
+    while pending := [i for i in range(len(sheets)) if i not in links]:
         linked = [*links.values(), *([own] if own else [])]
-        pending = {
-            i: _best_link(sheet, samples, files, linked, sample_column, patient)
-            for i, sheet in enumerate(sheets)
-            if i not in links
-        }
-        # Sheets by sample go first: patients' numbers may look like samples' numbers, and be others.
-        position = max(pending, key=lambda i: (_matched(pending[i]) > 0, not _by_patient(pending[i], patient)))
-        link = links[position] = pending[position]
-        if not _matched(link):
-            with reading(link.sheet.path):
-                raise no_rows(link, samples, samples)
+        found = next_link([sheets[i] for i in pending], linked, keys)
+        if found is None:
+            sheet = sheets[pending[0]]
+            with reading(sheet.path):
+                stated = sheet.match(keys.sample_column)
+                raise no_rows(sheet, sheet.sample_column() if stated is None else stated, keys.samples, keys.samples)
+        links[next(i for i in pending if sheets[i] is found.sheet)] = found
     return [links[i] for i in range(len(sheets))]
 
 
-def no_rows(link: Link, absent: Sequence[str], samples: Sequence[str]) -> InputError:
-    """The error for samples that are `absent` from a sheet."""
-    return InputError(
-        f"{len(absent)} of the {len(samples)} samples have no row: {first_few(absent)}. Its ids, in the column "
-        f"{link.key!r}, are {first_few(filter(None, link.sheet.columns[link.key]))}. Correct the ids, add rows (an "
-        "unknown outcome may stay empty), or leave the samples out with ",
-        Option("exclude"),
-        ".",
-    )
+def next_link(sheets: Sequence[ClinicalSheet], linked: Sequence[Link], keys: Keys) -> Link | None:
+    """The link of one of the `sheets`, by a key of the best rank that finds any sample."""
+    for rank, by_sheet in enumerate(zip(*(_ranked_links(sheet, linked, keys) for sheet in sheets), strict=True)):
+        for candidates in by_sheet:
+            if links := [link for link in candidates if link.n_matched]:
+                link = _agreed(links, keys.samples)
+                if rank:
+                    why = f"it holds the {'patients' if link.by_patient else 'samples'}' ids"
+                    record("assumed", "key", [link.key], why, "sample_column", link.sheet.name)
+                return link
+    return None
 
 
-def _id_columns(sheet: ClinicalSheet, patient: str | None) -> list[str]:
-    stated = sheet.match(patient) if patient else None
-    files = [name for name in sheet.columns if heading(name) in FILE_HEADINGS]
-    return list(dict.fromkeys([*files, *sheet.id_columns(), *([stated] if stated is not None else [])]))
+def _ranked_links(sheet: ClinicalSheet, linked: Sequence[Link], keys: Keys) -> Iterator[list[Link]]:
+    """The sheet's possible links, rank by rank. The headings decide the ranks, and the number of matches never does."""
+    of_samples, of_either, of_patients = _id_columns(sheet, keys.patient)
+    stated = sheet.match(keys.sample_column)
+    if stated is not None:
+        of_samples, of_either, of_patients = ([], [], [stated]) if stated in of_patients else ([stated], [], [])
+
+    by_file = [_link(sheet, key, keys.files) for key in sheet.headed(FILE_HEADINGS) if key in of_samples and keys.files]
+    by_file = [link for link in by_file if all(len(rows) < 2 for rows in link.rows)]
+    yield by_file + [_link(sheet, key, keys.samples) for key in of_samples]
+
+    links = [_link(sheet, key, keys.samples) for key in of_either]
+    for other in linked:
+        names, more_names, patients = _id_columns(other.sheet, keys.patient)
+        links += [_link(sheet, key, other.ids(name)) for name in names + more_names for key in of_samples + of_either]
+        every = of_samples + of_either + of_patients
+        links += [_link(sheet, key, other.ids(name))._replace(by_patient=True) for name in patients for key in every]
+    yield links
+
+    yield [_link(sheet, key, keys.samples)._replace(by_patient=True) for key in of_patients]
+
+    yield [] if stated is not None else _fitting_links(sheet, keys.samples, numbers=not of_samples + of_either)
 
 
-def _is_patient_column(sheet: ClinicalSheet, name: str, patient: str | None) -> bool:
-    return heading(name) in PATIENT_HEADINGS or (patient is not None and name == sheet.match(patient))
+def _id_columns(sheet: ClinicalSheet, patient: str | None) -> tuple[list[str], list[str], list[str]]:
+    """The columns that are headed as the ids of samples, of samples or patients, and of patients."""
+    stated = sheet.match(patient)
+    of_patients = list(dict.fromkeys([*([] if stated is None else [stated]), *sheet.headed(PATIENT_HEADINGS)]))
+    of_samples = [name for name in sheet.headed(SAMPLE_HEADINGS + FILE_HEADINGS) if name != stated]
+    return of_samples, [name for name in sheet.neutral_ids() if name != stated], of_patients
 
 
-def _by_patient(link: Link, patient: str | None) -> bool:
-    return _is_patient_column(link.sheet, link.key, patient)
+def _fitting_links(sheet: ClinicalSheet, samples: list[str], *, numbers: bool) -> list[Link]:
+    """The links by any column that holds most samples. Numbers fit by chance, so they never overrule a heading."""
+    links = []
+    for key, cells in sheet.columns.items():
+        filled = list(filter(None, cells))
+        if filled and not counts_rows(filled) and (numbers or not all(map(is_number, filled))):
+            links.append(_link(sheet, key, samples))
+    return [link for link in links if link.n_matched > min(len(samples), len(sheet.columns[link.key])) / 2]
 
 
-def _matched(link: Link) -> int:
-    return sum(map(bool, link.rows))
-
-
-def _best_link(
-    sheet: ClinicalSheet,
-    samples: list[str],
-    files: list[str],
-    linked: list[Link],
-    sample_column: str | None,
-    patient: str | None,
-) -> Link:
-    """The link by the samples' own ids that reaches most of them, or else the best one by patient."""
-    patients: list[list[str]] = []
-    aliases: list[list[str]] = []
-    for link in linked:
-        titles = ["title"] if {"title", "geo_accession"} <= link.sheet.columns.keys() else []
-        for name in _id_columns(link.sheet, patient) + titles:
-            (patients if _is_patient_column(link.sheet, name, patient) else aliases).append(link.cells(name))
-    stated = sheet.match(sample_column) if sample_column else None
-    keys = _id_columns(sheet, patient) if stated is None else [stated]
-    of_patients = [key for key in keys if _is_patient_column(sheet, key, patient)]
-    of_samples = [key for key in keys if key not in of_patients]
-    by_file = [_link(sheet, key, files) for key in of_samples if heading(key) in FILE_HEADINGS]
-    by_sample = [link for link in by_file if all(len(rows) < 2 for rows in link.rows)]
-    by_sample += [_link(sheet, key, ids) for ids in (samples, *aliases) for key in of_samples]
-    by_patient = [_link(sheet, key, ids) for ids in patients for key in keys]
-    if not any(map(_matched, by_patient)):
-        by_patient = [_link(sheet, key, samples) for key in of_patients]
-    # Under another heading, a column must hold most samples: a few numbers, such as ages, match by chance.
-    unheaded = [_link(sheet, key, samples) for key in sheet.columns if key not in keys and stated is None]
-    unheaded = [link for link in unheaded if _matched(link) > min(len(samples), len(sheet.columns[link.key])) / 2]
-    own = max(by_sample + unheaded, key=_matched, default=None)
+def _agreed(links: list[Link], samples: list[str]) -> Link:
+    """The one to use among links of one rank, which must not give a sample different rows."""
+    for one, other in combinations(links, 2):
+        for sample, rows, other_rows in zip(samples, one.rows, other.rows, strict=True):
+            if rows and other_rows and set(rows).isdisjoint(other_rows):
+                raise InputError(
+                    f"{one.sheet.path}: the sample {sample!r} has one row by the column {one.key!r}, and another by "
+                    f"{other.key!r}{' as its patient' if other.by_patient else ''}. Name the column of sample ids in ",
+                    Option("sample_column"),
+                    ", or that of the patients in ",
+                    Option("patient"),
+                    ".",
+                )
     # A sample that a sheet by sample lacks must not get the row of its patient's other sample.
-    if own is not None and _matched(own) >= len(samples) / 2:
-        return own
-    if not by_sample + unheaded + by_patient:
-        with reading(sheet.path):
-            return _link(sheet, sheet.sample_column(samples), samples)
-    return max(by_sample + unheaded + by_patient, key=_matched)
+    return max(links, key=lambda link: (not link.by_patient, link.n_matched))
 
 
 def _link(sheet: ClinicalSheet, key: str, ids: list[str]) -> Link:
-    exact = sheet.rows_by_id(key, all_used=False)
+    """The rows of the `ids` in the column `key`. TCGA barcodes match at any length."""
+    exact = sheet.rows_by_id(key)
     if not any(name not in exact and barcode(name) for name in ids):
         return Link(sheet, key, [exact.get(name, []) for name in ids])
     whole: dict[str, list[int]] = {}
@@ -168,17 +161,39 @@ def _link(sheet: ClinicalSheet, key: str, ids: list[str]) -> Link:
     for name, rows in exact.items():
         code = barcode(name)
         whole.setdefault(code, []).extend(rows)
-        for start in _starts(code):
+        for start in shorter_barcodes(code):
             longer.setdefault(start, []).extend(rows)
 
     def rows_of(name: str) -> list[int]:
         code = barcode(name)
-        closest = next((whole[start] for start in _starts(code) if start in whole), [])
+        closest = next((whole[start] for start in shorter_barcodes(code) if start in whole), [])
         return exact.get(name) or (whole.get(code) if code else None) or longer.get(code) or closest
 
     return Link(sheet, key, list(map(rows_of, ids)))
 
 
-def _starts(code: str) -> list[str]:
-    """The shorter barcodes within `code`, the longest first."""
-    return [code[:length] for length in _BARCODE_LENGTHS if length < len(code)]
+def no_rows(sheet: ClinicalSheet, key: str, absent: Sequence[str], samples: Sequence[str]) -> InputError:
+    """The error for samples that are `absent` from a sheet's column `key`."""
+    ids = list(sheet.rows_by_id(key))
+    spare = {_r_name(name): name for name in ids if name not in samples}
+    renamed = next((name for name in absent if _r_name(name) in spare), None)
+    hint = ""
+    if renamed:
+        hint = f"R renames ids, unless check.names = FALSE: {renamed!r} may be {spare[_r_name(renamed)]!r}. "
+    return InputError(
+        f"{len(absent)} of the {len(samples)} samples have no row: {first_few(absent)}. Its ids, in the column "
+        f"{key!r}, are {first_few(ids)}. {hint}Correct the ids, name another column in ",
+        Option("sample_column"),
+        ", add rows (an unknown outcome may stay empty), or leave the samples out with ",
+        Option("exclude"),
+        ".",
+    )
+
+
+def _r_name(name: str) -> str:
+    """The column name that R makes of `name`.
+
+    >>> _r_name("101"), _r_name("A-1")
+    ('X101', 'A.1')
+    """
+    return re.sub(r"[^\w.]", ".", name if name[0].isalpha() or name[0] == "." else f"X{name}")

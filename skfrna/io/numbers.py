@@ -21,7 +21,7 @@ _MISSING_LABEL = frozenset(
     + ["[discrepancy]", "[pending]"]
 )
 # Among labels these can be levels, as "-" is for a receptor's status.
-_MISSING_NUMBER = _MISSING_LABEL | {"-", "--", ".", "?", "n.a.", "unknown", "missing"}
+_MISSING_NUMBER = _MISSING_LABEL | {"-", "--", ".", "?", "n.a.", "none", "unknown", "missing"}
 
 _GAPS = " \xa0\u202f\u2009'\u2019"
 _NUMBER_LIKE = rf"[-+−]?[.,]?[0-9][0-9.,{_GAPS}]*([eE][-+]?[0-9]+)?"
@@ -34,7 +34,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str, *, among_numbers: bool) -> bool:
-    """Whether a cell stands for no value."""
+    """Whether a cell stands for no value. What is missing among numbers is so among ids too."""
     return cell.lower() in (_MISSING_NUMBER if among_numbers else _MISSING_LABEL)
 
 

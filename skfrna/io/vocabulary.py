@@ -35,8 +35,8 @@ SAMPLE_HEADINGS = _words(
     specimenid specimen barcode"""
 )
 PATIENT_HEADINGS = _words(
-    """patientid patient casesubmitterid casessubmitterid caseid case subjectid subject bcrpatientbarcode
-    patientidentifier participantid donorid"""
+    """patientid patient casesubmitterid casessubmitterid caseid subjectid subject bcrpatientbarcode patientidentifier
+    patientno patientnumber subjectno subjectnumber participantid donorid case"""
 )
 NEUTRAL_HEADINGS = _words("id name rownames index unnamed0 indexlevel0")
 NAME_HEADINGS = frozenset(GENE_HEADINGS + SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS)
@@ -133,6 +133,16 @@ def tidy_all(texts: list[str]) -> list[str]:
     return texts if clean else list(map(tidy, texts))
 
 
+def level_key(label: str) -> str:
+    """What the spellings of one label have in common. In one or two characters, as in genotypes, case counts.
+
+    >>> level_key("Run A."), level_key("Aa"), level_key("No")
+    ('run a', 'Aa', 'no')
+    """
+    plain = unicodedata.normalize("NFKC", label).removesuffix(".")
+    return plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
+
+
 def name_list(names: Iterable[str]) -> list[str]:
     """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
@@ -179,6 +189,11 @@ def find_non_genes(names: list[str]) -> set[str]:
 def counts_rows(cells: list[str]) -> bool:
     """Whether `cells` are 0, 1, 2, … or 1, 2, 3, …"""
     return any(cells[0] == str(first) and cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+
+def are_row_names(cells: list[str]) -> bool:
+    """Whether `cells` could be row numbers, which need not be in order once R has sorted or filtered a table."""
+    return all(map(ROW_NUMBER.fullmatch, filter(None, cells)))
 
 
 def is_row_numbers(name: str, cells: list[str]) -> bool:

@@ -213,14 +213,15 @@ def test_a_sheet_that_names_the_rcc_files(file, tmp_path):
     assert found.X.ESR1.to_dict() == {("T2", 6): 500 * ord("a"), ("T1", 5): 500 * ord("b")}
 
 
-def test_a_column_that_nobody_named_blocks_nothing(file, caplog):
+def test_a_column_that_nobody_named_blocks_nothing(file):
     counts = file("gene," + ",".join(f"S{i}" for i in range(30)) + "\nESR1" + ",5" * 30 + "\n", "counts.csv")
     ages = [">89", *range(41, 70)]
     rows = [f"S{i},{age},{i % 2},{drug}\n" for i, age in enumerate(ages) for drug in "ab"]
     sheet = file("sample,age,dead,drug\n" + "".join(rows), "sheet.csv")
-    X = read_cohort(counts, sheet).X
+    found = read_cohort(counts, sheet)
+    X = found.X
     assert X.index.names == ["sample", "age", "dead"] and X.index[0] == ("S0", ">89", 0)
-    assert "'age'" in caplog.text and "'drug'" in caplog.text
+    assert found.decisions[["action", "names"]].to_numpy().tolist() == [["left out", ("drug",)], ["assumed", ("age",)]]
     with pytest.raises(ValueError, match="'>89'"):
         read_cohort(counts, sheet, columns=["age"])
     with pytest.raises(ValueError, match="'age' holds numbers, but also '>89'"):
