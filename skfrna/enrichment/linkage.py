@@ -10,7 +10,10 @@ from sklearn.utils import check_random_state
 
 from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.validation import check_number, check_values
-from skfrna.enrichment.gene_sets import GeneLists, enrich, modules_and_genes
+from skfrna.enrichment.gene_sets import enrich, modules_and_genes
+from skfrna.enrichment.membership import GeneLists
+from skfrna.genome import match_genes
+from skfrna.genome.names import as_text
 from skfrna.runtime import require_memory
 from skfrna.typing import FloatArray, Model, Seed
 
@@ -135,13 +138,17 @@ def _locate(positions: pd.DataFrame, genes: Collection[str]) -> pd.DataFrame:
     absent = [column for column in ("chromosome", "start", "end") if column not in table]
     if absent:
         raise ValueError(f"positions lacks the columns {first_few(absent)}; it has {first_few(table.columns)}.")
-    # As text, which is how a model holds numeric gene ids.
-    names = table.index.astype(str)
+    names, wanted = pd.Index(as_text(table.index)), pd.Index(as_text(genes))
+    # The positions take the names that the genes have.
+    rows = match_genes(wanted, names)
+    names = names.map(dict(zip(names[rows[rows >= 0]], wanted[rows >= 0], strict=True)))
     codes, chromosomes = pd.factorize(table["chromosome"])
     midpoints = (table["start"] + table["end"]) / 2
-    known = names.isin(list(map(str, genes))) & (codes >= 0) & midpoints.notna().to_numpy()
+    known = names.notna() & (codes >= 0) & midpoints.notna().to_numpy()
     if not known.any():
-        raise ValueError(f"No gene has a position: the genes are {first_few(genes)}; positions has {first_few(names)}.")
+        raise ValueError(
+            f"No gene has a position: the genes are {first_few(genes)}; positions has {first_few(table.index)}."
+        )
     placed = names[known]
     refuse_duplicates(placed, "genes in positions")
     columns = {"chromosome": chromosomes.astype(str).to_numpy()[codes[known]], "midpoint": midpoints.array[known]}

@@ -15,6 +15,8 @@ from skfrna.typing import IntArray
 # As NCBI's annotation files write an Entrez id.
 ENTREZ_PREFIX = "GeneID:"
 _ENTREZ_KEY = ENTREZ_PREFIX.upper()
+# The only human symbols that look like a mouse's.
+_OPEN_READING_FRAME = re.compile(r"C\d+orf")
 _VERSIONED = re.compile(r"(ENS[A-Z]*\d{11})\.\d+")
 
 
@@ -86,7 +88,7 @@ def without_version(name: str) -> str:
 @lru_cache(maxsize=100_000)
 def meaning(name: str) -> Meaning:
     """What `name` stands for, in any letter case but that of ``Esr1``, which marks a mouse's or a rat's gene."""
-    if name == name.capitalize() != name.upper():
+    if name == name.capitalize() != name.upper() and not _OPEN_READING_FRAME.match(name):
         return Meaning((), is_alias=False)
     key = without_version(name.upper())
     column = "entrez_id" if key.startswith(_ENTREZ_KEY) else "ensembl_id" if key.startswith("ENSG") else "symbol"

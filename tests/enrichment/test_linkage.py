@@ -42,3 +42,10 @@ def test_numeric_ids_and_nullable_dtypes_change_nothing():
     as_a_model_holds_them = [str(gene) for gene in numbered.gene]
     [row] = chromosome_enrichment({"M1": as_a_model_holds_them[30:50]}, numbered, as_a_model_holds_them).itertuples()
     assert (row.term, row.overlap) == ("X", 20)
+
+
+def test_positions_are_found_under_other_names():
+    positions = pd.DataFrame({"chromosome": [17, 17, 6], "start": 0, "end": 9}, ["TP53", "ERBB2", "ESR1"])
+    genes = ["ENSG00000141510.4", "HER2", "ESR1"]
+    table = chromosome_enrichment({"M1": genes[:2]}, positions, genes)
+    assert table[["term", "genes"]].to_numpy().tolist() == [["17", "ENSG00000141510.4;HER2"]]
