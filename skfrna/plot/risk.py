@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class CohortRocDisplay(Display):
-    """A ROC curve for each cohort or fold that has both outcomes, with its AUC and 95% interval.
+    """A ROC curve for each cohort or fold that has both outcomes, with its AUC and 95% confidence interval.
 
     Examples
     --------
@@ -66,7 +66,7 @@ class CohortRocDisplay(Display):
 
 @dataclass(eq=False)
 class RiskCalibrationDisplay(Display):
-    """The observed against the predicted risk, in groups of rising risk, with 95% intervals.
+    """The observed against the predicted risk, in groups of rising risk, with 95% confidence intervals.
 
     Risks that can be taken at face value lie on the diagonal.
 
@@ -83,7 +83,7 @@ class RiskCalibrationDisplay(Display):
 
     bins: pd.DataFrame
     time: float | None = None
-    relative: tuple[str, ...] = ()
+    ranking_only: tuple[str, ...] = ()
 
     @classmethod
     def from_result(cls, result: Validation, *, time: float | None = None, ax: Canvas = None) -> Self:
@@ -99,7 +99,7 @@ class RiskCalibrationDisplay(Display):
             bins = bins.xs(time, level="time")
         cohorts = bins.index.get_level_values("cohort")
         bins = bins[cohorts == "all folds"] if "all folds" in cohorts else bins[cohorts != "all cohorts"]
-        return cls(bins, time, tuple(result.cohorts.index[result.cohorts["relative_risk"] == 1])).plot(ax)
+        return cls(bins, time, tuple(result.cohorts.index[result.cohorts["ranking_only"] == 1])).plot(ax)
 
     @property
     def size(self) -> tuple[float, float]:
@@ -115,7 +115,7 @@ class RiskCalibrationDisplay(Display):
             color = nth_color(TRAIT_COLORS, place) if len(cohorts) > 1 else INK
             ax.vlines(percent["mean_risk"], percent["low"], percent["high"], color=color, linewidth=0.8)
             lines += ax.plot(percent["mean_risk"], percent["event_rate"], "o-", color=color, markersize=4, linewidth=1)
-            labels.append(literal(cohort, 30) + (" (relative risks)" if cohort in self.relative else ""))
+            labels.append(literal(cohort, 30) + (" (ranking only)" if cohort in self.ranking_only else ""))
         when = "" if self.time is None else f" by time {self.time:g}"
         ax.set(xlim=(0, 100), ylim=(0, 100), aspect="equal")
         ax.set(xlabel=f"Predicted risk{when} (%)", ylabel=f"Observed risk{when} (%)")

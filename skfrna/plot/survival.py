@@ -1,13 +1,14 @@
-"""Kaplan-Meier curves."""
+"""Kaplan-Meier and cumulative incidence curves."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from skfrna.cohort.annotations import annotate
 from skfrna.cohort.follow_up import survival_table
@@ -19,7 +20,15 @@ from skfrna.plot.groups import RISK_GROUP, are_subtypes, group_codes, read_group
 from skfrna.plot.marks import MOST_LEGEND_ENTRIES, shifted
 from skfrna.plot.palette import INK
 from skfrna.plot.text import format_pvalue, literal
-from skfrna.prognosis import Validation, kaplan_meier, logrank_test, predict_risk
+from skfrna.prognosis import (
+    LogRankResult,
+    Validation,
+    cumulative_incidence,
+    gray_test,
+    kaplan_meier,
+    logrank_test,
+    predict_risk,
+)
 from skfrna.prognosis.pooling import fold_dependence
 from skfrna.typing import Cohort, FloatArray, Model, Outcome, PerSample
 
@@ -38,14 +47,15 @@ _ROW, _AXIS = 0.18, 0.62
 class KaplanMeierDisplay(Display):
     """Kaplan-Meier curves with the numbers at risk and the log-rank test.
 
-    A tick marks a censored patient, and up to three curves have their 95% bands, if they have five events.
+    If the outcome has competing events, they are cumulative incidence curves, with Gray's test. A tick marks a
+    censored patient, and up to three curves have their 95% confidence bands, if they have five events.
 
     Attributes
     ----------
     curves : DataFrame
-        The table of :func:`skfrna.prognosis.kaplan_meier`.
+        The table of :func:`skfrna.prognosis.kaplan_meier` or :func:`skfrna.prognosis.cumulative_incidence`.
     pvalue : float
-        Of the log-rank test; NaN for one curve, or under five events.
+        Of the test that `test_name` names; NaN for one curve, or under five events.
     at_risk_ : DataFrame
         The numbers under the axis, by group and time.
 
@@ -76,17 +86,18 @@ class KaplanMeierDisplay(Display):
         """
         table = survival_table(y, None)
         known = table.notna().all(axis=1).to_numpy()
+        curves_of, test_of = _estimators(table)
         if groups is None:
-            return cls(kaplan_meier(table[known]), np.nan, time_label=time_label).plot(ax)
+            return cls(curves_of(table[known]), np.nan, time_label=time_label).plot(ax)
         labels = read_groups(groups, table, "groups").astype("category")
         if labels.nunique() > MOST_LEGEND_ENTRIES:
             raise ValueError(f"groups has {labels.nunique()} levels, too many for curves. Cut it first, as by pd.qcut.")
         # Either index may say who the patients are.
         labels = labels if labels.index.nlevels > 1 else labels.set_axis(table.index)
         y, labels = table[known], labels[known]
-        curves = kaplan_meier(y, labels)
+        curves = curves_of(y, labels)
         testable = labels.nunique() > 1 and curves["events"].sum() >= MIN_EVENTS_FOR_INTERVAL
-        pvalue = logrank_test(y, labels).pvalue if testable else np.nan
+        pvalue = test_of(y, labels).pvalue if testable else np.nan
         return cls(curves, pvalue, None if are_subtypes(labels) else labels.name, time_label).plot(ax)
 
     @classmethod
@@ -124,15 +135,21 @@ class KaplanMeierDisplay(Display):
             rows = rows.reset_index(drop=True)
         else:
             rows = annotate(rows.droplevel("cohort"), patients.rename(PATIENT))
-        y, groups = rows[["event", "time"]], risk_groups(rows["risk_group"])
+        y, groups = rows.filter(["event", "time", "competing"]), risk_groups(rows["risk_group"])
+        curves_of, test_of = _estimators(y)
         are_folds = "all folds" in result.concordance.index.unique("cohort")
         counts_patients = patients is not None or chosen["n"].equals(chosen["patients"])
         pvalue = np.nan
         testable = groups.nunique() > 1 and y["event"].sum() >= MIN_EVENTS_FOR_INTERVAL
         if testable and counts_patients and (are_folds or len(chosen) == 1):
-            test = logrank_test(y, groups)
-            pvalue = chi2.sf(test.statistic / (fold_dependence(len(chosen)) if len(chosen) > 1 else 1), test.df)
-        return cls(kaplan_meier(y, groups), pvalue, RISK_GROUP, time_label).plot(ax)
+            test = test_of(y, groups)
+            pvalue = chdtrc(test.df, test.statistic / fold_dependence(len(chosen))) if len(chosen) > 1 else test.pvalue
+        return cls(curves_of(y, groups), pvalue, RISK_GROUP, time_label).plot(ax)
+
+    @property
+    def test_name(self) -> str:
+        """The test that compares these curves."""
+        return "Gray's test" if "incidence" in self.curves else "Log-rank"
 
     @property
     def size(self) -> tuple[float, float]:
@@ -153,9 +170,10 @@ class KaplanMeierDisplay(Display):
         self.at_risk_ = pd.DataFrame(at_risk).T
         ax.set(xlim=(-0.04 * end, 1.02 * end), ylim=(0, 1.02), xticks=times, xlabel=literal(self.time_label))
         ax.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0", "25", "50", "75", "100"])
-        ax.set_ylabel("Free of the event (%)")
+        ax.set_ylabel("Cumulative incidence (%)" if "incidence" in self.curves else "Free of the event (%)")
         if not np.isnan(self.pvalue):
-            ax.text(1, 1.01, f"Log-rank {format_pvalue(self.pvalue, 'p')}", ha="right", transform=ax.transAxes)
+            test = f"{self.test_name} {format_pvalue(self.pvalue, 'p')}"
+            ax.text(1, 1.01, test, ha="right", transform=ax.transAxes)
         self._write_numbers_at_risk(ax, colors if len(groups) > 1 else dict.fromkeys(colors, INK))
 
     def _write_numbers_at_risk(self, ax: Axes, colors: dict[str, str]) -> None:
@@ -174,10 +192,16 @@ class KaplanMeierDisplay(Display):
                 ax.text(time, 0, str(number), ha="center", va="center", size="small", transform=line)
 
 
+def _estimators(y: pd.DataFrame) -> tuple[Callable[..., pd.DataFrame], Callable[..., LogRankResult]]:
+    """The curves and the test that suit an outcome."""
+    return (cumulative_incidence, gray_test) if "competing" in y else (kaplan_meier, logrank_test)
+
+
 def _draw_curve(ax: Axes, curve: pd.DataFrame, color: str, *, band: bool) -> None:
-    ax.plot(np.r_[0, curve.index], np.r_[1, curve["survival"]], drawstyle="steps-post", color=color, linewidth=1.5)
+    measure, start = ("incidence", 0) if "incidence" in curve else ("survival", 1)
+    ax.plot(np.r_[0, curve.index], np.r_[start, curve[measure]], drawstyle="steps-post", color=color, linewidth=1.5)
     censored = curve[curve["censored"] > 0]
-    ax.plot(censored.index, censored["survival"], "|", color=color, markersize=5, markeredgewidth=0.7)
+    ax.plot(censored.index, censored[measure], "|", color=color, markersize=5, markeredgewidth=0.7)
     if band and curve["events"].sum() >= MIN_EVENTS_FOR_INTERVAL:
         ax.fill_between(curve.index, curve["low"], curve["high"], step="post", color=color, alpha=0.13, linewidth=0)
 

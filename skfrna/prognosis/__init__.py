@@ -8,8 +8,8 @@ from skfrna.prognosis.associations import module_anova, time_to_recurrence
 from skfrna.prognosis.censoring import outcome_at_horizon
 from skfrna.prognosis.classifier import MetaGeneClassifier
 from skfrna.prognosis.cohort_scaler import CohortScaler
-from skfrna.prognosis.cox import hazard_ratios
-from skfrna.prognosis.curves import LogRankResult, kaplan_meier, logrank_test
+from skfrna.prognosis.cox import hazard_ratios, proportional_hazards_test
+from skfrna.prognosis.curves import LogRankResult, cumulative_incidence, gray_test, kaplan_meier, logrank_test
 from skfrna.prognosis.pipeline import make_survival_pipeline
 from skfrna.prognosis.prediction import predict_risk, risk_interval
 from skfrna.prognosis.robustness import GeneRemoval, gene_performance, gene_removal_curve
@@ -27,8 +27,10 @@ __all__ = [
     "Validation",
     "concordance_interval",
     "cross_validate_risk",
+    "cumulative_incidence",
     "gene_performance",
     "gene_removal_curve",
+    "gray_test",
     "hazard_ratios",
     "kaplan_meier",
     "logrank_test",
@@ -37,6 +39,7 @@ __all__ = [
     "module_anova",
     "outcome_at_horizon",
     "predict_risk",
+    "proportional_hazards_test",
     "read_events",
     "risk_interval",
     "survival_outcome",

@@ -10,7 +10,7 @@ from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_values
 from skfrna.metrics.groups import ColumnTests, anova, by_group, patient_means
-from skfrna.prognosis.cox import fit_cox
+from skfrna.prognosis.efron import CoxRegression
 from skfrna.prognosis.wald import ratio_table
 from skfrna.typing import PerSample
 
@@ -52,7 +52,7 @@ def time_to_recurrence(meta_genes: pd.DataFrame, time: PerSample, event: PerSamp
     -------
     DataFrame
         Per module: ``statistic`` (Wald's z, positive if a higher value is riskier), ``pvalue``, ``qvalue``, and the
-        ``hazard_ratio`` per standard deviation with its 95% interval ``low`` to ``high``.
+        ``hazard_ratio`` per standard deviation with its 95% confidence interval ``low`` to ``high``.
 
     Examples
     --------
@@ -73,8 +73,8 @@ def time_to_recurrence(meta_genes: pd.DataFrame, time: PerSample, event: PerSamp
         rows = ~np.isnan(meta_gene)
         if outcome.event[rows].sum() > 1 and np.ptp(meta_gene[rows]) > 0:
             term = (meta_gene[rows] - meta_gene[rows].mean()) / meta_gene[rows].std(ddof=1)
-            fit = fit_cox(term[:, None], outcome.take(rows), np.zeros(len(term), int), patients[rows])
-            coefficients[module], errors[module] = np.ravel(fit)
+            fit = CoxRegression(term[:, None], outcome.take(rows), np.zeros(len(term), int), patients[rows])
+            coefficients[module], errors[module] = fit.coefficients[0], fit.errors[0]
     ratios = ratio_table("hazard_ratio", coefficients, errors, meta_genes.columns)
     tests = ColumnTests(coefficients / errors, ratios.pop("pvalue").fillna(1).to_numpy())
     return pd.concat([tests.table(meta_genes.columns), ratios], axis=1)

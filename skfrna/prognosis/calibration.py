@@ -1,4 +1,4 @@
-"""How far held-out risks are the observed ones. Under censoring, what is observed is Kaplan-Meier's estimate."""
+"""How far held-out risks are the observed ones. Under censoring, those are Kaplan-Meier's or Aalen-Johansen's."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,8 +8,8 @@ import pandas as pd
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.prognosis.held_out import HeldOut
 from skfrna.prognosis.logistic import fit_logistic
+from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.prediction import finite_log_odds
-from skfrna.prognosis.truth import Truth
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # A rate among fewer patients than this is uncertain by over 0.2, and more than ten bins add nothing to a figure.
@@ -21,21 +21,22 @@ _ROUNDING = 1e-9
 def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None) -> pd.DataFrame:
     """By cohort: the event rate against the mean of the risks in `column`, their line, and the Brier score."""
     rows = {}
-    for name, truth, risk, fold, relative in _cohorts(sets, column, summary):
-        event, weights = truth.status
+    for name, observed, risk, fold, ranking_only in _cohorts(sets, column, summary):
+        event, weights = observed.status
         known = weights > 0
         log_odds = finite_log_odds(risk)[known]
         intercept, slope = np.nan, np.nan
-        if truth.support >= MIN_EVENTS_FOR_INTERVAL and np.ptp(log_odds) > _ROUNDING:
+        if observed.support >= MIN_EVENTS_FOR_INTERVAL and np.ptp(log_odds) > _ROUNDING:
             intercept, slope = _calibration_line(log_odds, fold[known], event[known], weights[known])
         rows[name] = {
             "n": len(event),
-            "event_rate": _observed(truth, event),
+            "event_rate": _observed(observed, event),
             "mean_risk": risk.mean(),
             "slope": slope,
             "intercept": intercept,
-            "brier": _observed(truth, (risk - event) ** 2),
-            "relative_risk": int(relative),
+            "brier": _observed(observed, (risk - event) ** 2),
+            "ranking_only": int(ranking_only),
+            "relative_risk": int(ranking_only),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("cohort")
 
@@ -45,11 +46,11 @@ def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) 
     from statsmodels.stats.proportion import proportion_confint
 
     rows = {}
-    for name, truth, risk, _, _ in _cohorts(sets, column, summary):
-        n_bins = np.clip(len(np.unique(truth.patients)) // _PATIENTS_PER_BIN, 1, _MOST_BINS)
+    for name, observed, risk, _, _ in _cohorts(sets, column, summary):
+        n_bins = np.clip(len(np.unique(observed.patients)) // _PATIENTS_PER_BIN, 1, _MOST_BINS)
         bins = np.searchsorted(np.quantile(risk, np.arange(1, n_bins) / n_bins), risk)
         for number, members in enumerate((bins == code for code in np.unique(bins)), start=1):
-            part = truth.take(members)
+            part = observed.take(members)
             rate = _observed(part, part.status.event)
             by_patient = np.bincount(part.patients, part.status.weights)
             # Kish's effective size: unequal weights, and a patient's repeated samples, count for less.
@@ -77,8 +78,8 @@ def _calibration_line(
 
 def _cohorts(
     sets: Sequence[HeldOut], column: str, summary: str | None
-) -> Iterator[tuple[str, Truth, FloatArray, IntArray, bool]]:
-    """Of each set and of all folds together: the name, outcome, risks and folds, and whether the risks are relative."""
+) -> Iterator[tuple[str, ObservedOutcome, FloatArray, IntArray, bool]]:
+    """Of each set and of all folds together: the name, outcome, risks and folds, and whether the risks only rank."""
     # A model gives no risk for a time beyond the follow-up that it was trained on.
     with_risks = [held for held in sets if held.risks[column].notna().all()]
     groups = {held.name: [held] for held in with_risks}
@@ -90,14 +91,14 @@ def _cohorts(
         fold = np.repeat(np.arange(len(members)), [len(held.risks) for held in members])
         yield (
             name,
-            Truth.join([held.truth for held in members]),
+            ObservedOutcome.join([held.observed for held in members]),
             risk,
             fold,
-            any(held.relative_risk for held in members),
+            any(held.ranking_only for held in members),
         )
 
 
-def _observed(truth: Truth, values: np.ndarray) -> float:
+def _observed(observed: ObservedOutcome, values: np.ndarray) -> float:
     """The mean with weights for censoring; NaN if follow-up ends too early to tell."""
-    weights = truth.status.weights
+    weights = observed.status.weights
     return float(np.average(values, weights=weights)) if np.isclose(weights.mean(), 1) else np.nan

@@ -1,18 +1,41 @@
-"""The outcome at a fixed time, when many patients' follow-up ended before it."""
+"""Estimates from censored follow-up: the life table, and the outcome at a fixed time."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import CensoredData, ecdf
 
 from skfrna.cohort.follow_up import RISK_TOLERANCE, Survival, check_survival, survival_outcome
 from skfrna.cohort.validation import check_number
 from skfrna.exceptions import InputError, Option
-from skfrna.typing import BoolArray, FloatArray, Outcome, PerSample
+from skfrna.typing import BoolArray, FloatArray, IntArray, Outcome, PerSample
 
 # The tail of a Kaplan-Meier curve is unreliable once under 10 to 20% of the patients remain (Pocock et al. 2002).
 _STILL_FOLLOWED = 0.15
+
+
+class LifeTable(NamedTuple):
+    """At each of the `times`: the patients `at_risk` just before, the `events` and the `competing` ones."""
+
+    times: FloatArray
+    at_risk: IntArray
+    events: IntArray
+    competing: IntArray
+
+    @property
+    def survival(self) -> FloatArray:
+        """Kaplan-Meier's estimate of the share without an event of either kind."""
+        return np.cumprod(1 - (self.events + self.competing) / np.maximum(self.at_risk, 1))
+
+    @property
+    def survival_before(self) -> FloatArray:
+        """The same just before each time."""
+        return np.append(1, self.survival[:-1])
+
+    @property
+    def incidence(self) -> FloatArray:
+        """Aalen and Johansen's estimate of the share that has had the event."""
+        return np.cumsum(self.survival_before * self.events / np.maximum(self.at_risk, 1))
 
 
 class Status(NamedTuple):
@@ -22,23 +45,30 @@ class Status(NamedTuple):
     weights: FloatArray
 
 
-def status_at(outcome: Survival, horizon: float) -> Status:
-    """The outcome at `horizon`, weighted by the inverse of the chance of not being censored before it was known.
+def life_table(outcome: Survival, times: FloatArray | None = None) -> LifeTable:
+    """The life table at the outcome's own times, or at sorted `times` that include them."""
+    times = np.unique(outcome.time) if times is None else times
+    place = np.searchsorted(times, outcome.time)
+    leaving, events, competing = (
+        np.bincount(each, minlength=len(times)) for each in (place, place[outcome.event], place[outcome.competing])
+    )
+    return LifeTable(times, np.cumsum(leaving[::-1])[::-1], events, competing)
 
-    Those censored earlier hand their weight on to those followed longer, so the weighted event rate is
-    Kaplan-Meier's. If follow-up ends before the horizon, nobody takes it, and the weights have a mean under 1.
+
+def status_at(outcome: Survival, horizon: float) -> Status:
+    """The outcome at `horizon`, with inverse probability of censoring weights.
+
+    The weighted event rate is Kaplan-Meier's or, with competing events, Aalen and Johansen's: after one of those a
+    patient is known not to have the event. If follow-up ends before the horizon, the weights have a mean under 1.
     """
-    event = outcome.event & (outcome.time <= horizon)
-    event_free = ~event & (outcome.time >= horizon)
-    weights = np.zeros(len(event))
-    if not len(event):
-        return Status(event, weights)
-    curve = ecdf(CensoredData.right_censored(outcome.time, ~outcome.event)).sf
-    times, tie, n_tied = np.unique(outcome.time[event], return_inverse=True, return_counts=True)
-    drops = -np.diff(curve.evaluate(times), prepend=1)
-    weights[event] = (drops / n_tied)[tie]
-    weights[event_free] = curve.evaluate(horizon) / max(event_free.sum(), 1)
-    return Status(event, weights * len(event))
+    failed = (outcome.event | outcome.competing) & (outcome.time <= horizon)
+    if not len(failed):
+        return Status(failed, np.zeros(0))
+    table = life_table(outcome)
+    weights = failed * (table.survival_before / table.at_risk)[np.searchsorted(table.times, outcome.time)]
+    followed = ~failed & (outcome.time >= horizon)
+    weights[followed] = (1 - weights.sum()) / max(followed.sum(), 1)
+    return Status(failed & outcome.event, weights * len(failed))
 
 
 def check_within_follow_up(times: PerSample | float, longest: float, parameter: str) -> FloatArray:

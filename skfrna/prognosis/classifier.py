@@ -45,8 +45,8 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     class_weight : dict or "balanced", optional
         Weights of the classes in the regression. They move the probabilities away from the cohort's rates.
     horizon : float, optional
-        With a survival outcome as ``y``, predict the event by this time, as the classes 0 and 1. Patients censored
-        earlier hand their weight on to those followed longer, so the mean risk is Kaplan-Meier's.
+        With a survival outcome as ``y``, predict the event by this time, as the classes 0 and 1. With inverse
+        probability of censoring weights the mean risk is Kaplan-Meier's or, with competing events, Aalen-Johansen's.
     event : label, optional
         The class whose odds `odds_ratios_` gives, where two labels leave a doubt. `fit` takes any labels.
 
@@ -62,9 +62,9 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         Per module: ``statistic`` (t, positive if higher in the second class, or F), ``pvalue``, ``qvalue``
         and ``selected``.
     odds_ratios_ : DataFrame
-        Per term: the event's ``odds_ratio`` per standard deviation or for a level, its 95% interval ``low`` to
-        ``high``, and ``pvalue``; with more than two classes, that of each against the first. Selection has seen the
-        same samples, so the evidence is in :func:`skfrna.prognosis.validate`, not here.
+        Per term: the event's ``odds_ratio`` per standard deviation or for a level, its 95% confidence interval
+        ``low`` to ``high``, and ``pvalue``; with more than two classes, that of each against the first. Selection has
+        seen the same samples, so the evidence is in :func:`skfrna.prognosis.validate`, not here.
     coef_, intercept_ : ndarray of shape (n_classes - 1, n_terms) and (n_classes - 1,)
         Log odds against the first class, of the standardised terms: the selected modules, then the covariates.
     penalized_ : bool

@@ -1,6 +1,7 @@
 """What a fitted model makes of samples that it has not seen."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,17 @@ from skfrna.cohort.outcomes import Labels
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.prognosis.baselines import clinical_scores, level_score
 from skfrna.prognosis.classifier import MetaGeneClassifier, event_class
-from skfrna.prognosis.prediction import risk_score, risk_table
+from skfrna.prognosis.observed import ObservedOutcome
+from skfrna.prognosis.prediction import score_and_table
 from skfrna.prognosis.survival import MetaGeneSurvival
-from skfrna.prognosis.truth import Truth
 from skfrna.typing import Cohort, FloatArray, Model
+
+# The name of the rows that sum the others up; None if there is a single cohort.
+Summary: TypeAlias = Literal["all folds", "all cohorts"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Questions:
+class ValidationOptions:
     """What a validation is asked: the annotations to beat, adjust for and stratify by, the event and the times."""
 
     grade: str | None
@@ -50,14 +54,14 @@ class HeldOut:
     """
 
     name: str
-    truth: Truth
+    observed: ObservedOutcome
     score: FloatArray
     risks: pd.DataFrame
     modules: dict[str, FloatArray]
     rivals: dict[str, FloatArray]
     annotations: pd.DataFrame
     coverage: pd.DataFrame
-    relative_risk: bool
+    ranking_only: bool
     parameters: dict[str, object]
 
 
@@ -65,10 +69,10 @@ def score_held_out(
     name: str,
     model: Model,
     X: Cohort,
-    truth: Truth,
-    questions: Questions,
+    observed: ObservedOutcome,
+    options: ValidationOptions,
     *,
-    training: tuple[Cohort, Truth] | None = None,
+    training: tuple[Cohort, ObservedOutcome] | None = None,
     parameters: dict[str, object] | None = None,
 ) -> HeldOut:
     """Score the samples of `X`. Annotations are rated in `training`, or else in `X` itself."""
@@ -78,11 +82,11 @@ def score_held_out(
         if hasattr(step, "coverage"):
             coverage = pd.DataFrame(step.coverage(features)).mean()
         features = step.transform(features)
-    score = risk_score(final, features, questions.event)
+    score, risks = score_and_table(final, features, options.times, options.event)
 
     modules, rivals = {}, {}
     if isinstance(final, MetaGeneClassifier):
-        direction = 1 if event_class(final, questions.event) else -1
+        direction = 1 if event_class(final, options.event) else -1
         chosen = direction * np.asarray(features)[:, final.columns_]
         signs = np.where(final.statistics_[final.columns_] < 0, -1, 1)
         modules = dict(zip(final.selected_, (chosen * signs).T, strict=True))
@@ -90,26 +94,28 @@ def score_held_out(
             rivals["modules"] = chosen / final.std_ @ final.coef_[0, : len(modules)]
     selected = coverage.index.isin(list(modules))
     if isinstance(final, MetaGeneSurvival):
-        coverage = coverage if final.network is None else final.coverage(features).mean()
+        coverage = final.coverage(features).mean() if final.takes_genes else coverage
         selected = np.ones(len(coverage), bool)
         if final.coding_:
             rivals["modules"] = score - final.covariate_score(features)
+        if final.prior_coef_ is not None:
+            rivals["prior"] = final.prior_score(features)
 
-    annotations = questions.annotations(X)
-    rated, fared = (annotations, truth) if training is None else (questions.annotations(training[0]), training[1])
+    annotations = options.annotations(X)
+    rated, fared = (annotations, observed) if training is None else (options.annotations(training[0]), training[1])
     residuals = fared.residuals()
-    rivals |= clinical_scores(annotations[questions.clinical], rated, residuals, questions.grade)
-    if questions.batch and training is None:
-        rivals[questions.batch] = level_score(annotations[questions.batch], rated[questions.batch], residuals)
+    rivals |= clinical_scores(annotations[options.clinical], rated, residuals, options.grade)
+    if options.batch and training is None:
+        rivals[options.batch] = level_score(annotations[options.batch], rated[options.batch], residuals)
     return HeldOut(
         name=name,
-        truth=truth,
+        observed=observed,
         score=score,
-        risks=risk_table(final, score, questions.times).set_axis(sample_ids(X)),
+        risks=risks.set_axis(sample_ids(X)),
         modules=modules,
         rivals=rivals,
         annotations=annotations,
         coverage=pd.DataFrame({"coverage": coverage, "selected": selected}),
-        relative_risk=gives_relative_risks(model),
+        ranking_only=gives_relative_risks(model),
         parameters=parameters or {},
     )

@@ -1,24 +1,25 @@
 """A table of new patients' risks, from any fitted risk model."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.special import expit, logit
+from scipy.special import expit, logit, stdtrit
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import check_random_state, get_tags, resample
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, resample
 
 from skfrna.cohort.adaptation import adapt
 from skfrna.cohort.aligner import GeneAligner
-from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.annotations import annotation_table, sample_ids
 from skfrna.cohort.design import categories
 from skfrna.cohort.outcomes import Labels
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.steps import input_of, pipeline_steps
 from skfrna.cohort.validation import check_number
+from skfrna.decisions import recording
 from skfrna.exceptions import InputError, Option
 from skfrna.prognosis.censoring import check_within_follow_up
 from skfrna.prognosis.classifier import event_class
@@ -56,7 +57,7 @@ def predict_risk(
     -------
     DataFrame
         By sample, a classifier's ``risk``; or a survival model's ``risk_score``, ``risk_group``, and risk by each
-        time, as in ``risk[5]``.
+        time, as in ``risk[5]``. If the model was fitted with competing events, a risk is a cumulative incidence.
 
     Examples
     --------
@@ -67,13 +68,13 @@ def predict_risk(
     5  0.95
     """
     final = pipeline_steps(model)[-1]
-    return risk_table(final, _score(model, X, event), _checked_times(final, times)).set_axis(sample_ids(X))
+    return _predicted(model, X, _checked_times(final, times), event).set_axis(sample_ids(X))
 
 
 def risk_interval(
     model: Model,
-    reference: pd.DataFrame,
-    X: pd.DataFrame,
+    reference: Cohort,
+    X: Cohort,
     *,
     times: PerSample | float | None = None,
     event: Labels | None = None,
@@ -82,7 +83,7 @@ def risk_interval(
     n_resamples: int = 40,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """Adapt a model to a `reference` set, and give each sample's risk with the interval that so few samples leave.
+    """Adapt a model to a `reference` set, and give each sample's risk with a confidence interval for its adapting.
 
     The interval covers the risk that a very large reference set of the same kind would give. It comes from adapting
     to resamples of the set, and leaves out the uncertainty of the model itself.
@@ -124,41 +125,56 @@ def risk_interval(
     checked_times, rng = _checked_times(final, times), check_random_state(random_state)
 
     adapted = adapt(model, reference, scale)
-    score = _score(adapted, X, event)
+    table = _predicted(adapted, X, checked_times, event)
+    middle = _unbounded(table)
     learner, known, scored, scale = _from_first_learner(model, adapted, reference, X, scale)
+    n_samples = len(sample_ids(reference))
     if learner is None:
         _LOG.warning(
             "No step of this model learns from a reference set of counts, so "
             "any effect of the new run stays in the risks, and their intervals have no width."
         )
-        spread = np.zeros(len(score))
+        spread = np.zeros(middle.shape)
     else:
 
-        def score_under(rows: IntArray) -> FloatArray:
-            return _score(adapt(learner, _under_new_ids(known, rows), scale), scored, event)
+        def predicted_under(rows: IntArray) -> pd.DataFrame:
+            # The whole reference set has put its decisions on the record.
+            with recording():
+                carried = adapt(learner, _under_new_ids(known, rows), scale)
+                return _unbounded(_predicted(carried, scored, checked_times, event))
 
         draws = _resamples(known, model, n_resamples, rng)
         n_threads = min(blas_threads(), _MOST_THREADS)
         with cores_for_threads():
-            scores = run_tasks(score_under, [(rows,) for rows in draws], n_jobs=n_threads)
-        spread = np.std(scores, axis=0, ddof=1) * np.sqrt(len(draws[0]) / len(reference))
+            tables = run_tasks(predicted_under, [(rows,) for rows in draws], n_jobs=n_threads)
+        spread = np.std(tables, axis=0, ddof=1) * np.sqrt(len(draws[0]) / n_samples)
     # Resampling treats samples as independent and its set as the population; both understate the spread.
     n_patients = max(len(np.unique(patient_codes(reference))), 2)
-    margin = stats.t.ppf((1 + confidence) / 2, n_patients - 1) * spread * np.sqrt(len(reference) / (n_patients - 1))
-    middle, low, high = (risk_table(final, score + shift, checked_times) for shift in (0, -margin, margin))
+    margin = stdtrit(n_patients - 1, (1 + confidence) / 2) * spread * np.sqrt(n_samples / (n_patients - 1))
+    low, high = middle - margin, middle + margin
     columns = {}
-    for name, column in middle.items():
+    for name, column in table.items():
         columns[name] = column
-        if name != "risk_group":
-            columns[f"{name}_low"], columns[f"{name}_high"] = low[name], high[name]
+        if name in middle:
+            inverse = _link(name)[1]
+            columns[f"{name}_low"] = np.minimum(inverse(low[name]), column)
+            columns[f"{name}_high"] = np.maximum(inverse(high[name]), column)
     return pd.DataFrame(columns).set_axis(sample_ids(X))
 
 
-def risk_score(final: Model, features: Cohort, event: Labels | None = None) -> FloatArray:
-    """What a model's `final` step makes of its input: a classifier's log odds of the event, or else its prediction."""
-    if not is_classifier(final):
-        return np.asarray(final.predict(features), dtype=float)
-    return finite_log_odds(final.predict_proba(features)[:, event_class(final, event)])
+def score_and_table(
+    final: Model, features: Cohort, times: FloatArray, event: Labels | None
+) -> tuple[FloatArray, pd.DataFrame]:
+    """What a model's `final` step makes of its input: the log odds or the risk score, and `predict_risk`'s columns."""
+    if is_classifier(final):
+        score = finite_log_odds(final.predict_proba(features)[:, event_class(final, event)])
+        return score, pd.DataFrame({"risk": expit(score)})
+    if not isinstance(final, MetaGeneSurvival):
+        score = np.asarray(final.predict(features), dtype=float)
+        return score, pd.DataFrame({"risk_score": score})
+    score, risks = final.score_and_risks(features, times)
+    by_time = dict(zip(map(risk_column, times), risks.T, strict=True))
+    return score, pd.DataFrame({"risk_score": score, "risk_group": final.group_of(score), **by_time})
 
 
 def finite_log_odds(risk: FloatArray) -> FloatArray:
@@ -166,24 +182,31 @@ def finite_log_odds(risk: FloatArray) -> FloatArray:
     return logit(risk.astype(float).clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN))
 
 
-def risk_table(final: Model, score: FloatArray, times: FloatArray) -> pd.DataFrame:
-    """The columns of `predict_risk`, from the scores of a model's `final` step."""
-    if is_classifier(final):
-        return pd.DataFrame({"risk": expit(score)})
-    if not isinstance(final, MetaGeneSurvival):
-        return pd.DataFrame({"risk_score": score})
-    risks = dict(zip(map(risk_column, times), 1 - final.survival_of(score, times).T, strict=True))
-    return pd.DataFrame({"risk_score": score, "risk_group": final.group_of(score), **risks})
-
-
 def risk_column(time: float) -> str:
     """The name of the column that holds the risk by `time`."""
     return f"risk[{time:g}]"
 
 
-def _score(model: Model, X: Cohort, event: Labels | None) -> FloatArray:
+def _predicted(model: Model, X: Cohort, times: FloatArray, event: Labels | None) -> pd.DataFrame:
     final = pipeline_steps(model)[-1]
-    return risk_score(final, input_of(final, model, X), event)
+    return score_and_table(final, input_of(final, model, X), times, event)[1]
+
+
+def _link(column: str) -> tuple[Callable[[FloatArray], FloatArray], Callable[[FloatArray], FloatArray]]:
+    """To the scale on which a column of `predict_risk` follows the model's score, and back."""
+    if column == "risk":
+        return finite_log_odds, expit
+    if column == "risk_score":
+        return np.asarray, np.asarray
+    return (
+        lambda risk: np.log(-np.log1p(-risk.clip(_NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN))),
+        lambda log_hazard: -np.expm1(-np.exp(log_hazard)),
+    )
+
+
+def _unbounded(table: pd.DataFrame) -> pd.DataFrame:
+    numbers = table.select_dtypes("number")
+    return pd.DataFrame({name: _link(name)[0](column.to_numpy()) for name, column in numbers.items()})
 
 
 def _from_first_learner(
@@ -213,17 +236,19 @@ def _checked_times(final: Model, times: PerSample | float | None) -> FloatArray:
     return np.empty(0)
 
 
-def _resamples(reference: pd.DataFrame, model: Model, n_resamples: int, rng: np.random.RandomState) -> list[IntArray]:
+def _resamples(reference: Cohort, model: Model, n_resamples: int, rng: np.random.RandomState) -> list[IntArray]:
     """The rows of draws with replacement. Each batch that the model learns keeps its share."""
     batch = next(filter(None, (getattr(step, "batch", None) for step in pipeline_steps(model))), None)
-    stratify = categories(reference, batch) if batch and batch in reference.index.names[1:] else None
+    stratify = categories(reference, batch) if batch and batch in annotation_table(reference) else None
     smallest = len(reference) if stratify is None else np.unique(stratify, return_counts=True)[1].min()
     size = min(len(reference), len(reference) * _LARGEST_RESAMPLE // smallest)
     rows = np.arange(len(reference))
     return [resample(rows, n_samples=size, stratify=stratify, random_state=rng) for _ in range(n_resamples)]
 
 
-def _under_new_ids(reference: pd.DataFrame, rows: IntArray) -> pd.DataFrame:
-    drawn = reference.iloc[rows]
+def _under_new_ids(reference: Cohort, rows: IntArray) -> Cohort:
+    drawn = _safe_indexing(reference, rows)
+    if not isinstance(drawn, pd.DataFrame):
+        return drawn
     annotations = [drawn.index.get_level_values(level) for level in range(1, drawn.index.nlevels)]
     return drawn.set_axis(pd.MultiIndex.from_arrays([np.arange(len(drawn)), *annotations]))

@@ -4,74 +4,118 @@ statsmodels' penalised Cox model updates one coefficient at a time in Python, an
 """
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from skfrna.cohort.follow_up import Survival
 from skfrna.runtime.blas import one_blas_thread
-from skfrna.typing import FloatArray, IntArray
+from skfrna.typing import BoolArray, FloatArray, IntArray
+
+# Added to the diagonal of a Gram matrix, as a share of its mean: enough to factorise it, and too little to move a fit.
+_JITTER = 1e-9
 
 
 class RiskSets:
-    """The distinct `times` of an outcome and the events at each, with Breslow's handling of ties."""
+    """Breslow's partial likelihood, for several models at once: each is a column of the scores.
 
-    def __init__(self, outcome: Survival) -> None:
-        self.event = outcome.event
-        self.times, self._tie = np.unique(outcome.time, return_inverse=True)
-        self._n_events = np.bincount(self._tie, outcome.event)
+    Parameters
+    ----------
+    outcome : Survival
+    strata : array of shape (n_samples,), optional
+        Groups with their own baseline hazard.
+    included : array of shape (n_samples, n_models), optional
+        The samples that each model sees.
+    counted : array of shape (n_samples, n_models), optional
+        Those of them whose events it counts.
+    """
 
-    def cumulative_hazard(self, score: FloatArray) -> FloatArray:
-        """At each of the `times`, for a patient whose score is zero."""
-        return np.cumsum(self._n_events / self._at_risk(score))
+    def __init__(
+        self,
+        outcome: Survival,
+        strata: IntArray | None = None,
+        *,
+        included: BoolArray | None = None,
+        counted: BoolArray | None = None,
+    ) -> None:
+        self._included = np.ones((len(outcome.time), 1), bool) if included is None else included
+        self._events = outcome.event[:, None] & self._included & (True if counted is None else counted)
+        strata = np.zeros(len(outcome.time), int) if strata is None else strata
+        self._strata = []
+        for stratum in np.unique(strata):
+            rows = np.flatnonzero(strata == stratum)
+            rows = rows[np.argsort(outcome.time[rows])]
+            times = outcome.time[rows]
+            first_tied, last_tied = np.searchsorted(times, times), np.searchsorted(times, times, side="right") - 1
+            self._strata.append((rows, first_tied, last_tied))
 
-    def residuals(self, score: FloatArray) -> FloatArray:
-        """Each sample's event less its expected events: the gradient of the log likelihood in its score."""
-        score = _in_range(score)
-        return self.event - np.exp(score) * self.cumulative_hazard(score)[self._tie]
+    def hazard_steps(self, scores: FloatArray) -> FloatArray:
+        """What each sample's event adds to the cumulative hazard at a score of zero (Breslow's estimator)."""
+        return self._events / self._at_risk(np.where(self._included, np.exp(scores), 0))
 
-    def log_likelihood(self, score: FloatArray) -> float:
-        """The partial log likelihood."""
-        score = _in_range(score)
-        return float(score[self.event].sum() - self._n_events @ np.log(self._at_risk(score)))
+    def log_likelihood(self, scores: FloatArray) -> tuple[float, FloatArray]:
+        """Its sum over the models, and its gradient in the scores: the martingale residuals."""
+        # The likelihood ignores a shift of all scores; after this one, none overflows or vanishes in ``exp``.
+        scores = np.maximum(scores - scores.max(axis=0), np.log(np.finfo(float).tiny) / 2)
+        hazard_ratios = np.exp(scores) * self._included
+        at_risk = self._at_risk(hazard_ratios)
+        steps, cumulative = self._events / at_risk, np.empty(at_risk.shape)
+        for rows, _, last_tied in self._strata:
+            cumulative[rows] = np.cumsum(steps[rows], axis=0)[last_tied]
+        value = scores[self._events].sum() - np.log(at_risk[self._events]).sum()
+        return float(value), self._events - hazard_ratios * cumulative
 
-    def _at_risk(self, score: FloatArray) -> FloatArray:
-        return np.cumsum(np.bincount(self._tie, np.exp(score))[::-1], dtype=float)[::-1]
+    def _at_risk(self, hazard_ratios: FloatArray) -> FloatArray:
+        sums = np.empty(hazard_ratios.shape)
+        for rows, first_tied, _ in self._strata:
+            sums[rows] = np.cumsum(hazard_ratios[rows[::-1]], axis=0)[::-1][first_tied]
+        return np.maximum(sums, np.finfo(float).tiny)
 
 
 def null_residuals(outcome: Survival) -> FloatArray:
-    """Each sample's event less the events expected of it if all had one hazard."""
-    return RiskSets(outcome).residuals(np.zeros(len(outcome.event)))
+    """The martingale residuals if all samples had one hazard: each one's event less those expected of it."""
+    return RiskSets(outcome).log_likelihood(np.zeros((len(outcome.event), 1)))[1][:, 0]
+
+
+class ReducedTerms:
+    """At most as many `terms` as there are samples, which give the same ridge fit as all the original ones."""
+
+    def __init__(self, original: FloatArray) -> None:
+        self._original = self.terms = original
+        if original.shape[1] > len(original):
+            gram = original @ original.T
+            gram[np.diag_indices_from(gram)] += _JITTER * (gram.diagonal().mean() or 1)
+            self.terms = np.linalg.cholesky(gram)
+
+    def expand(self, coefficients: FloatArray) -> FloatArray:
+        """The coefficients of the original terms, from those of the reduced ones."""
+        if self.terms is self._original:
+            return coefficients
+        return solve_triangular(self.terms, coefficients, lower=True, trans="T") @ self._original
 
 
 # NumPy's and SciPy's BLAS take turns here, and the idle threads of each would spin on the other's cores.
 @one_blas_thread()
 def fit_ridge_cox(
     terms: FloatArray,
-    outcome: Survival,
-    penalty: float,
-    strata: IntArray | None = None,
+    risk_sets: RiskSets,
+    penalties: FloatArray,
+    *,
+    offset: FloatArray | None = None,
     first_at_least: float | None = None,
 ) -> FloatArray:
-    """The coefficients that maximise the partial log likelihood less ``penalty / 2`` times their sum of squares.
+    """Terms × models: what maximises each model's likelihood less half its penalty times the sum of squares.
 
-    Each of the `strata` has its own baseline hazard. `first_at_least` bounds the first coefficient.
+    `offset` is added to the scores. `first_at_least` bounds the first coefficient of a single model.
     """
-    strata = np.zeros(len(terms), int) if strata is None else strata
-    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
-    risk_sets = [RiskSets(outcome.take(rows)) for rows in members]
+    shape = terms.shape[1], len(penalties)
+    fixed = 0.0 if offset is None else offset[:, None]
 
-    def loss(coefficients: FloatArray) -> tuple[float, FloatArray]:
-        score, residuals = terms @ coefficients, np.empty(len(terms))
-        value = penalty / 2 * float(coefficients @ coefficients)
-        for rows, sets in zip(members, risk_sets, strict=True):
-            value -= sets.log_likelihood(score[rows])
-            residuals[rows] = sets.residuals(score[rows])
-        return value, penalty * coefficients - residuals @ terms
+    def loss(flat: FloatArray) -> tuple[float, FloatArray]:
+        coefficients = flat.reshape(shape)
+        value, residuals = risk_sets.log_likelihood(terms @ coefficients + fixed)
+        pull = penalties * coefficients
+        return float(np.sum(pull * coefficients)) / 2 - value, (pull - terms.T @ residuals).ravel()
 
-    n_terms = terms.shape[1]
-    bounds = None if first_at_least is None else [(first_at_least, None)] + [(None, None)] * (n_terms - 1)
-    return minimize(loss, np.zeros(n_terms), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
-
-
-def _in_range(score: FloatArray) -> FloatArray:
-    """The likelihood ignores a shift of all scores; after this one, none overflows or vanishes in ``exp``."""
-    return np.maximum(score - score.max(), np.log(np.finfo(float).tiny) / 2)
+    bounds = None if first_at_least is None else [(first_at_least, None)] + [(None, None)] * (shape[0] - 1)
+    start = np.zeros(np.prod(shape))
+    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x.reshape(shape)

@@ -11,7 +11,7 @@ from skfrna.cohort.steps import input_of, module_step, pipeline_steps
 from skfrna.cohort.validation import check_number
 from skfrna.numerics.moments import gene_moments
 from skfrna.prognosis.classifier import event_class
-from skfrna.prognosis.truth import Truth
+from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.validation import with_known_outcome
 from skfrna.typing import BoolArray, Cohort, FloatArray, Model, Outcome
 
@@ -79,12 +79,12 @@ def gene_performance(
     >>> gene_performance(model, X, y).auc.to_dict()
     {'TOP2A': 1.0, 'MKI67': 0.75}
     """
-    truth, found = _module(model, X, y, module, event)
+    observed, found = _module(model, X, y, module, event)
     pvalues = []
     for gene in found.expression.T:
         rows = ~np.isnan(gene + found.meta_gene)
-        pvalues.append(_among(truth, rows).gain(gene[rows], found.meta_gene[rows]).test()[1])
-    return pd.DataFrame({"kme": found.kme, "auc": _aucs(truth, found.expression), "pvalue": pvalues}, found.genes)
+        pvalues.append(_among(observed, rows).gain(gene[rows], found.meta_gene[rows]).test()[1])
+    return pd.DataFrame({"kme": found.kme, "auc": _aucs(observed, found.expression), "pvalue": pvalues}, found.genes)
 
 
 def gene_removal_curve(
@@ -122,30 +122,32 @@ def gene_removal_curve(
     """
     check_number("max_removed", max_removed, 1, whole=True)
     check_number("floor", floor, 0, 1)
-    truth, found = _module(model, X, y, module, event)
-    order = np.argsort(-_aucs(truth, found.expression), kind="stable")
+    observed, found = _module(model, X, y, module, event)
+    order = np.argsort(-_aucs(observed, found.expression), kind="stable")
     _, mean, variance = gene_moments(found.expression)
     standardised = np.nan_to_num((found.expression - mean) / np.sqrt(variance))[:, order]
-    aucs = _aucs(truth, _trailing_components(standardised, min(max_removed + 1, len(order))))
+    aucs = _aucs(observed, _trailing_components(standardised, min(max_removed + 1, len(order))))
     removed = found.genes[order[: len(aucs) - 1]].tolist()
     curve = pd.DataFrame({"gene": ["", *removed], "auc": aucs}).rename_axis("removed")
     return GeneRemoval(curve, removed[: np.argmax(aucs < floor * aucs[0])], floor * aucs[0])
 
 
-def _aucs(truth: Truth, scores: FloatArray) -> FloatArray:
+def _aucs(observed: ObservedOutcome, scores: FloatArray) -> FloatArray:
     """The AUC of each column, over the samples that have a value."""
     known = ~np.isnan(scores.T)
     return np.array(
-        [_among(truth, rows).discrimination(score[rows]).value for score, rows in zip(scores.T, known, strict=True)]
+        [_among(observed, rows).discrimination(score[rows]).value for score, rows in zip(scores.T, known, strict=True)]
     )
 
 
-def _among(truth: Truth, rows: BoolArray) -> Truth:
+def _among(observed: ObservedOutcome, rows: BoolArray) -> ObservedOutcome:
     # The whole outcome has its weights for censoring already.
-    return truth if rows.all() else truth.take(rows)
+    return observed if rows.all() else observed.take(rows)
 
 
-def _module(model: Model, X: Cohort, y: Outcome, module: str | None, event: Labels | None) -> tuple[Truth, _Module]:
+def _module(
+    model: Model, X: Cohort, y: Outcome, module: str | None, event: Labels | None
+) -> tuple[ObservedOutcome, _Module]:
     network, classifier = module_step(model), pipeline_steps(model)[-1]
     if not hasattr(classifier, "statistics_") or len(classifier.classes_) != 2:
         raise ValueError("The model must end in a fitted MetaGeneClassifier of two classes.")
@@ -153,7 +155,7 @@ def _module(model: Model, X: Cohort, y: Outcome, module: str | None, event: Labe
     module = names[classifier.columns_[0]] if module is None else module
     if module not in names:
         raise ValueError(f"There is no module {module!r}; the model has {first_few(names, 10)}.")
-    X, truth = with_known_outcome(X, y, classifier, event)
+    X, observed = with_known_outcome(X, y, classifier, event)
     higher_in_class = int(not classifier.statistics_[names.index(module)] < 0)
     direction = 1 if higher_in_class == event_class(classifier, event) else -1
     expression, genes = input_of(network, model, X), pd.Index(network.modules_[module], name="gene")
@@ -164,7 +166,7 @@ def _module(model: Model, X: Cohort, y: Outcome, module: str | None, event: Labe
     if not varies.any():
         raise ValueError(f"None of the genes of module {module!r} is measured in X: {first_few(genes)}.")
     signed = values * np.where(kme < 0, -direction, direction)
-    return truth, _Module(genes[varies], kme[varies], signed[:, varies], direction * meta_gene)
+    return observed, _Module(genes[varies], kme[varies], signed[:, varies], direction * meta_gene)
 
 
 def _trailing_components(Z: FloatArray, n_steps: int) -> FloatArray:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 import pandas as pd
 
+from skfrna.prognosis.adjusted_ratios import adjusted_ratio_table, changing_hazard_tables
 from skfrna.prognosis.calibration import calibration_bins, calibration_table
-from skfrna.prognosis.evidence import Summary, adjusted_ratio_table, discrimination_table
-from skfrna.prognosis.held_out import HeldOut, Questions
+from skfrna.prognosis.discrimination import discrimination_table
+from skfrna.prognosis.held_out import HeldOut, Summary, ValidationOptions
 from skfrna.prognosis.prediction import risk_column
 
 
@@ -17,9 +18,12 @@ class Validation:
     """The held-out evidence for a risk model. Under cross-validation each fold is a cohort.
 
     The cohort ``all folds`` is the mean of the folds, with an interval that allows for their shared training samples.
-    The cohort ``all cohorts`` is the random-effects mean of several; it has no calibration. Intervals are of 95% and
-    count patients; under five events give none, and no calibration line. For a survival model, `auc`, `calibration`
-    and `calibration_bins` have ``time`` as a last index level. A table that does not apply is empty.
+    The cohort ``all cohorts`` is the random-effects mean of several; it has no calibration. Confidence intervals are
+    of 95% and count patients; under five events give none, and no calibration line. For a survival model, `auc`,
+    `calibration` and `calibration_bins` have ``time`` as a last index level. A table that does not apply is empty.
+
+    With competing events, C-indices and hazard ratios are cause-specific. At a given time, a patient who has had a
+    competing event is one without the event, so that event rates are cumulative incidences.
 
     Attributes
     ----------
@@ -29,23 +33,30 @@ class Validation:
         classifier selected, grade, each covariate, those together as ``clinical``, and batch. ``model_gain`` is the
         model's AUC minus the predictor's on the same samples, from ``gain_low`` to ``gain_high``, with its ``pvalue``.
     concordance : DataFrame
-        For a survival model, the same with ``c_index``.
+        For a survival model, the same with ``c_index``. The predictor ``prior`` is the model's prior score alone, so
+        its ``model_gain`` is what the training data and any covariates added.
     odds_ratios, hazard_ratios : DataFrame
         By cohort and predictor, per standard deviation, with ``adjusted_for`` naming the grade and covariates that
         the cohort has. A module is signed so that higher meant riskier in training: under 1, it has not held.
+        Numbers of a few levels, such as a grade, are adjusted for as factors.
+    proportional_hazards : DataFrame
+        By cohort, or for ``all folds``: the ``statistic`` and ``pvalue`` of :func:`proportional_hazards_test` for the
+        model's score in that regression.
+    hazard_ratios_by_period : DataFrame
+        Where that p-value is under 0.05: the same ratio before and after a round time that about halves the events.
     calibration : DataFrame
         By cohort: ``event_rate`` against ``mean_risk``; ``slope`` and ``intercept`` of the outcome's regression
-        on the predicted log odds (ideally 1 and 0), within folds; the ``brier`` score; and ``relative_risk``, which is
+        on the predicted log odds (ideally 1 and 0), within folds; the ``brier`` score; and ``ranking_only``, which is
         1 where adapting could not keep the cohort's case mix.
     calibration_bins : DataFrame
         By cohort and bin of risk: ``n``, ``mean_risk``, and ``event_rate`` with its interval ``low`` to ``high``.
     coverage : DataFrame
         By cohort and module: the mean share of it that was measured, and whether it was ``selected``.
     predictions : DataFrame
-        By cohort and sample: ``event``, any ``time``, and the columns of :func:`predict_risk`. Under a horizon,
-        ``event`` is that by the horizon, and each sample has a ``weight``. One censored earlier has no event, and 0.
+        By cohort and sample: ``event``, any ``time`` and ``competing``, and the columns of :func:`predict_risk`. Under
+        a horizon, ``event`` is that by then, and each sample has a ``weight``: 0, and no event, if censored earlier.
     cohorts : DataFrame
-        By cohort: ``n``, ``patients``, ``events``, ``relative_risk``, and each parameter that a nested search chose.
+        By cohort: ``n``, ``patients``, ``events``, ``ranking_only``, and each parameter that a nested search chose.
     """
 
     auc: pd.DataFrame
@@ -57,6 +68,8 @@ class Validation:
     hazard_ratios: pd.DataFrame = field(default_factory=pd.DataFrame)
     calibration_bins: pd.DataFrame = field(default_factory=pd.DataFrame)
     cohorts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    proportional_hazards: pd.DataFrame = field(default_factory=pd.DataFrame)
+    hazard_ratios_by_period: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables that apply, by name."""
@@ -64,14 +77,16 @@ class Validation:
         return {name: table for name, table in every.items() if len(table.columns)}
 
 
-def tabulate(sets: Sequence[HeldOut], questions: Questions, summary: Summary) -> Validation:
+def tabulate(sets: Sequence[HeldOut], options: ValidationOptions, summary: Summary) -> Validation:
     """The tables of some held-out cohorts or folds."""
-    discrimination = discrimination_table(sets, questions, summary)
-    ratios = adjusted_ratio_table(sets, questions, summary)
+    discrimination = discrimination_table(sets, options, summary)
+    ratios = adjusted_ratio_table(sets, options.clinical, summary)
     coverage = pd.concat({held.name: held.coverage for held in sets}, names=["cohort", "module"])
     predictions = pd.concat({held.name: _predictions(held) for held in sets}, names=["cohort", "sample"])
+    if "competing" in predictions and not predictions["competing"].any():
+        predictions = predictions.drop(columns="competing")
     cohorts = pd.DataFrame([_sizes(held) for held in sets], pd.Index([held.name for held in sets], name="cohort"))
-    if not sets[0].truth.is_timed:
+    if not sets[0].observed.is_timed:
         return Validation(
             auc=discrimination,
             odds_ratios=ratios,
@@ -82,8 +97,8 @@ def tabulate(sets: Sequence[HeldOut], questions: Questions, summary: Summary) ->
             cohorts=cohorts,
         )
 
-    at_times = {time: [replace(held, truth=held.truth.at(time)) for held in sets] for time in questions.times}
-    aucs = {time: discrimination_table(at_time, questions, summary) for time, at_time in at_times.items()}
+    at_times = {time: [replace(held, observed=held.observed.at(time)) for held in sets] for time in options.times}
+    aucs = {time: discrimination_table(at_time, options, summary) for time, at_time in at_times.items()}
 
     def calibration(table: Callable[[Sequence[HeldOut], str, Summary], pd.DataFrame]) -> pd.DataFrame:
         # Only our own model gives absolute risks, and only within the follow-up that it was trained on.
@@ -91,9 +106,12 @@ def tabulate(sets: Sequence[HeldOut], questions: Questions, summary: Summary) ->
         times = [time for time in at_times if risk_column(time) in given]
         return _by_time({time: table(at_times[time], risk_column(time), summary) for time in times})
 
+    tests, by_period = changing_hazard_tables(sets, options.clinical, summary)
     return Validation(
         concordance=discrimination,
         hazard_ratios=ratios,
+        proportional_hazards=tests,
+        hazard_ratios_by_period=by_period,
         auc=_by_time(aucs),
         odds_ratios=pd.DataFrame(),
         calibration=calibration(calibration_table),
@@ -111,11 +129,11 @@ def _by_time(tables: dict[float, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _predictions(held: HeldOut) -> pd.DataFrame:
-    event, weights = held.truth.status
+    event, weights = held.observed.status
     outcome = pd.DataFrame({"event": event.astype(int)}, held.risks.index)
-    if held.truth.time is not None:
-        outcome["time"] = held.truth.time
-    if held.truth.horizon is not None:
+    if held.observed.time is not None:
+        outcome = outcome.assign(time=held.observed.time, competing=held.observed.survival.competing.astype(int))
+    if held.observed.horizon is not None:
         outcome = outcome.assign(event=outcome["event"].astype("Int64").where(weights > 0), weight=weights)
     return pd.concat([outcome, held.risks], axis=1)
 
@@ -123,8 +141,9 @@ def _predictions(held: HeldOut) -> pd.DataFrame:
 def _sizes(held: HeldOut) -> dict[str, object]:
     return {
         "n": len(held.score),
-        "patients": len(np.unique(held.truth.patients)),
-        "events": int(held.truth.status.event.sum()),
-        "relative_risk": int(held.relative_risk),
+        "patients": len(np.unique(held.observed.patients)),
+        "events": int(held.observed.status.event.sum()),
+        "ranking_only": int(held.ranking_only),
+        "relative_risk": int(held.ranking_only),
         **held.parameters,
     }

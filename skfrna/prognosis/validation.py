@@ -18,15 +18,17 @@ from skfrna.cohort.folds import Fold, held_out_name, make_folds
 from skfrna.cohort.follow_up import check_survival, is_survival, survival_table
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import Labels, events, per_sample, read_events
-from skfrna.cohort.patients import PATIENT, patient_codes
+from skfrna.cohort.patients import PATIENT, fold_units, has_patients, patient_codes
 from skfrna.cohort.splitter import AnnotationKFold
 from skfrna.cohort.steps import pipeline_steps, without_scale_check
+from skfrna.decisions import recording
 from skfrna.exceptions import InputError, Option, located
 from skfrna.prognosis.censoring import check_within_follow_up, default_times
 from skfrna.prognosis.classifier import event_class
-from skfrna.prognosis.held_out import HeldOut, Questions, score_held_out
+from skfrna.prognosis.held_out import HeldOut, ValidationOptions, score_held_out
+from skfrna.prognosis.observed import ObservedOutcome
+from skfrna.prognosis.survival import MetaGeneSurvival
 from skfrna.prognosis.tables import Validation, tabulate
-from skfrna.prognosis.truth import Truth
 from skfrna.runtime import run_tasks
 from skfrna.typing import Cohort, FloatArray, IntArray, Model, Outcome, PerSample, Seed
 
@@ -55,13 +57,13 @@ def validate(
         `y` is labels or a survival outcome. Samples whose outcome is missing are left out.
     grade : str, optional
         The annotation to beat and to adjust for. A number is used as the score. Levels are scored by how they
-        fared in the cohort itself, which favours the baseline.
+        fared in the cohort itself, which favours the baseline. A few levels are adjusted for as a factor.
     covariates : str or list of str, optional
         Further annotations to beat, alone and together with grade, and to adjust for.
     batch : str, optional
         An annotation to beat, always as levels.
     strata : str or list of str, optional
-        Annotations to break the AUC or the C-index down by; by default the grade.
+        Annotations to break the AUC or the C-index down by; by default the grade. A continuous one has no strata.
     times : float or list of float, optional
         When to judge a survival model's AUC and calibration; by default at its ``times_``.
     event : label, optional
@@ -84,21 +86,21 @@ def validate(
     for name, (X, y) in cohorts.items():
         check_is_fitted(models[name])
         with located(f"Cohort {name!r}"):
-            samples, truth = with_known_outcome(X, y, pipeline_steps(models[name])[-1], event)
-        known[name] = samples, replace(truth, patients=truth.patients + n_patients)
-        n_patients += len(truth.patients)
+            samples, observed = with_known_outcome(X, y, pipeline_steps(models[name])[-1], event)
+        known[name] = samples, replace(observed, patients=observed.patients + n_patients)
+        n_patients += len(observed.patients)
 
-    truths = [truth for _, truth in known.values()]
-    if len({truth.time is None for truth in truths}) > 1:
+    outcomes = [observed for _, observed in known.values()]
+    if len({observed.time is None for observed in outcomes}) > 1:
         raise InputError("Some cohorts have a survival outcome and others labels. Validate the two kinds apart.")
     final = pipeline_steps(models[next(iter(cohorts))])[-1]
-    questions = _questions(grade, covariates, batch, strata, event, _times(times, Truth.join(truths), final))
+    options = _options(grade, covariates, batch, strata, event, _times(times, ObservedOutcome.join(outcomes), final))
     sets = []
-    for name, (samples, truth) in known.items():
+    for name, (samples, observed) in known.items():
         with located(f"Cohort {name!r}"):
             carried = adaptation.adapt(models[name], cohorts[name][0]) if adapt else models[name]
-            sets.append(score_held_out(name, carried, samples, truth, questions))
-    return tabulate(sets, questions, "all cohorts" if len(sets) > 1 else None)
+            sets.append(score_held_out(name, carried, samples, observed, options))
+    return tabulate(sets, options, "all cohorts" if len(sets) > 1 else None)
 
 
 def cross_validate_risk(
@@ -154,17 +156,21 @@ def cross_validate_risk(
     1.0
     """
     final, patients = _final_step(model), patient_codes(X)
+    # Without the annotation, the patients are the near copies already.
+    units = fold_units(X) if has_patients(X) else patients
     if is_survival(y):
         outcome = check_survival(y, X, min_events=2)
-        truth = Truth(outcome.event, patients, outcome.time, getattr(final, "horizon", None))
+        observed = ObservedOutcome(
+            outcome.event, patients, outcome.time, getattr(final, "horizon", None), outcome.competing
+        )
     else:
         event = getattr(final, "event", None) if event is None else event
-        truth, y = Truth(events(y, X, event), patients), per_sample(y, X, "y")
+        observed, y = ObservedOutcome(events(y, X, event), patients), per_sample(y, X, "y")
         if len(np.unique(y)) > 2:
-            y, event = truth.event.astype(int), 1
-    questions = _questions(grade, covariates, batch, strata, event, _times(times, truth, final))
+            y, event = observed.event.astype(int), 1
+    options = _options(grade, covariates, batch, strata, event, _times(times, observed, final))
     # A misspelt annotation is refused before any fit.
-    questions.annotations(X)
+    options.annotations(X)
 
     if cv is None and cohort is None and batch is None:
         cohort = _pooled_studies(final, X)
@@ -172,35 +178,36 @@ def cross_validate_risk(
         n_splits = None if cv is None else int(cv)
         if cohort and cv is None:
             n_splits = max(len(set(categories(X, cohort))), 2)
-        balanced = truth.status.event.astype(int)
+        balanced = observed.status.event.astype(int)
         folds = make_folds(
-            X, balanced, hold_out=cohort or batch, n_splits=n_splits, random_state=random_state, patients=patients
+            X, balanced, hold_out=cohort or batch, n_splits=n_splits, random_state=random_state, patients=units
         )
     else:
-        folds = _named_folds(cv, X, y, truth)
+        folds = _named_folds(cv, X, y, observed)
     for fold in folds:
-        _check_fold(fold, X, truth)
-    tasks = [(fold, model, X, y, truth, questions, cohort is not None) for fold in folds]
+        _check_fold(fold, X, observed, units)
+    tasks = [(fold, model, X, y, observed, options, cohort is not None) for fold in folds]
     sets = run_tasks(_score_fold, tasks, n_jobs=n_jobs, progress="Folds" if verbose else None, prefer="processes")
-    return tabulate(sets, questions, "all folds")
+    return tabulate(sets, options, "all folds")
 
 
-def with_known_outcome(X: Cohort, y: Outcome, final: Model, event: Labels | None) -> tuple[Cohort, Truth]:
+def with_known_outcome(X: Cohort, y: Outcome, final: Model, event: Labels | None) -> tuple[Cohort, ObservedOutcome]:
     """The samples of a validation cohort whose outcome is known, and that outcome."""
-    horizon = getattr(final, "horizon", None)
     if is_survival(y) or not is_classifier(final):
         table = survival_table(y, X)
-        happened, time = table["event"], table["time"].to_numpy()
     else:
         the_event = final.classes_[event_class(final, event)]
         roles = read_events(pd.Series(final.classes_), event=the_event).roles
-        happened, time, horizon = read_events(pd.Series(per_sample(y, X, "y")), like=roles).happened, None, None
-    rows = np.flatnonzero(happened.notna())
+        table = read_events(pd.Series(per_sample(y, X, "y")), like=roles).happened.to_frame("event")
+    rows = np.flatnonzero(table["event"].notna())
     if not len(rows):
         raise InputError("No sample has a known outcome.")
-    samples = X if len(rows) == len(happened) else _safe_indexing(X, rows)
-    time = None if time is None else time[rows]
-    return samples, Truth(happened.iloc[rows].to_numpy(bool), patient_codes(samples), time, horizon)
+    samples, known = X if len(rows) == len(table) else _safe_indexing(X, rows), table.iloc[rows]
+    patients = patient_codes(samples)
+    if "time" not in known:
+        return samples, ObservedOutcome(known["event"].to_numpy(bool), patients)
+    outcome, horizon = check_survival(known), getattr(final, "horizon", None)
+    return samples, ObservedOutcome(outcome.event, patients, outcome.time, horizon, outcome.competing)
 
 
 def _final_step(model: Model) -> Model:
@@ -215,39 +222,41 @@ def _pooled_studies(final: Model, X: Cohort) -> str | None:
     return cohort if cohort and len(set(categories(X, cohort))) > 1 else None
 
 
-def _times(times: PerSample | float | None, truth: Truth, final: Model) -> FloatArray:
-    if truth.horizon is not None:
-        check_within_follow_up(truth.horizon, truth.survival.time.max(), "horizon")
-    if not truth.is_timed:
+def _times(times: PerSample | float | None, observed: ObservedOutcome, final: Model) -> FloatArray:
+    if observed.horizon is not None:
+        check_within_follow_up(observed.horizon, observed.survival.time.max(), "horizon")
+    if not observed.is_timed:
         if times is not None:
             raise InputError(Option("times"), " is for a survival model, which a classifier is not.")
         return np.empty(0)
     if times is not None:
-        return np.unique(check_within_follow_up(times, truth.survival.time.max(), "times"))
-    return final.times_ if hasattr(final, "times_") else default_times(pd.DataFrame(truth.survival._asdict()))
+        return np.unique(check_within_follow_up(times, observed.survival.time.max(), "times"))
+    return final.times_ if hasattr(final, "times_") else default_times(pd.DataFrame(observed.survival._asdict()))
 
 
-def _questions(
+def _options(
     grade: str | None,
     covariates: str | Sequence[str] | None,
     batch: str | None,
     strata: str | Sequence[str] | None,
     event: Labels | None,
     times: FloatArray,
-) -> Questions:
+) -> ValidationOptions:
     strata = as_names(grade if strata is None else strata)
-    return Questions(grade=grade, covariates=as_names(covariates), batch=batch, strata=strata, event=event, times=times)
+    return ValidationOptions(
+        grade=grade, covariates=as_names(covariates), batch=batch, strata=strata, event=event, times=times
+    )
 
 
-def _named_folds(cv: Splits, X: Cohort, y: Outcome, truth: Truth) -> list[Fold]:
+def _named_folds(cv: Splits, X: Cohort, y: Outcome, observed: ObservedOutcome) -> list[Fold]:
     if isinstance(cv, Iterable):
         splits = list(cv)
     else:
         # scikit-learn's splitters know no survival outcome, so they get its events.
-        splits = list(check_cv(cv).split(X, truth.status.event if is_survival(y) else y))
+        splits = list(check_cv(cv).split(X, observed.status.event if is_survival(y) else y))
     folds = []
     for number, split in enumerate(splits, start=1):
-        train, test = (np.arange(len(truth.event))[rows] for rows in split[-2:])
+        train, test = (np.arange(len(observed.event))[rows] for rows in split[-2:])
         name = split.name if isinstance(split, Fold) else f"fold {number}"
         if isinstance(cv, AnnotationKFold) and cv.name != PATIENT:
             name = held_out_name(X, cv.name, test)
@@ -255,13 +264,13 @@ def _named_folds(cv: Splits, X: Cohort, y: Outcome, truth: Truth) -> list[Fold]:
     return folds
 
 
-def _check_fold(fold: Fold, X: Cohort, truth: Truth) -> None:
-    if not truth.take(fold.train).support:
+def _check_fold(fold: Fold, X: Cohort, observed: ObservedOutcome, units: IntArray) -> None:
+    if not observed.take(fold.train).support:
         raise InputError(
             f"The fold {fold.name!r} holds out every sample of one outcome, which leaves nothing to learn from. "
             "If folds are batches, the outcome is confounded with the batch."
         )
-    seen = np.isin(truth.patients[fold.test], truth.patients[fold.train])
+    seen = np.isin(units[fold.test], units[fold.train])
     if seen.any():
         raise InputError(
             f"The fold {fold.name!r} tests {first_few(sample_ids(X)[fold.test][seen])} and trains on the same patients "
@@ -271,17 +280,23 @@ def _check_fold(fold: Fold, X: Cohort, truth: Truth) -> None:
 
 
 def _score_fold(
-    fold: Fold, model: Model, X: Cohort, y: Outcome, truth: Truth, questions: Questions, adapt: bool
+    fold: Fold, model: Model, X: Cohort, y: Outcome, observed: ObservedOutcome, options: ValidationOptions, adapt: bool
 ) -> HeldOut:
     train, test = _safe_indexing(X, fold.train), _safe_indexing(X, fold.test)
-    with located(f"Without {fold.name}"):
-        fitted = without_scale_check(model).fit(train, _safe_indexing(y, fold.train))
+    fitted = without_scale_check(model)
+    final = pipeline_steps(fitted)[-1]
+    if isinstance(final, MetaGeneSurvival):
+        # Its modules only explain the risk.
+        final.set_params(genes=final.takes_genes, network=None)
+    # What a fold decides for itself says nothing about the user's cohort.
+    with located(f"Without {fold.name}"), recording():
+        fitted.fit(train, _safe_indexing(y, fold.train))
         return score_held_out(
             fold.name,
             adaptation.adapt(fitted, test) if adapt else fitted,
             test,
-            truth.take(fold.test),
-            questions,
-            training=(train, truth.take(fold.train)),
+            observed.take(fold.test),
+            options,
+            training=(train, observed.take(fold.train)),
             parameters=getattr(fitted, "best_params_", None),
         )

@@ -10,8 +10,8 @@ from skfrna import MetaGeneClassifier, MetaGeneSurvival, WGCNATransformer, annot
 from skfrna.cohort.folds import split_patients
 from skfrna.metrics.estimates import Estimate
 from skfrna.prognosis import cross_validate_risk
+from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.pooling import fold_dependence, mean_of_folds, pooled_over_cohorts
-from skfrna.prognosis.truth import Truth
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def real(real_cohort):
 def draw(meta_genes, rng, *, timed, effect=0.0, n=120, repeats=1):
     X = meta_genes[rng.choice(len(meta_genes), n, replace=False)]
     relapse, last_seen = rng.exponential(np.exp(-effect * X[:, 0])), rng.uniform(0, 1.2, n)
-    truth = Truth(relapse < last_seen, np.arange(n), np.minimum(relapse, last_seen) if timed else None)
+    truth = ObservedOutcome(relapse < last_seen, np.arange(n), np.minimum(relapse, last_seen) if timed else None)
     rows = np.repeat(np.arange(n), repeats)
     return X[rows] + 0.2 * (repeats > 1) * rng.normal(size=(len(rows), X.shape[1])), truth.take(rows)
 
@@ -70,7 +70,9 @@ def test_null_ratios_are_seldom_significant(timed, n_folds, repeats):
         X, truth = draw(rng.normal(size=(80, 10)), rng, timed=timed, n=80 if repeats == 1 else 40, repeats=repeats)
         folds, scores, _ = zip(*held_out(X, truth, n_folds), strict=True)
         terms = np.concatenate([(score - score.mean()) / score.std() for score in scores])[:, None]
-        ratio = Truth.join(folds).log_ratio(terms, np.repeat(range(n_folds), [len(score) for score in scores]))
+        ratio = ObservedOutcome.join(folds).log_ratio(
+            terms, np.repeat(range(n_folds), [len(score) for score in scores])
+        )
         significant.append(ratio._replace(variance=ratio.variance * fold_dependence(n_folds)).test()[1] < 0.05)
     assert np.mean(significant) <= 0.08
 
@@ -130,13 +132,13 @@ def test_the_tables_hold_these_estimates(timed):
     folds, scores = [], []
     for _, rows in result.predictions.groupby("cohort"):
         fold = truth.take(rows.index.get_level_values("sample").to_numpy())
-        folds.append(fold if timed else Truth(fold.event, fold.patients))
+        folds.append(fold if timed else ObservedOutcome(fold.event, fold.patients))
         scores.append(rows.risk_score if timed else np.log(rows.risk / (1 - rows.risk)))
     assert sum(len(set(fold.patients)) for fold in folds) == 60
     share = mean_of_folds([fold.discrimination(score.to_numpy()) for fold, score in zip(folds, scores, strict=True)])
     assert_allclose((result.concordance if timed else result.auc).iloc[0, 2:5], share.interval())
     terms = np.concatenate([(score - score.mean()) / score.std() for score in scores])[:, None]
-    ratio = Truth.join(folds).log_ratio(terms, np.repeat(range(3), [len(score) for score in scores]))
+    ratio = ObservedOutcome.join(folds).log_ratio(terms, np.repeat(range(3), [len(score) for score in scores]))
     table = result.hazard_ratios if timed else result.odds_ratios
     expected = ratio._replace(variance=ratio.variance * fold_dependence(3)).bounds()
     assert_allclose(np.log(table[["low", "high"]].loc["all folds", "model"]), expected, atol=1e-6)

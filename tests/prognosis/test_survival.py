@@ -158,7 +158,7 @@ def test_cohorts_on_three_platforms_are_held_out_one_at_a_time():
     result = cross_validate_risk(make_survival_pipeline("study"), X, y)
     assert sorted(result.cohorts.index) == ["study=a", "study=b", "study=c"]
     assert result.concordance.c_index.min() > 0.62
-    assert result.calibration.relative_risk.all()
+    assert result.calibration.ranking_only.all()
 
     model, (new, truth, _) = make_survival_pipeline("study").fit(X, y), simulate(200, 7)
     with pytest.raises(InputError, match="adapt"):

@@ -2,6 +2,21 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from skfrna.io.models.estimators import Entry
 
-UPGRADES: dict[str, Callable[[Entry], None]] = {}
+
+def _upgrade_survival(entry: Entry) -> None:
+    """Such a model has one cause, a constant hazard ratio and no prior."""
+    entry["parameters"].pop("module_share", None)
+    entry["parameters"]["prior"] = None
+    fitted = entry["fitted"]
+    if "coef" in fitted:
+        hazard = {key: fitted.pop(key) for key in ("coef", "shares", "covariate_coef")}
+        baseline = fitted.pop("baseline_hazard")
+        fitted["hazards"] = [hazard | {"baseline": baseline, "time_factors": np.ones(len(baseline))}]
+        fitted["prior_coef"] = None
+
+
+UPGRADES: dict[str, Callable[[Entry], None]] = {"MetaGeneSurvival": _upgrade_survival}

@@ -1,0 +1,64 @@
+"""What is known about the risk before any outcome is seen, as a weight for each gene."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from skfrna.cohort.names import first_few
+from skfrna.decisions import record
+from skfrna.exceptions import InputError, Option
+from skfrna.genome import hallmarks, match_genes
+from skfrna.typing import BoolArray, FloatArray, NameArray
+
+Prior: TypeAlias = Literal["general"] | pd.Series | pd.DataFrame | None
+
+# Proliferation, growth and hypoxia, which go with a poor outcome in most cancers (Gentles et al. 2015).
+_GENERAL_SETS = ("E2F_TARGETS", "G2M_CHECKPOINT", "MYC_TARGETS_V1", "MTORC1_SIGNALING", "GLYCOLYSIS", "HYPOXIA")
+# Fewer say more about themselves than about the programs. Of a short signature, half will do.
+_LEAST_GENES = 30
+
+
+def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArray | None:
+    """The weight of each of the `genes`, in any unit; None if there is no prior, or too few of its genes are usable."""
+    if prior is None:
+        return None
+    is_general = isinstance(prior, str) and prior == "general"
+    listed = _general_sets() if is_general else _checked_weights(prior).to_frame()
+    listed = listed[(listed != 0).any(axis=1)]
+    places = match_genes(listed.index, genes, any_case=is_general)
+    found = (places >= 0) & usable[places]
+    if not is_general and not found.any():
+        raise InputError(
+            "None of the genes of ", Option("prior"), f", such as {first_few(listed.index)}, is in X and varies there."
+        )
+    least = min(_LEAST_GENES, (len(listed) + 1) // 2)
+    if found.sum() < least:
+        why = f"{found.sum()} of its genes are measured, and it needs {least}"
+        record("left out", "prior", ["general" if is_general else "gene weights"], why, "prior")
+        return None
+    # Each set counts alike, however many of its genes are measured.
+    measured = listed[found]
+    weights = np.zeros(len(genes))
+    weights[places[found]] = (measured / measured.abs().sum()).sum(axis=1)
+    return weights
+
+
+def _general_sets() -> pd.DataFrame:
+    """Genes × sets: 1 for a member."""
+    sets = hallmarks()
+    return pd.DataFrame({name: pd.Series(1.0, sets[f"HALLMARK_{name}"]) for name in _GENERAL_SETS}).fillna(0)
+
+
+def _checked_weights(prior: Prior) -> pd.Series:
+    weights = prior.get("log_hazard_ratio") if isinstance(prior, pd.DataFrame) else prior
+    if not isinstance(weights, pd.Series) or weights.dtype.kind not in "fiu":
+        got = repr(prior) if isinstance(prior, str) else f"a {type(prior).__name__}"
+        raise InputError(
+            Option("prior"), f" takes 'general', None, a Series of numbers by gene, or a gene_risk_ table; got {got}."
+        )
+    weights = weights.astype(float)
+    wrong = ~np.isfinite(weights) | weights.index.duplicated()
+    if wrong.any():
+        raise InputError(Option("prior"), f" needs one finite weight for each of {first_few(weights.index[wrong])}.")
+    return weights
