@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 
 from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.validation import check_number, check_values
-from skfrna.enrichment.gene_sets import enrich, modules_and_genes
 from skfrna.enrichment.membership import GeneLists
+from skfrna.enrichment.over_representation import enrich, modules_and_genes
 from skfrna.genome import match_genes
 from skfrna.genome.names import as_text
 from skfrna.runtime import require_memory
