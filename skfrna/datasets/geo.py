@@ -1,13 +1,16 @@
 """Download a series from GEO, the Gene Expression Omnibus."""
 
+import gzip
 import os
 import re
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import FilePath
 
@@ -83,10 +86,9 @@ def fetch_geo(
     series = _checked(accession, "GSE")
     platform = None if platform is None else _checked(platform, "GPL")
     folder = Path(cache or os.environ.get("SKFRNA_CACHE") or pooch.os_cache("skfrna")).expanduser()
-    # The last three digits of a series give way to "nnn" in the name of its parent folder.
-    address = f"{(url or _FILES).rstrip('/')}/geo/series/{re.sub(r'[0-9]{1,3}$', 'nnn', series)}/{series}/matrix/"
+    address = f"{_ftp_folder(url, 'series', series)}/matrix/"
     name = _matrix_name(series, platform, folder, address)
-    matrix = _download(address + name, folder / name, progress)
+    matrix = _cached(address + name, folder / name, b"!series_matrix_table_end", progress)
     platforms, mixed = _survey(matrix)
     if platform and platforms != [platform]:
         raise InputError(f"{series} is on {first_few(platforms)}, not on {platform}.")
@@ -95,11 +97,21 @@ def fetch_geo(
         return X
     if len(platforms) != 1:
         raise InputError(f"{matrix} does not name one platform. Keep its ids with ", Option("symbols", False), ".")
-    table = _platform_table(_checked(platforms[0], "GPL"), folder, url or _RECORDS, progress)
+    table = _platform_table(_checked(platforms[0], "GPL"), folder, url, progress)
     try:
-        return GeneMapper(read_gene_map(table), combine="mean", unmapped="drop").fit_transform(X)
+        mapper = GeneMapper(read_gene_map(table), combine="mean", unmapped="drop").fit(X)
     except ValueError as error:
         raise InputError(f"{error} Or keep the probes' ids with ", Option("symbols", False), ".") from error
+    record(
+        "left out", "probes", X.columns[~mapper.mapped_], "they are controls, or of no gene or of several", "symbols"
+    )
+    record("merged", "probes", X.columns[mapper.mapped_], "each gene's are averaged under its symbol", "symbols")
+    return mapper.transform(X)
+
+
+def _ftp_folder(url: str | None, kind: str, accession: str) -> str:
+    # The last three digits give way to "nnn" in the name of the parent folder.
+    return f"{(url or _FILES).rstrip('/')}/geo/{kind}/{re.sub(r'[0-9]{1,3}$', 'nnn', accession)}/{accession}"
 
 
 def _checked(accession: str, prefix: str) -> str:
@@ -140,18 +152,44 @@ def _survey(matrix: Path) -> tuple[list[str], list[str]]:
     return sorted(set(traits.get("platform_id", []))), mixed
 
 
-def _platform_table(platform: str, folder: Path, server: str, progress: bool) -> Path:
-    for name in (f"{platform}.soft.gz", f"{platform}.soft", f"{platform}.annot.gz"):
-        if (folder / name).exists():
-            return folder / name
-    address = f"{server.rstrip('/')}/geo/query/acc.cgi?acc={platform}&targ=self&view=data&form=text"
-    table = _download(address, folder / f"{platform}.soft", progress)
-    # This address answers an error with a page, and sends no length by which to tell that a table was cut short.
-    content = table.read_bytes()
-    if b"^PLATFORM" not in content or (b"!platform_table_begin" in content) != (b"!platform_table_end" in content):
-        table.unlink()
-        raise ConnectionError(f"{address} did not send the whole platform table. Try again.")
-    return table
+def _platform_table(platform: str, folder: Path, url: str | None, progress: bool) -> Path:
+    """The submitter's table, or else GEO's own annotation: the first address can answer a program with a challenge."""
+    submitted, annotation = folder / f"{platform}.soft", folder / f"{platform}.annot.gz"
+    for path in (folder / f"{platform}.soft.gz", submitted, annotation):
+        if path.exists():
+            return path
+    addresses = {
+        submitted: f"{(url or _RECORDS).rstrip('/')}/geo/query/acc.cgi?acc={platform}&targ=self&view=data&form=text",
+        annotation: f"{_ftp_folder(url, 'platforms', platform)}/annot/{annotation.name}",
+    }
+    failures = []
+    for path, address in addresses.items():
+        try:
+            return _cached(address, path, b"!platform_table_end", progress)
+        except ConnectionError as error:
+            failures.append(str(error))
+    raise ConnectionError(f"{' '.join(failures)} Or save the whole platform table from a browser as {submitted}.")
+
+
+def _cached(address: str, path: Path, last_line: bytes, progress: bool) -> Path:
+    """The file at `path`, which a download becomes only if it unpacks and reaches the `last_line` of its table.
+
+    GEO answers an error with a page, and may send no length by which to tell that a file was cut short.
+    """
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        download = _download(address, Path(scratch, path.name), progress)
+        try:
+            with gzip.open(download) if path.suffix == ".gz" else download.open("rb") as lines:
+                # Counting reads on to the checksum at the end of a gzip file.
+                whole = sum(last_line in line for line in lines) > 0
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            whole = False
+        if not whole:
+            raise ConnectionError(f"{address} sent a web page, no table, or only part of one. Try again.")
+        return download.replace(path)
 
 
 def _download(address: str, path: Path, progress: bool) -> Path:

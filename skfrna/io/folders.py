@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.io.source import reading
 from skfrna.typing import FilePath
 
@@ -61,6 +62,9 @@ def _folder_files(folder: Path, others: Collection[Path]) -> list[Path]:
     found = by_tool[tools[0]] if tools else [path for path in files if path.parent == folder]
     if not found:
         raise ValueError(f"the folder holds no tables, and its folders no files of {', '.join(_TOOL_FILES)}.")
+    # Within the samples' folders lie the tool's logs, which nobody expects to be read.
+    unread = [path.name for path in files if path.parent == folder and path not in found]
+    record("left out", "files", unread, "the folder holds a tool's files, and they are none", source=str(folder))
     return found
 
 

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
+from skfrna.genome import as_entrez_ids, gene_symbols
 from skfrna.io.delimited import find_table
 from skfrna.io.geo import platform_columns
 from skfrna.io.gtf import read_gtf
 from skfrna.io.kinds import HEAD_BYTES, Kind, read_file, signed_kind
+from skfrna.io.nanostring import CLASS_HEADINGS, OTHER_CLASSES
 from skfrna.io.numbers import is_number
 from skfrna.io.parquet import parquet_columns
 from skfrna.io.source import open_bytes, reading, refuse_undecoded
@@ -33,8 +36,11 @@ from skfrna.typing import FilePath
 # A column is its heading, if it has one, and then its cells.
 Column = list[str]
 
-# On some platforms "Gene Name" is a description. ORF is GEO's own heading for a gene's name.
-_PLATFORM_SYMBOLS = (*(name for name in SYMBOL_HEADINGS if name != "genename"), "geneassignment", "gene", "orf")
+# On some platforms "Gene Name" is a description. GENE and ORF hold symbols or Entrez ids.
+_PLATFORM_GENES = (
+    *(name for name in SYMBOL_HEADINGS if name != "genename"),
+    *("genesym", "geneassignment", "gene", "orf", "entrezgeneid"),
+)
 _GENE_OF_TRANSCRIPT = re.compile(r"ENS[A-Z]*G\d{11}.*")
 _NUMBER = re.compile(r"-?[\d.]+")
 # Enough to tell a column of ids from one of symbols.
@@ -120,21 +126,35 @@ def _from_gtf(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_platform(columns: list[Column]) -> pd.DataFrame:
-    ids, symbols = columns[0][1:], _headed(columns, _PLATFORM_SYMBOLS)
-    if symbols is None:
+    named = _headed(columns, _PLATFORM_GENES)
+    if named is None:
         raise ValueError(
             f"the platform has no column of gene symbols among {first_few((column[0] for column in columns), 20)}. "
             "Make a table of two columns, of its ids and their symbols."
         )
-    cells = symbols[1:]
-    if heading(symbols[0]) == "geneassignment":
+    ids, cells = columns[0][1:], named[1:]
+    if heading(named[0]) == "geneassignment":
         # Affymetrix's whole-transcript arrays list "accession // symbol // title // …" for each transcript.
         cells = ["///".join(re.findall(r"(?:^|///)[^/]*?// *([^/]*)", cell)) for cell in cells]
-    found = single_symbols(cells)
+    genes = pd.Series(single_symbols(cells), dtype=object)
+    listed = genes.dropna().tolist()
+    if all(map(str.isdecimal, listed)):
+        genes[genes.notna()] = gene_symbols(as_entrez_ids(listed)).tolist()
     # The submitters' tables cannot be corrected, so a symbol that became a date leaves its probe unmapped.
-    dates = set(find_dates(list(filter(None, found))))
-    genes = [None if name.startswith("AFFX") or gene in dates else gene for name, gene in zip(ids, found, strict=True)]
-    return _table(ids, genes)
+    dates = find_dates(genes.dropna().tolist())
+    record("left out", "symbols", dates, "a spreadsheet has turned them into dates")
+    return _table(ids, genes.where(~(genes.isin(dates) | _is_control(columns)), None).tolist())
+
+
+def _is_control(columns: list[Column]) -> pd.Series:
+    """Which probes of a platform are controls, as Affymetrix, Agilent and NanoString mark them."""
+    marks = (
+        (columns[0], ("affx",)),
+        (_headed(columns, ("controltype",)), ("pos", "neg", "ignore", "true")),
+        (_headed(columns, CLASS_HEADINGS), OTHER_CLASSES),
+    )
+    found = [[cell.lower().startswith(starts) for cell in column[1:]] for column, starts in marks if column]
+    return pd.Series(np.any(found, axis=0))
 
 
 def _from_columns(columns: list[Column]) -> pd.DataFrame:
@@ -144,6 +164,9 @@ def _from_columns(columns: list[Column]) -> pd.DataFrame:
     if any(heading(column[0]) in SAMPLE_HEADINGS + PATIENT_HEADINGS for column in columns):
         raise ValueError("this is a table of samples, not a gene map.")
     ids, symbols = _two_columns(columns) if len(columns) == 2 else _many_columns(columns)
+    if heading(symbols[0]) not in SYMBOL_HEADINGS:
+        why = "no column of the gene map is headed 'symbol', and the others look like ids"
+        record("assumed", "symbols in the column that starts with", symbols[:1], why)
     genes = single_symbols(symbols)
     listed = list(filter(None, genes))
     refuse_undecoded(listed)

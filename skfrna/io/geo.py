@@ -4,11 +4,12 @@ import csv
 import re
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.io.delimited import find_table
-from skfrna.io.matrix import Matrix, text_matrix
+from skfrna.io.matrix import Matrix, stated_matrix
 from skfrna.io.vocabulary import tidy, tidy_all
 
-_TRAITS = ("geo_accession", "title", "source_name_ch1", "platform_id")
+_TRAITS = ("geo_accession", "title", "source_name_ch1", "source_name_ch2", "platform_id")
 _SERIES_TABLE = re.compile(rb'"?!series_matrix_table_begin[^\r\n]*')
 _PLATFORM_TABLE = re.compile(rb"!platform_table_begin[^\r\n]*\s*")
 # A line ends where the next one starts with "!": a quoted text may hold line breaks of its own.
@@ -24,11 +25,13 @@ def series_matrix(data: bytes, decimal: str | None) -> Matrix:
     sheet = find_table(table) if table.strip() else None
     if sheet is None or not sheet.first_rows:
         files = [cells[0] for name, cells in _lines(data, "!Series_supplementary_file") if cells]
+        series = next((cells[0] for _, cells in _lines(data, "!Series_geo_accession") if cells), "GSE…")
         raise ValueError(
-            "this GEO series matrix holds no values, as is usual for sequencing. Take the expression from the "
-            f"series' supplementary files ({first_few(files) or 'it lists none'}), with this file as the sheet."
+            "this GEO series matrix holds no values, as is usual for sequencing. Take the expression from NCBI's "
+            f"count table of the series (https://www.ncbi.nlm.nih.gov/geo/download/?acc={series}) or from its "
+            f"supplementary files ({first_few(files) or 'it lists none'}), with this file as the sheet."
         )
-    return text_matrix(sheet, (), decimal or ("." if sheet.separator == "\t" else None))
+    return stated_matrix(sheet, 0, range(1, len(sheet.header)), decimal or ("." if sheet.separator == "\t" else None))
 
 
 def series_traits(data: bytes) -> dict[str, list[str]]:
@@ -38,15 +41,30 @@ def series_traits(data: bytes) -> dict[str, list[str]]:
     n_samples = len(table.get("geo_accession", ()))
     if not n_samples or any(len(cells) != n_samples for _, cells in rows):
         raise ValueError("the !Sample_ lines of the GEO series matrix are absent, or differ in length.")
-    # A trait that some samples lack moves their later ones up a line, so each cell is read by its own name.
-    for cells in (cells for name, cells in rows if "characteristics" in name):
+    table = {"geo_accession": table["geo_accession"]} | table
+    # Each channel of a two-colour array has its own traits, and the ids take the name "sample".
+    for channel in ("ch1", "ch2"):
+        lines = [
+            cells for name, cells in rows if "characteristics" in name and name.endswith("2") == (channel == "ch2")
+        ]
+        traits, taken = _characteristics(lines, n_samples), {"sample", *table}
+        why = f"the name is taken, so theirs ends in _{channel}"
+        record("renamed", "traits", [name for name in traits if name in taken], why)
+        table |= {f"{name}_{channel}" if name in taken else name: cells for name, cells in traits.items()}
+    return table
+
+
+def _characteristics(lines: list[list[str]], n_samples: int) -> dict[str, list[str]]:
+    """A trait that some samples lack moves their later ones up a line, so each cell is read by its own name."""
+    traits: dict[str, list[str]] = {}
+    for cells in lines:
         for position, cell in enumerate(cells):
             name, colon, value = cell.partition(":")
             if cell:
                 name, value = (name.strip(), value.strip()) if colon else ("characteristics", cell)
-                column = table.setdefault(name, [""] * n_samples)
+                column = traits.setdefault(name, [""] * n_samples)
                 column[position] = f"{column[position]}; {value}" if column[position] else value
-    return table
+    return traits
 
 
 def _lines(data: bytes, starts: str | tuple[str, ...]) -> list[tuple[str, list[str]]]:

@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.exceptions import InputError
 from skfrna.io.kinds import Kind, read_file
 from skfrna.io.numbers import is_number
@@ -69,6 +70,7 @@ def read_gmt(path: FilePath, *, descriptions: bool | None = None) -> dict[str, l
             _refuse_genes_as_descriptions(rows, members)
         refuse_undecoded(sets)
         _check_members(sorted(members))
+    record("left out", "gene sets", [name for name, genes in sets.items() if not genes], "they list no genes")
     return {name: genes for name, genes in sets.items() if genes}
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from skfrna.cohort import annotate, annotation_table, sample_ids
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.source import SMALLER_FILE, parsing
 from skfrna.io.vocabulary import tidy_all
@@ -29,7 +30,7 @@ def from_anndata(adata: "AnnData", layer: str | None = None) -> pd.DataFrame:
     adata : AnnData
         With a sample in each row.
     layer : str, optional
-        The layer to take in place of ``X``.
+        The layer to take in place of ``X``, or ``"raw"`` for ``raw.X``, where the counts often are.
 
     Returns
     -------
@@ -52,7 +53,8 @@ def from_anndata(adata: "AnnData", layer: str | None = None) -> pd.DataFrame:
     # The ids must not take the place of a column of obs.
     if name in obs and not np.array_equal(obs[name].astype(str), obs.index):
         name = "obs_names"
-    X = pd.DataFrame(dense_values(adata, layer, "layer"), obs.index.rename(name), adata.var_names, copy=False)
+    values, genes = values_and_genes(adata, layer, "layer")
+    X = pd.DataFrame(values, obs.index.rename(name), genes.index, copy=False)
     return annotate(X, obs) if len(obs.columns.difference([name])) else X
 
 
@@ -66,7 +68,7 @@ def to_anndata(X: pd.DataFrame) -> "AnnData":
     Returns
     -------
     AnnData
-        With a copy of the values. Annotations of text become categories.
+        With a copy of the values. Annotations of text become categories, and a ``/`` in a name becomes ``_``.
 
     Examples
     --------
@@ -80,6 +82,10 @@ def to_anndata(X: pd.DataFrame) -> "AnnData":
     if not isinstance(X, pd.DataFrame):
         raise InputError(f"to_anndata needs the names of a DataFrame, not {type(X).__name__}.")
     obs = annotation_table(X).set_axis(sample_ids(X).astype(str)).rename(columns=str)
+    slashed = {name: name.replace("/", "_") for name in [*obs, str(obs.index.name)] if "/" in name}
+    record("renamed", "annotations", slashed, "h5ad cannot hold a / in a name, which becomes _")
+    obs = obs.rename(columns=slashed).rename_axis(slashed.get(obs.index.name, obs.index.name))
+    refuse_duplicates(obs.columns, "annotations, once each / is _")
     for name, column in obs.items():
         if pd.api.types.is_string_dtype(column.dtype) or column.dtype.kind in "mM":
             # h5ad holds neither mixed objects nor dates.
@@ -87,19 +93,31 @@ def to_anndata(X: pd.DataFrame) -> "AnnData":
     return import_anndata().AnnData(X.to_numpy(copy=True), obs=obs, var=pd.DataFrame(index=X.columns.astype(str)))
 
 
-def dense_values(adata: "AnnData", layer: str | None, layer_option: str) -> FloatArray:
-    """A copy of ``X`` or of a `layer`, as floats. `layer_option` is the caller's name for that parameter."""
-    values = adata.X if layer is None else adata.layers.get(layer)
+def layer_names(adata: "AnnData") -> list[str]:
+    """What can be read in place of ``X``."""
+    return list(dict.fromkeys([*filter(None, adata.layers), *([] if adata.raw is None else ["raw"])]))
+
+
+def values_and_genes(adata: "AnnData", layer: str | None, layer_option: str) -> tuple[FloatArray, pd.DataFrame]:
+    """A copy of ``X`` or of a `layer`, as floats, and its ``var``. `layer_option` is the caller's name for `layer`."""
+    if layer == "raw" and layer not in adata.layers and adata.raw is not None:
+        values, genes = adata.raw.X, adata.raw.var
+    else:
+        values, genes = adata.X if layer is None else adata.layers.get(layer), adata.var
     if values is None:
-        layers = first_few(adata.layers) or "none"
+        layers = first_few(layer_names(adata)) or "none"
         raise InputError(
             f"the AnnData has no {layer or 'X'!r}. Its layers, for ", Option(layer_option), f", are: {layers}."
         )
-    size = np.dtype(float).itemsize * adata.n_obs * adata.n_vars
+    size = np.dtype(float).itemsize * adata.n_obs * len(genes)
     require_memory(size, "The dense matrix of the AnnData", "Sum the cells to samples first.")
     if hasattr(values, "to_memory"):
         values = values.to_memory()
-    return values.astype(float).toarray() if sparse.issparse(values) else np.array(values, dtype=float)
+    return values.astype(float).toarray() if sparse.issparse(values) else np.array(values, dtype=float), genes
+
+
+def dense_values(adata: "AnnData", layer: str | None, layer_option: str) -> FloatArray:
+    return values_and_genes(adata, layer, layer_option)[0]
 
 
 def read_h5ad(data: bytes) -> "AnnData":

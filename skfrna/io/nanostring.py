@@ -7,18 +7,33 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from skfrna.cohort.names import first_few
+from skfrna.decisions import record
 from skfrna.io.delimited import find_table
-from skfrna.io.matrix import Matrix, text_matrix
-from skfrna.io.sheet import texts
-from skfrna.io.vocabulary import CLASS_HEADINGS, tidy
+from skfrna.io.matrix import Matrix, stated_matrix
+from skfrna.io.numbers import is_word
+from skfrna.io.sheet import Sheet, texts
+from skfrna.io.vocabulary import GENE_HEADINGS, all_headings, heading, tidy, tidy_all
 
-_CONTROL_CLASSES = ("positive", "negative", "ligation", "spikein", "binding", "purification", "reserved", "message")
+# The column that tells genes from controls, as `heading` gives it.
+CLASS_HEADINGS = ("codeclass", "classname", "probeclass", "class")
+_GENE_CLASSES = ("endogenous", "housekeeping")
+# How the classes of the controls start, and those of the probes for DNA variants and proteins.
+OTHER_CLASSES = (
+    *("positive", "negative", "ligation", "spikein", "binding", "purification", "reserved", "message"),
+    *("snv", "protein"),
+)
+# The columns that nSolver can export beside the samples.
+_OF_A_PROBE = re.compile(
+    r"accession.*|nsprobeid|probeid|analytetype|annotation|speciesname|target(name|sequence)|comments?|.*flag"
+    r"|(avg|min|max|median|geomean)(of)?counts?|cv|stddev.*|samples(above|below)threshold|entrez.*"
+)
 # In fM. POS_F lies below the limit of detection, and NanoString leaves it out of the line.
 _POSITIVE_CONCENTRATIONS = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}
 # nSolver's default flags: the measure, the range that passes, and the reason otherwise.
 _LIMITS = (
     ("imaged_share", 0.75, np.inf, "few fields imaged"),
-    ("binding_density", 0.05, 2.25, "binding density out of range"),
+    ("binding_density", 0.1, 2.25, "binding density out of range"),
     ("positive_linearity", 0.95, np.inf, "positive controls not linear"),
     ("detection_margin", 0, np.inf, "POS_E within the background"),
     ("positive_factor", 0.3, 3, "positive controls unlike the cohort"),
@@ -36,9 +51,46 @@ def read_rcc(data: bytes) -> tuple[Matrix, dict[str, str]]:
         raise ValueError("this PlexSet RCC file holds eight samples. Export them from nSolver as a table.")
     lines = (_section(text, "Lane_Attributes") + _section(text, "Sample_Attributes")).splitlines()
     attributes = {row[0]: tidy(row[1]) for row in csv.reader(lines) if len(row) > 1}
-    matrix = text_matrix(find_table(counts.encode()), (), ".")
+    sheet = find_table(counts.encode())
+    headings = all_headings(sheet.header)
+    if not {"name", "count"} <= set(headings):
+        raise ValueError(f"an RCC file has the columns Name and Count, and this has {first_few(sheet.header)}.")
+    matrix = stated_matrix(sheet, headings.index("name"), [headings.index("count")], ".")
     # miRNA panels append each probe's background factor after a bar.
-    return replace(matrix, rows=[name.partition("|")[0] for name in matrix.rows]), attributes
+    return replace(matrix, rows=[name.partition("|")[0] for name in matrix.rows], columns=[""]), attributes
+
+
+def nsolver_matrix(sheet: Sheet, decimal: str | None) -> Matrix | None:
+    """The probes × samples of a table with nCounter's code classes; None for any other. A bare count has no name."""
+    sheet = _below_lane_attributes(sheet)
+    headings = all_headings(sheet.header)
+    if set(CLASS_HEADINGS).isdisjoint(headings) or not re.search("|".join(_GENE_CLASSES).encode(), sheet.data, re.I):
+        return None
+    names = next((i for i, name in enumerate(headings) if name in (*GENE_HEADINGS, "name")), None)
+    if names is None or not sheet.first_rows:
+        return None
+    described = {i for i, name in enumerate(headings) if not name or _OF_A_PROBE.fullmatch(name)}
+    numeric = [i for i in range(len(headings)) if not all(is_word(row.cells[i].strip()) for row in sheet.first_rows)]
+    values = [i for i in numeric if i != names and i not in described and headings[i] not in GENE_HEADINGS]
+    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
+    record("left out", "columns", unused, "nSolver describes the probes in them")
+    matrix = stated_matrix(sheet, names, values, decimal)
+    return replace(matrix, columns=[""]) if all_headings(matrix.columns) == ["count"] else matrix
+
+
+def _below_lane_attributes(sheet: Sheet) -> Sheet:
+    """nSolver's export names the samples, lists their lanes' attributes, and only then heads the probes' columns."""
+    position = next((i for i, row in enumerate(sheet.first_rows) if heading(row.cells[0]) == "codeclass"), None)
+    if position is None:
+        return sheet
+    attributes = [row.cells[0] for row in sheet.first_rows[:position]]
+    record("left out", "rows", attributes, "nSolver describes the lanes in them")
+    labels = tidy_all(sheet.first_rows[position].cells)
+    for _ in range(position + 1):
+        sheet = sheet.without_first_row()
+    return sheet.with_header(
+        [labels[0], *(name or label for label, name in zip(labels[1:], sheet.header[1:], strict=True))]
+    )
 
 
 def _section(text: str, name: str) -> str:
@@ -50,7 +102,7 @@ def split_controls(matrix: Matrix, lane: dict[str, str]) -> tuple[Matrix, pd.Dat
     """A probes × samples `matrix` without its controls, and a row of their measures for each sample."""
     column = matrix.description(CLASS_HEADINGS)
     classes = pd.Series([] if column is None else texts(column), dtype=object).str.lower()
-    if not classes.str.startswith(("endogenous", "housekeeping")).any():
+    if not classes.str.startswith(_GENE_CLASSES).any():
         return matrix, None
     counts = pd.DataFrame(matrix.values, pd.Index(matrix.rows).str[: len("POS_A")])
     positive = counts[classes.str.startswith("positive").to_numpy()].groupby(level=0).mean()
@@ -71,7 +123,9 @@ def split_controls(matrix: Matrix, lane: dict[str, str]) -> tuple[Matrix, pd.Dat
             "positive_mean": 2 ** _logs(positive).mean(),
             "housekeeping_mean": 2 ** _logs(housekeeping).mean(),
         }
-    return matrix.with_rows(~classes.str.startswith(_CONTROL_CLASSES).to_numpy(bool)), pd.DataFrame(measures)
+    others = classes.str.startswith(OTHER_CLASSES).to_numpy(bool)
+    record("left out", "probes", pd.Index(matrix.rows)[others], "their code class is a control, a variant or a protein")
+    return matrix.with_rows(~others), pd.DataFrame(measures)
 
 
 def _logs(counts: pd.DataFrame) -> pd.DataFrame:

@@ -1,21 +1,25 @@
 """Name a file's genes by their symbols, keep the protein-coding ones, and merge those that share a name."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from skfrna.cohort.gene_lengths import state_lengths
 from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import Scale
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
+from skfrna.genome import as_entrez_ids
 from skfrna.io.expression_file import ExpressionFile
 from skfrna.io.gene_map import read_gene_table, single_symbols
 from skfrna.io.orientation import look_like
 from skfrna.io.sheet import texts
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.vocabulary import BIOTYPE_HEADINGS, PROBE_ID, SYMBOL_HEADINGS, find_dates, heading, refuse_dates
-from skfrna.typing import FilePath, FloatArray
+from skfrna.typing import FilePath, FloatArray, NameArray
 
 if TYPE_CHECKING:
     from skfrna.preprocessing import GeneMapper
@@ -25,6 +29,8 @@ _GENCODE_FIELDS, _GENCODE_SYMBOL, _GENCODE_TYPE = 9, 5, 7
 
 # Firehose names a gene by its symbol and its Entrez id.
 _SYMBOL_AND_ID = re.compile(r"[^|]+\|\d+")
+# "GeneID", in this spelling, heads NCBI's count tables.
+_ENTREZ_HEADING = re.compile(r"GeneID|(?i:entrez.*|ncbi.?gene.?id)")
 
 
 class GeneOptions(NamedTuple):
@@ -33,30 +39,72 @@ class GeneOptions(NamedTuple):
     gene_map: FilePath | None
     symbols: bool | None
     protein_coding: bool
+    length_correction: bool = True
 
 
 def name_genes(
     values: FloatArray, file: ExpressionFile, options: GeneOptions, scale: Scale | None, drop_dates: bool
 ) -> tuple[FloatArray, pd.Index]:
-    """Samples × genes `values`, in the order of the `file`, with one column for each name; and those names."""
-    genes, transcripts = _own_genes(file), file.holds_transcripts or _is_gencode(file.matrix.rows)
+    X = gene_table(
+        values, pd.RangeIndex(len(values)), [file], options._replace(length_correction=False), scale, drop_dates
+    )
+    return X.to_numpy(), X.columns
+
+
+def gene_table(
+    values: FloatArray,
+    samples: pd.Index,
+    files: Sequence[ExpressionFile],
+    options: GeneOptions,
+    scale: Scale | None,
+    drop_dates: bool,
+) -> pd.DataFrame:
+    """The samples × rows `values` of the `files`, with one column for each gene."""
+    file = files[0]
+    genes = _named_genes(values, file, options, drop_dates)
+    groups, names = pd.factorize(genes.name.to_numpy(object))
+    probes = file.holds_probes or look_like(PROBE_ID, file.matrix.rows)
+    X = pd.DataFrame(_merged(values, groups, names, scale, probes), samples, names, copy=False)
+    measured = [each.matrix for each in files if each.matrix.columns]
+    if options.length_correction and genes.symbol.notna().any() and all(matrix.measures for matrix in measured):
+        from skfrna.io.transcripts import length_scaled_tpm
+
+        counts, lengths = length_scaled_tpm(X.to_numpy(), measured, groups)
+        X = pd.DataFrame(counts, samples, names, copy=False)
+        state_lengths(X, pd.Series(lengths, names))
+        why = "a longer isoform gives more reads, so the counts are tximport's lengthScaledTPM"
+        record("converted", "the counts of", samples, why, "length_correction")
+    if options.protein_coding:
+        coding = X.columns.isin(genes.name[_is_protein_coding(genes, options.gene_map or file.path)])
+        record("left out", "genes", X.columns[~coding], "they are not protein-coding", "protein_coding")
+        X = X.loc[:, coding]
+    return X
+
+
+def _named_genes(values: FloatArray, file: ExpressionFile, options: GeneOptions, drop_dates: bool) -> pd.DataFrame:
+    """Each row's ``id``, ``symbol`` and ``biotype``, and the ``name`` that it gets; none if it is left out."""
+    genes, gencode = _own_genes(file), _is_gencode(file.matrix.rows)
+    ids = genes.id
     if options.gene_map is not None:
         table = read_gene_table(options.gene_map)
         with reading(options.gene_map):
             genes = _mapped(genes, table, options.protein_coding)
-            if transcripts:
+            names = genes.symbol.fillna(genes.id)
+            if file.holds_transcripts or gencode:
                 _refuse_other_transcriptome(values, genes)
-        # As in tximport, a transcript of no known gene is left out.
-        names = genes.symbol if transcripts else genes.symbol.fillna(genes.id)
-    elif options.symbols or (options.symbols is None and file.from_gdc) or _is_gencode(file.matrix.rows):
+                names = genes.symbol
+        record("left out", "transcripts", ids[names.isna()], "the gene map lacks them", "gene_map")
+        record("renamed", "ids", ids[names.notna() & (names != ids)], "the gene map gives their symbols", "gene_map")
+    elif options.symbols or (options.symbols is None and file.from_gdc) or gencode:
         with reading(file.path):
             names = _own_symbols(genes, drop_dates)
+        record("left out", "genes", ids[names.isna()], "a spreadsheet turned their symbols into dates", "drop_dates")
+        record("renamed", "ids", ids[names.notna() & (names != ids)], "the file gives their symbols", "symbols")
+    elif _ENTREZ_HEADING.fullmatch(file.matrix.corner):
+        names = pd.Series(as_entrez_ids(ids), dtype=object)
     else:
-        names = genes.id
-    if options.protein_coding:
-        names = names.where(_is_protein_coding(genes, options.gene_map or file.path))
-    probes = file.holds_probes or look_like(PROBE_ID, file.matrix.rows)
-    return _merged(values, names, scale, probes)
+        names = ids
+    return genes.assign(name=names)
 
 
 def _is_gencode(rows: list[str]) -> bool:
@@ -74,7 +122,9 @@ def _own_genes(file: ExpressionFile) -> pd.DataFrame:
         return pd.DataFrame({"id": fields[0], "symbol": symbols, "biotype": types.mask(coding, "protein_coding")})
     if all(map(_SYMBOL_AND_ID.fullmatch, rows)):
         return pd.DataFrame({"id": rows, "symbol": rows.str.partition("|")[0], "biotype": None})
-    columns = {"symbol": file.matrix.description(SYMBOL_HEADINGS), "biotype": file.matrix.description(BIOTYPE_HEADINGS)}
+    # CELLxGENE keeps an AnnData's symbols under feature_name.
+    symbols = file.matrix.description((*SYMBOL_HEADINGS, "featurename"))
+    columns = {"symbol": symbols, "biotype": file.matrix.description(BIOTYPE_HEADINGS)}
     return pd.DataFrame(
         {"id": rows} | {name: None if cells is None else texts(cells) for name, cells in columns.items()}
     )
@@ -133,14 +183,14 @@ def _is_protein_coding(genes: pd.DataFrame, source: FilePath) -> pd.Series:
     return coding
 
 
-def _merged(values: FloatArray, names: pd.Series, scale: Scale | None, probes: bool) -> tuple[FloatArray, pd.Index]:
-    """Reads and their shares add up; logs, and the probes of an array, are averaged. A missing name is left out."""
-    groups, distinct = pd.factorize(names.to_numpy(object))
-    if len(distinct) == len(names):
-        return values, pd.Index(distinct)
+def _merged(values: FloatArray, groups: np.ndarray, names: NameArray, scale: Scale | None, probes: bool) -> FloatArray:
+    """Reads and their shares add up; logs, and the probes of an array, are averaged. Group -1 is left out."""
+    if len(names) == len(groups):
+        return values
     from skfrna.preprocessing.gene_mapper import merge_genes, merge_rule
 
-    if scale == "counts":
-        return merge_genes(values, groups, "sum"), pd.Index(distinct)
-    rule = "mean" if probes else merge_rule(values, scale or "auto")
-    return merge_genes(values, groups, rule), pd.Index(distinct)
+    rule = "mean" if probes and scale != "counts" else merge_rule(values, scale or "auto")
+    repeated = names[np.bincount(groups[groups >= 0], minlength=len(names)) > 1]
+    how = {"sum": "summed", "sum_counts": "summed as counts", "mean": "averaged"}[rule]
+    record("merged", "genes", repeated, f"each has several rows, which are {how}", "scale")
+    return merge_genes(values, groups, rule)

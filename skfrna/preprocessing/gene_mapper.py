@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.cohort.names import first_few, gene_names, level_name, wrap_like
 from skfrna.cohort.scale import StatedScale, counts_behind, decide_scale, factor_to_log2
 from skfrna.cohort.validation import UNCONVERTED, CohortEstimator, check_choice, check_cohort
+from skfrna.genome.names import ENTREZ_PREFIX
 from skfrna.numerics.blocks import take_genes
 from skfrna.schema import Schema
 from skfrna.typing import Cohort, Outcome
@@ -87,7 +88,7 @@ class GeneMapper(TransformerMixin, CohortEstimator):
         else:
             ids = _plain_ids(gene_names(self))
         lookup, listed = ({}, ids) if self.table is None else _lookup(self.table)
-        found = list(map(lookup.get, ids))
+        found = [lookup.get(name) or lookup.get(name.removeprefix(ENTREZ_PREFIX)) for name in ids]
         if None in found:
             # A gene that goes by its symbol already keeps it.
             own = set(listed)

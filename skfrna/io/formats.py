@@ -1,0 +1,75 @@
+"""Choose a known format's reader by the file's signature: its first bytes, or its header."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+from skfrna.decisions import record
+from skfrna.io.delimited import find_table
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions
+from skfrna.io.geo import series_matrix, series_traits
+from skfrna.io.h5ad import layer_names, read_h5ad, text_columns, values_and_genes
+from skfrna.io.kinds import Kind
+from skfrna.io.matrix import Matrix
+from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
+from skfrna.io.quantifiers import named_by_files, read_feature_counts, read_htseq, read_one_sample, read_star
+from skfrna.io.repositories import read_firehose, read_gct
+from skfrna.io.sheet import Sheet
+from skfrna.io.vocabulary import heading
+
+
+def read_format(kind: Kind, data: bytes, path: Path, options: ReadingOptions) -> ExpressionFile | None:
+    """The expression in a file of a known format; None for a plain table."""
+    by_first_bytes = {Kind.H5AD: _read_h5ad, Kind.RCC: _read_rcc, Kind.GEO_SERIES: _read_series, Kind.GCT: read_gct}
+    if kind in by_first_bytes:
+        return by_first_bytes[kind](path, data, options)
+    if kind is not Kind.TEXT:
+        return None
+    # Each gives None for a table that is not its own.
+    by_header = (read_feature_counts, read_star, read_htseq, read_firehose, _read_nsolver, read_one_sample)
+    sheet = find_table(data)
+    return next(filter(None, (read(path, sheet, options) for read in by_header)), None)
+
+
+def _read_h5ad(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
+    adata = read_h5ad(data)
+    values, genes = values_and_genes(adata, options.sheet, "sheet")
+    if options.sheet is None:
+        record("left out", "layers", layer_names(adata), "the values are those of the AnnData's X", "sheet")
+    obs, var = text_columns(adata.obs), text_columns(genes)
+    if options.genes_in == "rows":
+        obs, var, values = var, obs, values.T
+    described = {heading(name): pa.chunked_array([cells], pa.string()) for name, cells in var.items() if name}
+    matrix = Matrix(corner="", rows=var[""], columns=obs.pop(""), values=values.T, described=described)
+    return ExpressionFile(path=path, matrix=matrix, traits=obs)
+
+
+def _read_rcc(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
+    matrix, lane = read_rcc(data)
+    matrix, controls = split_controls(matrix, lane)
+    traits = {"cartridge": [lane.get("CartridgeID", "")]}
+    return ExpressionFile(
+        path=path, matrix=matrix, scale="counts", traits=traits, controls=controls, recorded_name=lane.get("ID", "")
+    )
+
+
+def _read_nsolver(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    matrix = nsolver_matrix(sheet, options.decimal)
+    if matrix is None:
+        return None
+    if all(name.lower().endswith(".rcc") for name in matrix.columns):
+        matrix = named_by_files(matrix, options)
+    matrix, controls = split_controls(matrix, {})
+    return ExpressionFile(path=path, matrix=matrix, scale=None if any(matrix.columns) else "counts", controls=controls)
+
+
+def _read_series(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
+    matrix, traits = series_matrix(data, options.decimal), {}
+    # The values do not need the traits. Given as a sheet, the same file says what is wrong with them.
+    with suppress(ValueError):
+        traits = series_traits(data)
+    if traits.get("geo_accession") != matrix.columns:
+        record("left out", "the traits of", [path.name], "its !Sample_ lines do not list the samples of its table")
+        traits = {}
+    return ExpressionFile(path=path, matrix=matrix, traits=traits, holds_probes=True)

@@ -1,0 +1,159 @@
+"""The files of the tools that count reads, each with the columns that its manual gives."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from skfrna.cohort.names import first_few
+from skfrna.cohort.scale import Scale
+from skfrna.decisions import record
+from skfrna.exceptions import InputError, Option
+from skfrna.io.expression_file import STRANDS, ExpressionFile, ReadingOptions, Strand
+from skfrna.io.folders import sample_names
+from skfrna.io.matrix import Matrix, stated_matrix
+from skfrna.io.numbers import is_number
+from skfrna.io.sheet import Sheet
+from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, heading
+from skfrna.typing import FloatArray
+
+
+class _Layout(NamedTuple):
+    """A tool's file for one sample. Its signature is the headings of the `names`, the `values` and `others`."""
+
+    tool: str
+    scale: Scale | None
+    names: str
+    values: str
+    others: tuple[str, ...] = ()
+
+
+_GDC = _Layout("the GDC", "counts", "geneid", "unstranded", ("strandedfirst", "strandedsecond"))
+_OF_TRANSCRIPTS = (
+    _Layout("salmon", "counts", "name", "numreads"),
+    _Layout("kallisto", "counts", "targetid", "estcounts"),
+    _Layout("RSEM", "counts", "transcriptid", "expectedcount", ("isopct",)),
+)
+_LAYOUTS = (
+    _GDC,
+    *_OF_TRANSCRIPTS,
+    _Layout("RSEM", "counts", "geneid", "expectedcount"),
+    _Layout("the GDC", "counts", "mirnaid", "readcount"),
+    _Layout("TCGA", "counts", "geneid", "rawcount", ("scaledestimate",)),
+    _Layout("StringTie", "linear", "geneid", "tpm", ("coverage", "fpkm")),
+    _Layout("Cufflinks", "linear", "trackingid", "fpkm", ("fpkmconflo",)),
+    _Layout("GEO", None, "idref", "value"),
+)
+_HTSEQ_TALLIES = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
+# HTSeq puts two underscores before them since version 0.6.
+_TALLIES = frozenset(
+    ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", *_HTSEQ_TALLIES]
+    + [f"__{name}" for name in _HTSEQ_TALLIES]
+)
+# With this many reads the forward share has a standard error of 0.035, against the margins below.
+_MIN_READS_TO_TELL_STRAND = 200
+# How far the forward share is from a half: near 0 in an unstranded library, and near 0.5 in a stranded one.
+_MAX_UNSTRANDED_BIAS, _MIN_STRANDED_BIAS = 0.15, 0.3
+
+
+def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    """The sample in a file whose columns are its measures, such as salmon's."""
+    headings = all_headings(sheet.header)
+    present = set(headings)
+    layout = next((each for each in _LAYOUTS if present.issuperset([each.names, each.values, *each.others])), None)
+    if layout is None:
+        return None
+    # R and pandas number a heading that comes again.
+    if sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
+        raise ValueError(f"the header repeats {layout.values!r}. Name each column by its sample, in one header row.")
+    chosen = layout.values
+    if layout is _GDC:
+        # The GDC treats every library as unstranded, so that its projects can be compared.
+        chosen = (layout.values, *layout.others)[STRANDS.index(options.strand or "unstranded")]
+    # salmon's quant.genes.sf is summed already.
+    of_transcripts = layout in _OF_TRANSCRIPTS and ".genes." not in path.name
+    length = "efflength" if "efflength" in present else "effectivelength"
+    measures = ["tpm", length] if of_transcripts and present.issuperset(["tpm", length]) else []
+    names, values = headings.index(layout.names), [headings.index(name) for name in (chosen, *measures)]
+    matrix = stated_matrix(sheet, names, values, options.decimal)
+    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, values[0])]
+    why = f"the expression in a file of {layout.tool} is {matrix.columns[0]!r}"
+    record("left out", "columns", unused, why, "strand" if layout is _GDC else "")
+    if measures:
+        matrix = replace(matrix, measures={"tpm": matrix.values[:, 1], "length": matrix.values[:, 2]})
+    return ExpressionFile(
+        path=path,
+        matrix=_without_tallies(matrix.with_columns([0], [""])),
+        scale=layout.scale,
+        from_gdc=layout is _GDC,
+        holds_transcripts=of_transcripts,
+    )
+
+
+def read_feature_counts(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    """featureCounts' table: the gene, its coordinates and length, any attributes, and a column for each BAM file."""
+    headings = all_headings(sheet.header)
+    if not (sheet.data.startswith(b"# Program:featureCounts") and {"geneid", "length"} <= set(headings)):
+        return None
+    names, cells = headings.index("geneid"), sheet.first_rows[0].cells if sheet.first_rows else []
+    values = [i for i, cell in enumerate(cells) if i > headings.index("length") and is_number(cell.strip())]
+    matrix = stated_matrix(sheet, names, values, options.decimal)
+    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
+    record("left out", "columns", unused, "featureCounts describes the genes in them")
+    if all(name.lower().endswith((".bam", ".sam", ".cram")) for name in matrix.columns):
+        matrix = named_by_files(matrix, options)
+    return ExpressionFile(path=path, matrix=matrix, scale="counts")
+
+
+def named_by_files(matrix: Matrix, options: ReadingOptions) -> Matrix:
+    """A `matrix` whose columns are headed by files, with the names of their samples."""
+    names = sample_names(matrix.columns, options.samples)
+    changed = [file for file, name in zip(matrix.columns, names, strict=True) if file != name]
+    record("renamed", "samples", changed, "a sample is named without its file's folder and ending")
+    return replace(matrix, columns=names)
+
+
+def read_htseq(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    """HTSeq's file, which has no header: the gene, any attributes and the count, with tallies in the last rows."""
+    gene, *attributes, count = sheet.header
+    headed = not gene or heading(gene) in NAME_HEADINGS or not is_number(count) or any(map(is_number, attributes))
+    if headed or not re.search(rb"[\r\n]\W*(__)?(no_feature|alignment_not_unique)\b", sheet.data):
+        return None
+    matrix = stated_matrix(sheet.without_header(), 0, [len(sheet.header) - 1], options.decimal)
+    return ExpressionFile(path=path, matrix=_without_tallies(matrix), scale="counts")
+
+
+def read_star(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    """STAR's file, which has no header: tallies in the first rows, and a column for each of the `STRANDS`."""
+    if heading(sheet.header[0]) != "nunmapped" or len(sheet.header) != 1 + len(STRANDS):
+        return None
+    matrix = _without_tallies(stated_matrix(sheet.without_header(), 0, [1, 2, 3], options.decimal))
+    strand = options.strand or _star_strand(matrix.values)
+    if options.strand is None:
+        record("assumed", "strand", [strand], "STAR's counts on the two strands show it", "strand", str(path))
+    return ExpressionFile(path=path, matrix=matrix.with_columns([STRANDS.index(strand)]), scale="counts")
+
+
+def _star_strand(counts: FloatArray) -> Strand:
+    _, forward, reverse = np.nansum(counts, axis=0)
+    if _MIN_READS_TO_TELL_STRAND <= forward + reverse < np.inf:
+        bias = (forward - reverse) / (forward + reverse) / 2
+        if abs(bias) <= _MAX_UNSTRANDED_BIAS:
+            return "unstranded"
+        if abs(bias) >= _MIN_STRANDED_BIAS:
+            return "forward" if bias > 0 else "reverse"
+    raise InputError(
+        f"cannot tell the library's strand from STAR's {forward:.0f} forward and {reverse:.0f} reverse reads. Pass ",
+        Option("strand"),
+        f" one of {first_few(STRANDS)}.",
+    )
+
+
+def _without_tallies(matrix: Matrix) -> Matrix:
+    tallies = _TALLIES.intersection(matrix.rows)
+    if not tallies:
+        return matrix
+    record("left out", "rows", sorted(tallies), "they count the reads of no one gene")
+    return matrix.with_rows(np.array([name not in tallies for name in matrix.rows]))
