@@ -1,58 +1,75 @@
-"""Tests of every gene against groups of samples."""
+"""Differential expression: tests of every gene against groups of samples, or under any design."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from skfrna.cohort.design import level_name
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import level_name
 from skfrna.cohort.scale import StatedScale
-from skfrna.differential.models import GeneModels, model_genes
+from skfrna.decisions import record
+from skfrna.differential.designs import dry_run
+from skfrna.differential.hypotheses import Hypothesis, read_groups, read_hypothesis
+from skfrna.differential.models import GeneModels, model_genes, plan
 from skfrna.differential.moderation import Tests, f_test, t_tests
-from skfrna.differential.samples import Samples, usable_samples
-from skfrna.exceptions import InputError, Option
-from skfrna.typing import BoolArray, Cohort, FloatArray, PerSample
+from skfrna.differential.observations import Observations
+from skfrna.typing import Cohort, FloatArray, PerSample
 
-# What a clusterer calls a sample that is in no group.
-_UNASSIGNED = -1
-# Time grows with the cube of the groups, and more than these are usually ids.
-_MAX_GROUPS = 50
+
+class Comparison(NamedTuple):
+    """The `table` of the genes and what it came from. `t` is expressed genes × `contrasts` of the models' effects."""
+
+    table: pd.DataFrame
+    models: GeneModels
+    contrasts: FloatArray
+    t: pd.DataFrame
 
 
 def differential_expression(
     X: Cohort,
-    group: str | PerSample,
+    group: str | PerSample | None = None,
     reference: Hashable | None = None,
     covariates: str | Sequence[str] | None = None,
     *,
+    design: str | None = None,
+    contrast: str | Sequence[str] | None = None,
     batch: str | None = None,
     scale: StatedScale = "auto",
 ) -> pd.DataFrame:
-    """Test which genes differ between groups, or follow a number, by moderated linear models.
+    """Differential expression between groups, along a number or under any design, by moderated linear models.
 
-    Counts are weighted by their precision, as in limma-voom. Pass the observed values: denoising and batch
-    correction move differences into genes that have none. Missing values are left out, gene by gene. Where the
-    groups differ in sequencing depth, the deeper ones are first thinned to the depth of the shallowest.
+    Counts are weighted by their precision, as in limma-voom (Law et al. 2014). Pass the observed values: denoising and
+    batch correction move differences into genes that have none. Missing values are left out, gene by gene. Where the
+    compared groups differ in sequencing depth, the deeper ones are first thinned to the depth of the shallowest.
 
-    With an annotation ``patient``, groups that vary within patients are compared within them. Otherwise each
-    patient's samples are averaged, so that the test counts patients.
+    Samples that share the annotation ``patient`` are correlated, and are fitted by generalised least squares. If every
+    patient is on both sides of the comparison, the test is paired.
 
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)
         Counts, expression, or the scores of a :class:`~skfrna.GeneSetScorer`.
-    group : str or array-like
+    group : str or array-like, optional
         An annotation, or one value per sample. Text, booleans and categoricals are groups, up to 50. Numbers are a
         trend, unless `reference` is given or they are integers that count 0, 1, 2, … as a clusterer's labels do.
-        Samples without a value are left out.
+        Samples without a value are left out, as are a clusterer's -1. Shorthand for ``design="~ group"``.
     reference : optional
         The group that the others are compared with. By default, the one that sorts first.
     covariates : str or list of str, optional
         Annotations to adjust for. Numbers count as a trend.
+    design : str, optional
+        In place of `group`, a formula of annotations, such as ``"~ treatment * tissue + age"``. Text is categorical,
+        and so is ``C(stage)``. Terms may use arithmetic, ``I``, ``log``, ``center``, ``scale``, ``poly`` and the
+        splines ``bs`` and ``cr``, but no other code. Samples that lack one of its annotations are left out.
+    contrast : str or list of str, optional
+        What to test: a coefficient, such as ``"tissue[T.tumour]"``; a linear expression of them, in which a name with
+        a colon or a space has backticks around it; or, for an F test, a list of these or the name of a term.
+        A design of one term needs none.
     batch : str, optional
-        The annotation that names each sample's batch, to adjust for. By default ``batch``, if `X` has it.
+        The annotation that names each sample's batch, to adjust for, whether or not `design` has it. By default
+        ``batch``, if `X` has it.
     scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
         What the values are. Under "log" they are tested as they are.
 
@@ -61,9 +78,10 @@ def differential_expression(
     DataFrame
         For every gene of `X`, in its order: ``log_fold_change`` (log2, or per unit of a number), the moderated t as
         ``statistic``, ``pvalue``, ``qvalue`` (Benjamini–Hochberg) and ``mean_expression``. A gene that is not
-        expressed has NaN. With three groups or more, ``statistic`` is the F for any difference, each group has a
-        column ``log_fold_change[group]``, and ``log_fold_change`` is the largest of those. ``columns.name`` says
-        what was compared.
+        expressed has NaN. With several contrasts, as for three groups, ``statistic`` is the F for any difference, each
+        has a column ``log_fold_change[name]``, and ``log_fold_change`` is the largest of those. ``columns.name`` says
+        what was compared. ``attrs["shift"]`` is what was added to every log fold change, after TMM, to make the
+        commonest one zero: a number or, for several contrasts, a dict of them.
 
     Examples
     --------
@@ -76,30 +94,10 @@ def differential_expression(
     gene
     gene7                         2.0
     """
-    samples = usable_samples(X, group, covariates, batch, scale)
-    name = str(samples.groups.name)
-    if reference is None and samples.groups.dtype.kind in "fiu" and not _are_cluster_labels(samples.groups):
-        numbers = samples.groups.to_numpy(float)
-        if not np.isfinite(numbers).all() or len(np.unique(numbers)) < 2:
-            found = first_few(np.unique(numbers)) or "none"
-            raise InputError(f"{name!r} must hold finite numbers that differ; it has {found}.")
-        models = model_genes(samples, ((numbers - numbers.mean()) / numbers.std())[:, None])
-        tests = t_tests(models.fit, np.array([[1 / numbers.std()]]))
-        return _table(samples, models, tests).rename_axis(columns=f"per unit of {name}")
-
-    levels, members = _levels(samples.groups, reference)
-    models = model_genes(samples, members[:, 1:].astype(float))
-    names = [level_name(level) for level in levels]
-    tests = t_tests(models.fit, np.eye(len(levels) - 1))
-    if len(levels) == 2:
-        table = _table(samples, models, tests)
-    else:
-        largest = np.nan_to_num(np.abs(tests.effect)).argmax(axis=1, keepdims=True)
-        f, pvalue = f_test(models.fit)
-        together = Tests(np.take_along_axis(tests.effect, largest, axis=1), f[:, None], pvalue[:, None])
-        each = {f"log_fold_change[{level}]": effect for level, effect in zip(names[1:], tests.effect.T, strict=True)}
-        table = _table(samples, models, together, each)
-    return table.rename_axis(columns=f"{', '.join(names[1:])} vs {names[0]}")
+    stated = read_hypothesis(
+        X, group, reference=reference, covariates=covariates, design=design, contrast=contrast, batch=batch, scale=scale
+    )
+    return compare(X, *stated).table
 
 
 def marker_genes(
@@ -137,54 +135,63 @@ def marker_genes(
     >>> marker_genes(X, labels, scale="log").groupby("group").head(1).index.tolist()
     [(0, 'KRT5'), (1, 'ESR1'), (2, 'ERBB2')]
     """
-    samples = usable_samples(X, groups, covariates, batch, scale, no_group=[_UNASSIGNED])
-    levels, members = _levels(samples.groups, None)
-    models = model_genes(samples, members[:, 1:].astype(float), whole=False)
-    complete = models.plan.dry_run()
+    return compare_with_rest(X, groups, covariates, batch, scale).table
 
-    # Each group's effect in terms of the tested ones: the first group's is zero.
-    effects = np.eye(len(levels))[:, 1:]
-    tables = {}
-    for position, level in enumerate(levels):
-        differences = effects[position] - effects
-        rest = ~np.isnan(complete.contrast_variance(differences)[0])
+
+def compare(X: Cohort, observed: Observations, hypothesis: Hypothesis) -> Comparison:
+    """Test a hypothesis on every gene."""
+    design, contrasts = plan(X, observed, hypothesis, whole=True)
+    models = model_genes(observed, design, hypothesis.title)
+    tests, names = t_tests(models.moderated, contrasts), [level_name(name) for name in hypothesis.contrasts]
+    shifts = _stated_shifts(models, contrasts, names, hypothesis.title)
+    if len(names) == 1:
+        table, names = _table(observed, models, tests), [hypothesis.title]
+    else:
+        largest = np.nan_to_num(np.abs(tests.effect)).argmax(axis=1, keepdims=True)
+        f, pvalue = f_test(models.moderated)
+        together = Tests(np.take_along_axis(tests.effect, largest, axis=1), f[:, None], pvalue[:, None])
+        each = {f"log_fold_change[{name}]": effect for name, effect in zip(names, tests.effect.T, strict=True)}
+        table = _table(observed, models, together, each)
+    table = table.rename_axis(columns=hypothesis.title)
+    table.attrs["shift"] = shifts if len(shifts) > 1 else shifts.popitem()[1]
+    return Comparison(table, models, contrasts, pd.DataFrame(tests.statistic, observed.genes[models.genes], names))
+
+
+def compare_with_rest(
+    X: Cohort, groups: str | PerSample, covariates: str | Sequence[str] | None, batch: str | None, scale: StatedScale
+) -> Comparison:
+    """Test each group against the rest on every gene."""
+    observed, hypothesis, labels = read_groups(X, groups, None, covariates, batch, scale, clusters=True)
+    design, against_first = plan(X, observed, hypothesis, whole=False)
+    title = f"each {hypothesis.subject} vs the rest"
+    models = model_genes(observed, design, title)
+
+    effects, complete = np.vstack([np.zeros(design.n_tested), against_first]), dry_run(design)
+    levels, contrasts = labels.cat.categories.tolist(), np.empty_like(effects)
+    for position, own in enumerate(effects):
+        rest = ~np.isnan(complete.contrast_variance(own - effects)[0, 0])
         rest[position] = False
-        sizes = rest * members.sum(axis=0)
-        contrast = sizes @ differences / (sizes.sum() or np.nan)
-        table = _table(samples, models, t_tests(models.fit, contrast[None]))
-        tables[level] = table.sort_values("statistic", ascending=False, kind="stable")
-    return pd.concat(tables, names=["group"])
+        sizes = rest * np.bincount(labels.cat.codes)
+        contrasts[position] = sizes @ (own - effects) / (sizes.sum() or np.nan)
+    tests = t_tests(models.moderated, contrasts)
+    tables = [_table(observed, models, Tests(*(field[:, [i]] for field in tests))) for i in range(len(levels))]
+    ranked = [table.sort_values("statistic", ascending=False, kind="stable") for table in tables]
+    table = pd.concat(ranked, keys=levels, names=["group"])
+    table.attrs["shift"] = _stated_shifts(models, contrasts, [level_name(level) for level in levels], title)
+    return Comparison(table, models, contrasts, pd.DataFrame(tests.statistic, observed.genes[models.genes], levels))
 
 
-def _are_cluster_labels(numbers: pd.Series) -> bool:
-    """Whether these are repeated integers that count from 0, or -1, without a gap. Their order then means nothing."""
-    levels = np.unique(numbers)
-    if numbers.dtype.kind == "f" or not 2 < len(levels) <= min(len(numbers) / 2, _MAX_GROUPS):
-        return False
-    return levels[0] in (0, _UNASSIGNED) and bool((np.diff(levels) == 1).all())
-
-
-def _levels(groups: pd.Series, reference: Hashable | None) -> tuple[list[Hashable], BoolArray]:
-    """The groups, with the `reference` first, and samples × groups: who is in each."""
-    codes, found = groups.factorize(sort=True)
-    # One gap in a column turns its integers into floats.
-    levels = [int(level) if isinstance(level, float) and level.is_integer() else level for level in found.tolist()]
-    names = [level_name(level) for level in levels]
-    if not 2 <= len(levels) <= _MAX_GROUPS:
-        raise InputError(f"{groups.name!r} must hold 2 to {_MAX_GROUPS} groups; it has {first_few(names) or 'none'}.")
-    order = list(range(len(levels)))
-    if reference is not None:
-        if level_name(reference) not in names:
-            raise InputError(
-                Option("reference", level_name(reference)),
-                f" is none of the groups of {groups.name!r}: {first_few(names, 10)}.",
-            )
-        order.insert(0, order.pop(names.index(level_name(reference))))
-    return [levels[code] for code in order], codes[:, None] == order
+def _stated_shifts(models: GeneModels, contrasts: FloatArray, names: list[str], title: str) -> dict[str, float]:
+    shifts = np.nan_to_num(contrasts @ models.shift).round(4).tolist()
+    if models.shift.any():
+        amounts = ", ".join(f"{shift:+.2f}" for shift in shifts)
+        why = f"the commonest log2 fold change is taken as zero, which adds {amounts} to those that TMM gives"
+        record("assumed", "normalisation of", [title], why)
+    return dict(zip(names, shifts, strict=True))
 
 
 def _table(
-    samples: Samples, models: GeneModels, tests: Tests, further: dict[str, FloatArray] | None = None
+    observed: Observations, models: GeneModels, tests: Tests, further: dict[str, FloatArray] | None = None
 ) -> pd.DataFrame:
     """The result of one contrast, with a row for every gene."""
     effect, statistic, pvalue = (column[:, 0] for column in tests)
@@ -193,4 +200,4 @@ def _table(
     qvalue[tested] = false_discovery_control(pvalue[tested])
     columns = {"log_fold_change": effect, "statistic": statistic, "pvalue": pvalue, "qvalue": qvalue}
     table = pd.DataFrame({**columns, "mean_expression": models.mean, **(further or {})}, models.genes)
-    return table.reindex(range(len(samples.genes))).set_axis(samples.genes)
+    return table.reindex(range(len(observed.genes))).set_axis(observed.genes)

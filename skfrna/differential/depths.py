@@ -3,8 +3,8 @@
 import numpy as np
 
 from skfrna.cohort.depth import gene_shares, library_sizes
-from skfrna.differential.least_squares import Design, Fit, fit_genes
-from skfrna.differential.moderation import f_test, moderate
+from skfrna.differential.least_squares import Design, fit_genes
+from skfrna.differential.moderation import effect_precision, f_test, moderate
 from skfrna.differential.voom import log_cpm
 from skfrna.numerics.blocks import take_genes
 from skfrna.preprocessing.size_factors import tmm_factors
@@ -16,8 +16,8 @@ _MIN_EXPECTED = 10
 _SHALLOW = 0.1
 # The trimmed mean of fewer genes is noisier than the total that it would correct.
 _MIN_GENES = 30
-# Enough genes to place the mode far more precisely than any one gene's fold change.
-_GENES_FOR_MODE = 2000
+# Enough genes to place their mode or median far more precisely than any one gene's value.
+_ENOUGH_GENES = 2000
 # A gene counts towards the mode as far as it lies within about this many standard errors of it.
 _BANDWIDTH = 2
 # The search for the mode stops at a step of under a ten-thousandth of a doubling.
@@ -26,19 +26,24 @@ _TOLERANCE, _MAX_STEPS = 1e-4, 100
 _ALPHA = 0.05
 
 
-def effective_depths(counts: FloatArray, design: Design) -> FloatArray:
-    """Each sample's total count, corrected for its composition so that the typical gene has no tested effect."""
+def effective_depths(counts: FloatArray, design: Design) -> tuple[FloatArray, FloatArray]:
+    """Each sample's total count, corrected for its composition so that the typical gene has no tested effect.
+
+    Also what that adds to every gene's tested effects, beyond the trimmed mean of M-values.
+    """
     # Thinning may leave a library empty.
     depth = np.maximum(library_sizes(counts), 1)
     shares = gene_shares(counts / depth[:, None])
     genes = np.flatnonzero(shares * np.quantile(depth, _SHALLOW) >= _MIN_EXPECTED)
     if len(genes) < _MIN_GENES:
-        return depth
+        return depth, np.zeros(design.n_tested)
     reference = shares[genes] * np.median(depth)
     factors = tmm_factors(np.ascontiguousarray(take_genes(counts, genes)), depth * shares[genes].sum(), reference)
-    logs = log_cpm(take_genes(counts, _evenly(genes, shares)), depth * factors)
-    factors *= np.exp2(design.terms[:, : design.n_tested] @ _commonest_effects(logs, design))
-    return depth * factors / np.exp(np.log(factors).mean())
+    # The shallowest libraries measure only the top genes, whose fold changes need not be typical: in FFPE they fall.
+    genes = np.flatnonzero(shares * np.median(depth) >= _MIN_EXPECTED)
+    mode = _commonest_effects(log_cpm(take_genes(counts, at_every_level(genes, shares)), depth * factors), design)
+    factors *= np.exp2(design.terms[:, : design.n_tested] @ mode)
+    return depth * factors / np.exp(np.log(factors).mean()), -mode
 
 
 def shares_to_keep(depth: FloatArray, design: Design) -> FloatArray | None:
@@ -70,9 +75,9 @@ def thin(counts: FloatArray, shares: FloatArray) -> FloatArray:
     return thinned
 
 
-def _evenly(genes: IntArray, shares: FloatArray) -> IntArray:
+def at_every_level(genes: IntArray, levels: FloatArray) -> IntArray:
     """Some of the `genes`, of every level of expression, whatever the table's order."""
-    return genes[np.argsort(shares[genes])][:: 1 + len(genes) // _GENES_FOR_MODE]
+    return genes[np.argsort(levels[genes])][:: 1 + len(genes) // _ENOUGH_GENES]
 
 
 def _commonest_effects(logs: FloatArray, design: Design) -> FloatArray:
@@ -82,16 +87,16 @@ def _commonest_effects(logs: FloatArray, design: Design) -> FloatArray:
     which a large cohort finds significant.
     """
     fit = moderate(fit_genes(logs, design))
-    rank = fit.rank()
-    usable = (rank == max(rank.max(), 1)) & (fit.variance > 0)
-    fit = Fit(*(field[usable] for field in fit))
+    rank, precision = fit.rank(), effect_precision(fit)[0]
+    usable = (rank == max(rank.max(), 1)) & np.isfinite(precision).all(axis=(1, 2))
+    effects, precision = fit.effects[usable], precision[usable] / max(rank.max(), 1)
     mode = np.zeros(design.n_tested)
     for _ in range(_MAX_STEPS):
-        distance = f_test(fit._replace(effects=fit.effects - mode))[0]
-        weights = np.exp(-distance / (2 * _BANDWIDTH**2)) / fit.variance
+        distance = np.einsum("gi,gij,gj->g", effects - mode, precision, effects - mode)
+        weights = np.exp(-distance / (2 * _BANDWIDTH**2)) * np.trace(precision, axis1=1, axis2=2)
         if not weights.any():
             break
-        step = np.average(fit.effects, axis=0, weights=weights) - mode
+        step = np.average(effects, axis=0, weights=weights) - mode
         mode += step
         if np.abs(step).max() < _TOLERANCE:
             break

@@ -3,46 +3,76 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import fdtr
 
-from skfrna.differential.depths import effective_depths, shares_to_keep, thin
-from skfrna.differential.designs import Plan, plan_comparison
-from skfrna.differential.least_squares import Fit, average_rows, fit_genes
+from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.patients import replicate_codes
+from skfrna.decisions import record
+from skfrna.differential.depths import at_every_level, effective_depths, shares_to_keep, thin
+from skfrna.differential.designs import Reparametrised, can_test, compared_cells
+from skfrna.differential.hypotheses import Hypothesis
+from skfrna.differential.least_squares import Design, Fit, fit_genes
 from skfrna.differential.moderation import moderate
-from skfrna.differential.repeats import patient_means
-from skfrna.differential.samples import Samples
+from skfrna.differential.observations import Observations
 from skfrna.differential.voom import log_cpm, precision_weights
 from skfrna.exceptions import InputError
 from skfrna.numerics.blocks import take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.runtime import require_memory
-from skfrna.typing import FloatArray, IntArray
+from skfrna.typing import Cohort, FloatArray, IntArray
 
 # Fewer reads in the whole cohort can show no difference. It is edgeR's documented default too.
 _MIN_READS = 15
 # The logs, their residuals, their weights with the depth's part in those, and one working copy.
 _MATRICES = 5
+# The correlation is sought on Fisher's scale, up to 0.999, beyond which samples are copies.
+_MAX_FISHER_Z, _Z_TOLERANCE = 3.8, 0.01
 
 
 class GeneModels(NamedTuple):
-    """The positions of the expressed genes, their mean log expression, and their moderated fit."""
+    """The linear models of the expressed genes, at the positions `genes`.
+
+    `shift` is what the last step of normalisation added to every gene's tested effects. `fit` is `moderated` before
+    the genes' variances were shared. `weights` and `residuals` are samples × genes.
+    """
 
     genes: IntArray
     mean: FloatArray
+    design: Design
     fit: Fit
-    plan: Plan
+    moderated: Fit
+    shift: FloatArray
+    weights: FloatArray | None
+    residuals: FloatArray
 
 
-def model_genes(samples: Samples, tested: FloatArray, *, whole: bool = True) -> GeneModels:
-    """Fit the columns `tested`, all of which must be estimable if `whole`, beside the samples' other terms."""
-    plan = plan_comparison(str(samples.groups.name), tested, samples.terms, samples.patients, whole=whole)
-    values, are_counts = samples.values, samples.are_counts
+def plan(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, whole: bool) -> tuple[Design, FloatArray]:
+    """The design, and the hypothesis's contrasts of its effects. It must estimate all if `whole`, or else one."""
+    cells = np.full(len(observed.kept), np.nan)
+    cells[observed.kept] = compared_cells(hypothesis)
+    patients = pd.factorize(replicate_codes(X, cells, observed.scale)[observed.kept])[0]
+    model = Reparametrised(hypothesis)
+    design = model.design(patients)
+    if not can_test(design, whole=whole):
+        raise model.refusal(patients, whole=whole)
+    return design, model.contrasts
+
+
+def model_genes(observed: Observations, design: Design, title: str) -> GeneModels:
+    """Normalise, weigh and fit the genes for the comparison that the record calls `title`."""
+    values, are_counts = observed.values, observed.are_counts
+    shift: FloatArray = np.zeros(design.n_tested)
     require_memory(_MATRICES * values.nbytes, "Testing the genes", "Keep fewer genes.")
     if are_counts:
-        depth = effective_depths(values, plan.samples)
-        shares = shares_to_keep(depth, plan.samples)
+        depth, shift = effective_depths(values, design)
+        shares = shares_to_keep(depth, design)
         if shares is not None:
+            why = f"depth differs in the comparison {title}, so they are thinned for it, to as little as {shares.min():.1%}"
+            record("converted", "samples", sample_ids(observed.samples)[shares < 1], why)
             values = thin(values, shares)
-            depth = effective_depths(values, plan.samples)
+            depth, shift = effective_depths(values, design)
 
     is_expressed = np.nansum(values, axis=0) >= _MIN_READS if are_counts else gene_moments(values).variance > 0
     genes = np.flatnonzero(is_expressed)
@@ -52,15 +82,41 @@ def model_genes(samples: Samples, tested: FloatArray, *, whole: bool = True) -> 
     if are_counts:
         logs = log_cpm(logs, depth)
     mean = gene_moments(logs).mean
-
-    residuals = np.empty_like(logs)
-    fit = fit_genes(logs, plan.samples, residuals=residuals)
     # voom's trend is learned between genes, and overstates what depth does for a gene that varies much by itself.
-    weights, from_depth = precision_weights(logs, depth, fit, residuals) if are_counts else (None, None)
-    if plan.patients is not None and plan.means is not None:
-        logs, weights = patient_means(logs, weights, residuals, plan.patients)
-        from_depth = None if from_depth is None else average_rows(from_depth, plan.patients)
-        fit = fit_genes(logs, plan.means, weights, emphasis=from_depth)
-    elif are_counts:
-        fit = fit_genes(logs, plan.samples, weights, emphasis=from_depth)
-    return GeneModels(genes, mean, moderate(fit), plan)
+    weights, from_depth = precision_weights(logs, depth, mean, design) if are_counts else (None, None)
+    if design.correlation is not None:
+        some = at_every_level(np.arange(len(genes)), mean)
+        correlation = consensus_correlation(logs[:, some], design, None if weights is None else weights[:, some])
+        design = design._replace(correlation=correlation)
+    # Each block of logs is read before its residuals are written.
+    fit = fit_genes(logs, design, weights, residuals=logs, emphasis=from_depth)
+    return GeneModels(
+        genes=genes,
+        mean=mean,
+        design=design,
+        fit=fit,
+        moderated=moderate(fit),
+        shift=shift,
+        weights=weights,
+        residuals=logs,
+    )
+
+
+def consensus_correlation(logs: FloatArray, design: Design, weights: FloatArray | None) -> float:
+    """The correlation within patients that is too low for half of the genes (after Smyth, Michaud and Scott 2005).
+
+    At a gene's own correlation, its variances within and between patients agree: that is REML's equation.
+    """
+
+    def surplus(fisher_z: float) -> float:
+        fit = fit_genes(logs, design._replace(correlation=np.tanh(fisher_z)), weights)
+        (within, between), (within_freedom, between_freedom) = fit.variance.T, fit.freedom.T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ranks = fdtr(between_freedom, within_freedom, between / within)
+        return 0.0 if np.isnan(ranks).all() else float(np.nanmedian(ranks) - 0.5)
+
+    if surplus(0) <= 0:
+        return 0.0
+    if surplus(_MAX_FISHER_Z) >= 0:
+        return float(np.tanh(_MAX_FISHER_Z))
+    return float(np.tanh(brentq(surplus, 0, _MAX_FISHER_Z, xtol=_Z_TOLERANCE)))

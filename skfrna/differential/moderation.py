@@ -15,6 +15,8 @@ _SMALLEST_SHARE_OF_MEDIAN = 1e-5
 _MIN_GENES = 3
 # A prior this heavy leaves a gene's own variance no say, as an infinite one would.
 _MAX_PRIOR_FREEDOM = 1e8
+# Unequal weights give a stratum a share of about this order in an effect that the design gives it none in.
+_NEGLIGIBLE_SHARE = 0.01
 
 
 class Tests(NamedTuple):
@@ -26,32 +28,52 @@ class Tests(NamedTuple):
 
 
 def moderate(fit: Fit) -> Fit:
-    """`fit` with each gene's posterior variance, and the degrees of freedom that it has."""
-    known = fit.freedom > 0
-    if known.sum() < _MIN_GENES or not np.median(fit.variance[known]) > 0:
-        return fit
-    prior, prior_freedom = _prior(fit.variance[known], fit.freedom[known])
-    freedom = fit.freedom + prior_freedom
-    variance = (fit.freedom * fit.variance + prior_freedom * prior) / freedom
-    return fit._replace(variance=variance, freedom=np.minimum(freedom, fit.freedom[known].sum()))
+    """`fit` with each gene's posterior variance in each stratum, and the degrees of freedom that it has."""
+    variances, freedoms = fit.variance.copy(), fit.freedom.copy()
+    for variance, freedom in zip(variances.T, freedoms.T, strict=True):
+        known = freedom > 0
+        if known.sum() >= _MIN_GENES and np.median(variance[known]) > 0:
+            prior, prior_freedom = _prior(variance[known], freedom[known])
+            variance[:] = (freedom * variance + prior_freedom * prior) / (freedom + prior_freedom)
+            freedom[:] = np.minimum(freedom + prior_freedom, freedom[known].sum())
+    return fit._replace(variance=variances, freedom=freedoms)
 
 
 def t_tests(fit: Fit, contrasts: FloatArray) -> Tests:
-    """A two-sided test of each row of `contrasts`."""
-    error = np.sqrt(fit.contrast_variance(contrasts) * fit.variance[:, None])
-    effect = np.where(np.isnan(error), np.nan, fit.effects @ contrasts.T)
+    """A two-sided test of each row of `contrasts`, with Satterthwaite's degrees of freedom over the strata."""
+    parts = fit.contrast_variance(contrasts)
+    parts *= _needed(fit.variance[:, :, None], parts / parts.sum(axis=1, keepdims=True))
+    variance = parts.sum(axis=1)
+    effect = np.where(np.isnan(variance), np.nan, fit.effects @ contrasts.T)
     with np.errstate(divide="ignore", invalid="ignore"):
-        t = effect / error
-    return Tests(effect, t, 2 * stdtr(fit.freedom[:, None], -np.abs(t)))
+        t = effect / np.sqrt(variance)
+        freedom = variance**2 / np.sum(parts**2 / np.maximum(fit.freedom, 1)[:, :, None], axis=1)
+    return Tests(effect, t, 2 * stdtr(freedom, -np.abs(t)))
 
 
 def f_test(fit: Fit) -> tuple[FloatArray, FloatArray]:
     """F and its p-value for all tested effects together, or for as many of them as a gene's data determine."""
     rank = fit.rank()
-    explained = np.sum(fit.effects * np.linalg.solve(fit.covariance, fit.effects[:, :, None])[:, :, 0], axis=1)
+    precision, freedom = effect_precision(fit)
+    f = np.einsum("gi,gij,gj->g", fit.effects, precision, fit.effects) / np.where(rank > 0, rank, np.nan)
+    return f, fdtrc(rank, freedom, f)
+
+
+def effect_precision(fit: Fit) -> tuple[FloatArray, FloatArray]:
+    """Each gene's inverse covariance of the tested effects, NaN if it is unknown, and its degrees of freedom."""
+    shares = np.einsum("gij,gsji->gs", np.linalg.inv(fit.covariance.sum(axis=1)), fit.covariance) / fit.effects.shape[1]
+    variance = _needed(fit.variance, shares)
+    largest = variance.max(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        f = explained / np.where(rank > 0, rank, np.nan) / fit.variance
-    return f, fdtrc(rank, fit.freedom, f)
+        # A stratum without any variance, as between exact copies, would leave the covariance singular.
+        relative = np.fmax(variance / largest[:, None], np.finfo(np.float32).eps)
+        precision = np.linalg.inv(np.einsum("gsij,gs->gij", fit.covariance, relative)) / largest[:, None, None]
+    return precision, 1 / np.sum(np.maximum(shares, 0) / np.maximum(fit.freedom, 1), axis=1)
+
+
+def _needed(variance: FloatArray, shares: FloatArray) -> FloatArray:
+    """An unknown `variance` is no obstacle in a stratum that has next to no share in the effect."""
+    return np.where(np.isnan(variance) & (shares < _NEGLIGIBLE_SHARE), 0, variance)
 
 
 def _prior(variance: FloatArray, freedom: FloatArray) -> tuple[float, float]:

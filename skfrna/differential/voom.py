@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfrna.differential.least_squares import Fit
+from skfrna.differential.least_squares import Design, fit_genes
 from skfrna.numerics.blocks import gene_blocks
 from skfrna.typing import FloatArray
 
@@ -30,16 +30,21 @@ def log_cpm(counts: FloatArray, depth: FloatArray) -> FloatArray:
     return np.log2(logs, out=logs)
 
 
-def precision_weights(logs: FloatArray, depth: FloatArray, fit: Fit, residuals: FloatArray) -> Precision:
-    """The precision of each of the `logs`, given their unweighted `fit` and its `residuals`."""
+def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, design: Design) -> Precision:
+    """The precision of each of the `logs`, given each gene's `mean`."""
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
-    known = fit.variance > 0
+    if design.correlation is not None:
+        # The trend is that of a sample's whole variance, within patients and between them.
+        design = Design(design.terms, np.zeros_like(design.blocks), design.n_tested)
+    residuals = np.empty_like(logs)
+    variance = fit_genes(logs, design, residuals=residuals).variance[:, 0]
+    known = variance > 0
     to_log_count = -np.log2(_per_million(depth))[:, None]
-    mean_count = np.mean(logs, axis=0, where=~np.isnan(logs))[known] + to_log_count.mean()
+    mean_count = mean[known] + to_log_count.mean()
     if known.sum() < _MIN_GENES or not np.ptp(mean_count):
         return Precision(np.ones_like(logs), np.ones_like(logs))
-    root_deviation = fit.variance[known] ** 0.25
+    root_deviation = variance[known] ** 0.25
     # Between points within a hundredth of the range the curve is taken as straight, as Cleveland advises.
     size, trend = lowess(root_deviation, mean_count, frac=_SPAN, delta=np.ptp(mean_count) / 100).T
     grid, step = np.linspace(size[0], size[-1], _TABLE_SIZE, retstep=True)
@@ -48,7 +53,7 @@ def precision_weights(logs: FloatArray, depth: FloatArray, fit: Fit, residuals: 
     def precision_at(log_counts: FloatArray) -> FloatArray:
         log_counts -= size[0]
         log_counts /= step
-        # fmax also turns a gap's NaN into 0.
+        # fmax also turns a missing value's NaN into 0.
         return table.take(np.fmax(log_counts, 0, out=log_counts).astype(np.intp), mode="clip")
 
     weights, from_depth = np.empty_like(logs), np.empty_like(logs)

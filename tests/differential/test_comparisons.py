@@ -45,7 +45,7 @@ def test_weighted_fits_with_gaps_match_statsmodels(seed):
         design = np.hstack([terms[known], pd.get_dummies(strata[known])])
         expected = sm.WLS(values[known, gene], design, weights[known, gene]).fit()
         assert_allclose(fit.effects[gene], expected.params[:2], atol=1e-5)
-        assert fit.freedom[gene] == expected.df_resid
+        assert fit.freedom[gene, 0] == expected.df_resid
         assert_allclose(f_test(fit)[1][gene], expected.f_test(np.eye(design.shape[1])[:2]).pvalue, rtol=1e-4)
 
 
