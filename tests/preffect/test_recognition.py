@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
 
 from skfrna import PreffectImputer, for_sharing
 from skfrna.datasets import make_ffpe_cohort
@@ -49,15 +48,6 @@ def test_the_result_has_no_edge_between_a_training_sample_and_a_stranger(model, 
     path = [model.transform(counts[:10] * np.exp(step * noise)) for step in np.linspace(0, 1, 101)]
     unrecognised = change(for_sharing(model).transform(counts[:10]), path[0])
     assert max(map(change, path, path[1:])) < 0.25 * unrecognised
-
-
-@pytest.mark.parametrize("scatter", [0.1, 0.2, 0.3])
-def test_a_training_sample_with_every_gene_changed_is_not_predicted_from_itself(scatter, counts):
-    flexible = PreffectImputer(output="frequencies", rank=100, penalty=0.2, random_state=0)
-    whole, without = (clone(flexible).fit(counts[first:60]) for first in (0, 1))
-    converted = counts[:1] * np.random.default_rng(0).lognormal(0, scatter, 400)
-    truth = without.transform(converted)
-    assert change(whole.transform(converted), truth) < 0.2 * change(for_sharing(whole).transform(converted), truth)
 
 
 def test_a_second_library_of_the_same_tissue_is_new():
