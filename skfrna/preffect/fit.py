@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from skfrna.cohort.design import categories, check_new_batches, reference_code
+from skfrna.decisions import record
+from skfrna.exceptions import InputError
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
 from skfrna.preffect.covariates import BatchName, Covariates
 from skfrna.preffect.data import Cohort, Reader
@@ -17,8 +19,17 @@ from skfrna.preffect.linear.case_mix import case_mix_shift, keeping_case_mix
 from skfrna.preffect.linear.factors import Tuning
 from skfrna.preffect.linear.fit import Draft, Reference
 from skfrna.preffect.neighbours import Graph
-from skfrna.preffect.predict import run_linear_paths
+from skfrna.preffect.predict import Block, Predictor, run_linear_paths
 from skfrna.preffect.reference import ReferenceCohort, fit_reference
+from skfrna.preffect.repair import (
+    REFERENCE_COHORT,
+    Libraries,
+    Repair,
+    is_damaged,
+    learn_damage,
+    learn_frozen,
+    libraries,
+)
 from skfrna.preffect.state import Model, Structure, Tissue
 from skfrna.preffect.tissues import Pairings, split_columns
 from skfrna.preffect.vae.inputs import Inputs, at_genes, network_inputs, stacked
@@ -52,10 +63,15 @@ def first_fit(
     tuning = settings.tuning(structure)
     readers = _lay_out_tissues(cohort, columns, structure, settings.reference_batch)
     splits = [split_tissue(cohort, reader, tuning.rng) for reader in readers]
-    drafts = [_tune_first(split, cohort, reference, structure, tuning) for split in splits]
+    zero_inflated = structure.likelihood == "zinb"
+    references = [reference and fit_reference(reference, cohort, each, tuning, zero_inflated) for each in readers]
+    drafts = [_tune_first(*each, zero_inflated, tuning) for each in zip(splits, references, strict=True)]
     model = _train_networks(_first_model(structure, splits, drafts), splits, cohort, settings)
     drafts = [_refit(draft, split, tuning) for draft, split in zip(drafts, splits, strict=True)]
-    return _with_networks_of(model, _first_model(structure, splits, drafts))
+    model = _with_networks_of(model, _first_model(structure, splits, drafts))
+    if settings.reference_batch == REFERENCE_COHORT:
+        model = replace(model, repair=_frozen_reference(references[0], model))
+    return _with_repair(model, splits, cohort, settings)
 
 
 @cores_for_blocks()
@@ -69,7 +85,8 @@ def fine_tune(earlier: Model, cohort: Cohort, settings: Settings) -> Model:
     drafts = [_tune_further(tissue, split, tuning) for tissue, split in zip(earlier.tissues, splits, strict=True)]
     model = _train_networks(_further_model(earlier, splits, drafts), splits, cohort, settings)
     drafts = [draft and _refit(draft, split, tuning) for draft, split in zip(drafts, splits, strict=True)]
-    return _with_networks_of(model, _further_model(earlier, splits, drafts))
+    model = _with_networks_of(model, _further_model(earlier, splits, drafts))
+    return _with_repair(model, splits, cohort, settings)
 
 
 @cores_for_blocks()
@@ -98,26 +115,20 @@ def _lay_out_tissues(
             raise ValueError(f"PreffectImputer needs {MIN_SAMPLES} samples with reads; {name} has {len(rows)}.")
         covariates = Covariates.learn(rows, structure.batch[number], structure.remove, structure.preserve)
         readers.append(Reader.learn(cohort, columns, all_genes.get_indexer(genes), covariates))
-    if reference_batch is not None:
+    if reference_batch not in (None, REFERENCE_COHORT):
         reference_code(reference_batch, readers[0].covariates.batches)
     return readers
 
 
-def _tune_first(
-    split: Split, cohort: Cohort, reference: ReferenceCohort | None, structure: Structure, tuning: Tuning
-) -> Draft:
+def _tune_first(split: Split, reference: Reference | None, zero_inflated: bool, tuning: Tuning) -> Draft:
     split.require_samples("X")
-    zero_inflated = structure.likelihood == "zinb"
-    fitted: Reference | None = None
-    if reference is not None:
-        fitted = fit_reference(reference, cohort, split.reader, tuning, zero_inflated)
     return linear_fit.first_fit(
         split.learned_from(split.masked),
         split.held_out,
         tuning,
         zero_inflated=zero_inflated,
         preserved=split.reader.covariates.preserved_terms,
-        reference=fitted,
+        reference=reference,
     )
 
 
@@ -138,6 +149,48 @@ def _tune_further(tissue: Tissue, split: Split, tuning: Tuning) -> Draft | None:
 
 def _refit(draft: Draft, split: Split, tuning: Tuning) -> Draft:
     return linear_fit.refit(draft, split.learned_from(split.full), tuning)
+
+
+def _frozen_reference(reference: Reference | None, model: Model) -> Repair:
+    if reference is None:
+        raise InputError("The reference cohort has no reads of the first tissue's genes, which are to be repaired.")
+    linear, levels = reference.model, model.tissues[0].linear.levels
+    samples = linear.levels.sized(reference.samples)
+    rates = linear.denoised(samples, linear.evidence(samples).distribution)
+    depth = levels.typical_depth * float(levels.frequencies[reference.genes].sum())
+    return learn_frozen(libraries(reference.covariates, linear, samples, rates, None), None, reference.genes, depth)
+
+
+def _with_repair(model: Model, splits: list[Split], cohort: Cohort, settings: Settings) -> Model:
+    """`model` with the damage of this cohort's libraries. Frozen samples that it already knows of stay its target."""
+    repair, linear, covariates = model.repair, model.tissues[0].linear, model.tissues[0].reader.covariates
+    if repair is None and settings.reference_batch in (None, REFERENCE_COHORT):
+        return model
+    batch = repair.batch if repair else reference_code(settings.reference_batch, covariates.batches)
+    predictor = Predictor(model, settings.graphs, settings.training.device)
+
+    def libraries_of(rows: slice) -> Libraries:
+        samples = [split.full.take(rows) for split in splits]
+        prediction = predictor.predict(Block(rows, cohort.ids[rows], samples[0].counts, samples))
+        rates = linear.denoised(prediction.samples, prediction.distribution)
+        return libraries(covariates, linear, prediction.samples, rates, batch)
+
+    full = splits[0].full
+    given = Libraries(*map(np.vstack, zip(*map_blocks(libraries_of, row_blocks(*full.counts.shape)), strict=True)))
+    learned = np.isin(np.arange(len(full)), splits[0].rows)
+    damaged = learned & is_damaged(covariates, full, batch)
+    frozen = learned & ~damaged
+    if damaged.sum() < MIN_SAMPLES or (repair is None and frozen.sum() < MIN_SAMPLES):
+        why = f"it and the other batches need {MIN_SAMPLES} samples each to show a sample's own damage"
+        record("assumed", "no repair towards the batch", [] if repair else [settings.reference_batch], why, "reference")
+        return model
+    if repair is None:
+        genes = np.arange(full.counts.shape[1])
+        repair = learn_frozen(given.take(frozen, genes), batch, genes, linear.levels.typical_depth)
+    mean_design = full.design[damaged].mean(axis=0, keepdims=True)
+    removed = mean_design - covariates.adjusted(mean_design, None if batch is None else covariates.batches[batch])
+    effect = np.log(linear.factors(removed))[0, repair.genes]
+    return replace(model, repair=learn_damage(repair, given.take(damaged, repair.genes), effect))
 
 
 def _learn_new_batches(tissue: Tissue, cohort: Cohort) -> tuple[Tissue, bool]:
@@ -180,6 +233,7 @@ def _first_model(structure: Structure, splits: list[Split], drafts: list[Draft])
         tissues=tissues,
         pairings=pairings,
         joint=joint,
+        repair=None,
         weights=None,
         history=[],
         best_epoch=0,
@@ -213,14 +267,14 @@ def _latents(splits: list[Split], drafts: Sequence[Draft | None], n_latent: int)
 def _train_networks(model: Model, splits: list[Split], cohort: Cohort, settings: Settings) -> Model:
     """`model` with networks that have learned from the hidden counts, if it is to have any."""
     training = settings.training.for_model(model, splits[0])
-    if not (training.max_epochs or has_context(model)):
+    if training.model == "linear" or not (training.max_epochs or has_context(model)):
         return model
     # torch and skorch take seconds to import.
     from skfrna.preffect.vae.training import train_networks
 
     inputs = _inputs_for_hidden_counts(model, splits, cohort.ids, settings.graphs)
     trained = train_networks(model, inputs, [split.hidden_counts for split in splits], training, settings.seed)
-    if trained.best_epoch == 0 and model.weights is None and not has_context(model):
+    if trained.best_epoch == 0 and model.weights is None and not has_context(model) and training.model == "auto":
         return replace(trained, weights=None)
     return replace(trained, tissues=[_with_edge_density(*each) for each in zip(model.tissues, inputs, strict=True)])
 

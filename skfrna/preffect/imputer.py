@@ -29,7 +29,7 @@ from skfrna.preffect.saved import SCHEMA
 from skfrna.preffect.state import Model, Structure
 from skfrna.preffect.tissues import per_tissue, split_columns
 from skfrna.preffect.vae.devices import Device
-from skfrna.preffect.vae.settings import Callbacks, Optimizer
+from skfrna.preffect.vae.settings import Callbacks, ModelName, Optimizer
 from skfrna.runtime import require_memory
 from skfrna.typing import Cohort, FloatArray, NameArray, Outcome, Seed
 
@@ -45,7 +45,7 @@ _BYTES_PER_EDGE = 16
 
 
 class PreffectImputer(TransformerMixin, CohortEstimator):
-    """Denoise counts, fill their gaps and remove technical effects.
+    """Denoise counts, fill missing values, and repair batch effects and FFPE damage.
 
     A low-rank regression, the linear path, predicts each count from the sample's other genes and the other samples.
     Where it leaves room, or with a graph or matched tissues, the networks of a conditional VAE correct it. They learn
@@ -59,7 +59,9 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     remove, preserve : str or list of str, optional
         Further technical annotations to remove, and biology to model and keep. Numeric or categorical.
     reference : optional
-        The batch to adjust to. By default, the average of the training batches.
+        The batch of frozen samples to repair the others towards, or ``"reference_cohort"`` for that cohort. Each other
+        sample loses its own amount of damage and of noise. By default all are adjusted to the average training batch.
+        If it is changed after `fit`, samples are only shifted to the new batch.
     handle_unknown : {"error", "average"}, default="error"
         What to do with a batch unseen in `fit`.
     graph : None, "knn", DataFrame or dict, default=None
@@ -77,10 +79,14 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     warm_start : bool, default=False
         Whether a further `fit` fine-tunes the model on the new cohort.
     random_state : int, RandomState or None
+    model : {"auto", "linear", "vae"}, default="auto"
+        ``"linear"`` never trains the networks, and ``"vae"`` always does. ``"auto"`` does where they can help: with a
+        graph, matched tissues, `callbacks` or a number for `max_epochs`, or if the hidden counts show that the linear
+        path understates fold changes.
     reference_cohort : DataFrame, optional
         Counts of other samples of the same tissue, which show a small cohort how genes vary together. They may have
-        other genes, which are matched by name, and may come from any batch. Gene levels stay those of `X`. A
-        reference that holds samples of `X` is refused.
+        other genes, which are matched by name, and may come from any batch. Gene levels stay those of `X`,
+        unless `reference` names this cohort. One that holds samples of `X` is refused.
     library_size : {"latent", "observed"}, default="latent"
         Whether each sample's depth is inferred from all its genes, or its means must add up to its total count.
     rank : int, optional
@@ -98,8 +104,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     batch_size : int, optional
         Samples per step. By default 64, or more where an epoch would take over about 24 steps.
     max_epochs : int or "auto", default="auto"
-        ``"auto"`` is 200 where the networks can help: with a graph, matched tissues or `callbacks`, or if the
-        hidden counts show that the linear path understates fold changes. Otherwise it is 0: no networks.
+        ``"auto"`` is 200 if `model` calls for the networks.
     patience : int, default=10
         Training stops after this many epochs without a gain.
     callbacks : list, optional
@@ -108,6 +113,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
 
     Attributes
     ----------
+    model_ : {"linear", "vae"}
+        Whether the networks take part in the outputs.
     theta_, dropout_, mean_ : ndarray of shape (n_genes,)
         Each gene's inverse dispersion, dropout rate (0 under NB), and mean in a typical sample.
     rank_ : int
@@ -159,6 +166,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         warm_start: bool = False,
         random_state: Seed = None,
         *,
+        model: ModelName = "auto",
         reference_cohort: pd.DataFrame | None = None,
         library_size: LibrarySize = "latent",
         rank: int | None = None,
@@ -191,6 +199,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         self.device = device
         self.warm_start = warm_start
         self.random_state = random_state
+        self.model = model
         self.reference_cohort = reference_cohort
         self.library_size = library_size
         self.rank = rank
@@ -273,6 +282,16 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         rng = check_random_state(random_state)
         return np.concatenate([posterior.draw(n_draws, rng) for posterior in posteriors], axis=1)
 
+    def sample_quality(self, X: Cohort) -> pd.DataFrame:
+        """Each sample's ``damage`` and ``noise``, by sample id; NaN for a sample without reads.
+
+        ``damage`` is the root mean square log2 fold change that follows the genes' levels or, if the model was fitted
+        with a `reference`, the mean FFPE effect too. It is measured from the reference, or else from the sample's own
+        batch. ``noise`` is the scatter of its counts about their predictions, as a multiple of a typical library's.
+        """
+        parts = self._from_predictions(outputs.sample_quality, self._cohort(X))
+        return pd.DataFrame(np.vstack(parts), sample_ids(X), ["damage", "noise"])
+
     def tissue_latent(self, X: Cohort, tissue: str | None = None) -> pd.DataFrame | np.ndarray:
         """The latent space of one `tissue`, by default the first. ``output="latent"`` gives the joint one."""
         number = self._tissue_number(tissue)
@@ -301,6 +320,10 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         """The first tissue's genes, or ``latent1``, ``latent2``, …"""
         genes = self._genes(input_features)
         return self._latent_names() if self.output == "latent" else genes
+
+    @property
+    def model_(self) -> Literal["linear", "vae"]:
+        return "linear" if self._model().weights is None else "vae"
 
     @property
     def theta_(self) -> FloatArray:

@@ -6,20 +6,26 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skfrna.cohort.design import reference_code
 from skfrna.preffect.covariates import BatchName
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.linear.effects import as_column, combined
 from skfrna.preffect.predict import Block, Prediction, Predictor
+from skfrna.preffect.repair import (
+    REFERENCE_COHORT,
+    Repair,
+    amount_of_damage,
+    is_damaged,
+    level_trends,
+    libraries,
+    log_profiles,
+)
+from skfrna.preffect.state import Model
 from skfrna.typing import BoolArray, FloatArray
 
 Output = Literal["denoised", "imputed", "expected", "frequencies", "latent"]
 LibrarySize = Literal["latent", "observed"]
 
 _SCORE_FOLDS = 5
-# A larger adjustment would leave single precision.
-_LARGEST_LOG_FACTOR = 30
-# A very shallow library says little of its own dispersion, so a larger correction of its logarithms overshoots.
-_MOST_LOG_SCALE = 5
 
 
 class Posterior(NamedTuple):
@@ -46,13 +52,9 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
     if kind == "imputed":
         measured = prediction.block.measured
         return np.where(np.isnan(measured), _with_background(prediction, distribution.mean), measured)
-    counts, linear = prediction.samples.counts, prediction.model.tissues[0].linear
-    log_scale = as_column(np.minimum(linear.log_depth / prediction.samples.depth, _MOST_LOG_SCALE))
-    rates = distribution.rates(counts, log_scale) if kind == "denoised" else distribution.mean
-    factor = _adjustment(prediction, reference, rates)
-    if kind == "denoised" and np.isnan(counts).any():
-        # A skewed gene's mean is above most of its values, so after logs a gap would stand out as high.
-        rates *= np.where(np.isnan(counts), linear.typical_ratios, 1)
+    linear = prediction.model.tissues[0].linear
+    rates = linear.denoised(prediction.samples, distribution) if kind == "denoised" else distribution.mean
+    factor = _adjustment(prediction, reference, rates, distribution.mean)
     if kind == "frequencies":
         adjusted = (rates * factor).astype(float)
         return adjusted / adjusted.sum(axis=1, keepdims=True)
@@ -62,7 +64,7 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
 def posterior(prediction: Prediction, library_size: LibrarySize, reference: BatchName | None) -> Posterior:
     """The distribution of the adjusted rates, given the counts."""
     prior, counts = _distribution(prediction, library_size), prediction.samples.counts
-    factor = _adjustment(prediction, reference, prior.rates(counts)) * _has_depth(prediction)
+    factor = _adjustment(prediction, reference, prior.rates(counts), prior.mean) * _has_depth(prediction)
     return Posterior(prior, counts, prior.informative(counts), factor)
 
 
@@ -74,6 +76,23 @@ def parameters(prediction: Prediction, library_size: LibrarySize) -> dict[str, F
         "theta": theta,
         "dropout": np.broadcast_to(0.0 if dropout is None else dropout, mean.shape),
     }
+
+
+def sample_quality(prediction: Prediction) -> FloatArray:
+    """Two columns: each sample's damage and its noise, which are NaN if it has no reads."""
+    samples, repair, linear = prediction.samples, prediction.model.repair, prediction.model.tissues[0].linear
+    rates, depth = linear.denoised(samples, prediction.distribution).astype(float), linear.levels.typical_depth
+    usual = linear.factors(samples.design) * depth
+    if repair is None:
+        differences = log_profiles(rates, depth) - log_profiles(usual, depth)
+        directions = level_trends(log_profiles(np.exp(linear.genes.effects[:1]), depth)[0])
+    else:
+        differences = log_profiles(rates[:, repair.genes], repair.depth) - repair.frozen_levels
+        directions = repair.damage
+    mean, theta, _ = prediction.distribution
+    variance_ratios = (1 / mean + 1 / theta) / (1 / usual + np.exp(linear.genes.log_dispersion))
+    quality = np.c_[amount_of_damage(differences, directions), np.sqrt(np.median(variance_ratios, axis=1))]
+    return np.where(samples.present[:, None], quality, np.nan)
 
 
 def hidden_log_likelihood(predictor: Predictor, block: Block, library_size: LibrarySize) -> tuple[float, int]:
@@ -139,14 +158,30 @@ def _with_background(prediction: Prediction, mean: FloatArray) -> FloatArray:
     return (mean + prediction.samples.background) * _has_depth(prediction)
 
 
-def _adjustment(prediction: Prediction, reference: BatchName | None, rates: FloatArray) -> FloatArray:
-    """The factors that free `rates` of the batch and the removed annotations, and keep each sample's total."""
+def _adjustment(prediction: Prediction, reference: BatchName | None, rates: FloatArray, mean: FloatArray) -> FloatArray:
+    """The factors that free `rates` of technical effects, damage and excess noise, and keep each sample's total."""
     samples, tissue = prediction.samples, prediction.model.tissues[0]
-    change = tissue.reader.covariates.adjusted(samples.design, reference) - samples.design
-    if not (change.any() or samples.background.any()):
+    covariates, linear, repair = tissue.reader.covariates, tissue.linear, _repair_towards(prediction.model, reference)
+    target = covariates.adjusted(samples.design, None if repair and repair.batch is None else reference)
+    change = target - samples.design
+    quieter = rates if repair else linear.without_excess_noise(samples, prediction.evidence[0].noise, mean, rates)
+    if not (repair or change.any() or quieter is not rates or samples.background.any()):
         return np.ones((1, 1), np.float32)
-    factor = combined(change, tissue.linear.genes.effects)
-    np.exp(factor.clip(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR, out=factor), out=factor)
+    factor = linear.factors(change) * (quieter / rates)
+    if repair is not None:
+        damaged = is_damaged(covariates, samples, repair.batch)
+        # In double precision, a row's result does not depend on how many rows are beside it.
+        given = libraries(covariates, linear, samples, rates.astype(float), repair.batch)
+        factor[np.ix_(damaged, repair.genes)] *= repair.factors(given.take(damaged, repair.genes))
     total = rates.sum(axis=1, dtype=float) + samples.background.sum(axis=1, dtype=float)
     factor *= (total / (rates * factor).sum(axis=1, dtype=float)).astype(np.float32)[:, None]
     return factor
+
+
+def _repair_towards(model: Model, reference: BatchName | None) -> Repair | None:
+    """The model's repair, unless `reference` has been changed since the fit."""
+    if model.repair is None or reference is None:
+        return None
+    batches = model.tissues[0].reader.covariates.batches
+    named = None if reference == REFERENCE_COHORT else reference_code(reference, batches)
+    return model.repair if named == model.repair.batch else None

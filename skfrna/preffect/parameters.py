@@ -10,9 +10,10 @@ from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import HandleUnknown
 from skfrna.preffect.neighbours import check_graph
 from skfrna.preffect.outputs import LibrarySize, Output
+from skfrna.preffect.repair import REFERENCE_COHORT
 from skfrna.preffect.state import Structure
 from skfrna.preffect.tissues import per_tissue
-from skfrna.preffect.vae.settings import Training, check_training
+from skfrna.preffect.vae.settings import ModelName, Training, check_training
 
 if TYPE_CHECKING:
     from skfrna.preffect.imputer import PreffectImputer
@@ -49,6 +50,7 @@ def check_structure(imputer: "PreffectImputer", names: Sequence[str], way_out: s
 
 def check_parameters(imputer: "PreffectImputer") -> None:
     """Raise a `ValueError` for a parameter that no cohort could make right."""
+    check_choice("model", imputer.model, get_args(ModelName))
     check_choice("likelihood", imputer.likelihood, ("nb", "zinb"))
     check_choice("handle_unknown", imputer.handle_unknown, get_args(HandleUnknown))
     check_choice("output", imputer.output, get_args(Output))
@@ -68,8 +70,17 @@ def check_parameters(imputer: "PreffectImputer") -> None:
         raise ValueError(f"missing_values must be NaN or a count, such as 0; got {imputer.missing_values!r}.")
     if not all(isinstance(batch, str | None) for batch in per_tissue("batch", imputer.batch, imputer.tissues)):
         raise ValueError("batch must be the name of an annotation: add the labels to X with skfrna.annotate.")
-    if imputer.reference is not None and per_tissue("batch", imputer.batch, imputer.tissues)[0] is None:
+    if imputer.reference == REFERENCE_COHORT:
+        if imputer.reference_cohort is None and not imputer.warm_start:
+            raise InputError(Option("reference", REFERENCE_COHORT), " needs a ", Option("reference_cohort"), ".")
+    elif imputer.reference is not None and per_tissue("batch", imputer.batch, imputer.tissues)[0] is None:
         raise InputError(Option("reference"), " picks a batch, so ", Option("batch"), " must be set too.")
     for graph in per_tissue("graph", imputer.graph, imputer.tissues):
         check_graph(graph)
+        if graph is not None and imputer.model == "linear":
+            raise InputError(
+                "Only the networks use a ", Option("graph"), ", and ", Option("model", "linear"), " has none."
+            )
+    if imputer.model == "vae" and imputer.max_epochs == 0:
+        raise InputError(Option("model", "vae"), " trains the networks, which ", Option("max_epochs", 0), " forbids.")
     check_training(training_of(imputer))

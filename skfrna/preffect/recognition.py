@@ -2,7 +2,7 @@
 
 Samples are compared by the angle between the square roots of their counts of a few marker genes. The angle ignores
 depth and gaps, and moves little when counts are rounded, so recognition fades with it and has no edge. Ids play no
-part, since two cohorts often share them. A sample whose every gene was changed is found among the model's own axes.
+part, since two cohorts often share them.
 """
 
 from typing import NamedTuple, Self
@@ -23,12 +23,6 @@ _STRANGER_ANGLE = 0.05
 _STRANGER_RATIO = 0.5
 # Less than the counting noise of a million reads a gene, and more than the rounding of a thousand.
 _COPY_ANGLE = 5e-4
-# From a stranger to certain. The share of what is peculiar to a sample: a second library seldom has over 0.85.
-_PECULIAR_SHARES = (0.9, 0.94)
-# The same for the lead over the next sample, which chance seldom makes over 2.
-_LEADS = (3, 4)
-# Times the median. Up to this, a subtype makes at most half of the variance that is peculiar to its one sample.
-_MOST_SCATTER = 2**0.5
 # The rounding error of an angle near 0.
 _ROUNDING = 1e-6
 
@@ -48,11 +42,6 @@ class Match(NamedTuple):
     def recognised(self) -> IntArray:
         """The position of each row that is more likely a training sample than not; -1 for the others."""
         return np.where(self.certainty > 0.5, self.position, -1)
-
-    def or_else(self, other: "Match") -> "Match":
-        """For each row, the more certain of the two."""
-        position = np.where(other.certainty > self.certainty, other.position, self.position)
-        return Match(position, np.maximum(self.certainty, other.certainty))
 
     def take(self, rows: slice | IntArray) -> "Match":
         """Some of the rows."""
@@ -80,25 +69,6 @@ def recognise(marks: FloatArray, known_marks: FloatArray) -> Match:
 
     position, certainty = zip(*map_blocks(match_block, row_blocks(len(marks), len(known_marks))), strict=True)
     return Match(np.concatenate(position), np.concatenate(certainty))
-
-
-def recognise_altered(scores: FloatArray, known_scores: FloatArray, known_scatter: FloatArray) -> Match:
-    """The same from whitened scores, for a sample whose genes were each changed by a factor, such as their length.
-
-    Whitening leaves what is peculiar to each known sample. Factors that have nothing to do with the sample leave all of
-    that in it, while even a second library of the same tissue has only a part. An outlier, by its `known_scatter`
-    about its prediction, is never recognised: what is peculiar to it may be a subtype that new samples share.
-    """
-    lengths = np.sqrt(np.vecdot(known_scores, known_scores)).clip(_ROUNDING)
-    projections = scores @ (known_scores / lengths[:, None]).T
-    position = projections.argmax(axis=1)
-    best = np.arange(len(scores)), position
-    nearest = projections[best]
-    projections[best] = 0
-    lead = nearest / np.abs(projections).max(axis=1).clip(_ROUNDING)
-    has_all = np.interp(nearest / lengths[position], _PECULIAR_SHARES, [0, 1])
-    is_usual = known_scatter[position] <= _MOST_SCATTER * np.median(known_scatter)
-    return Match(position, is_usual * has_all * np.interp(lead, _LEADS, [0, 1]))
 
 
 def first_copies(marks: FloatArray) -> IntArray:

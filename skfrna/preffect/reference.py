@@ -80,8 +80,9 @@ def fit_reference(
     split.require_samples("the reference cohort")
     masked = split.learned_from(split.masked)
     draft = linear_fit.first_fit(masked, split.held_out, tuning, zero_inflated=zero_inflated, preserved=slice(0))
-    model = linear_fit.refit(draft, split.learned_from(split.full), tuning).model
-    return linear_fit.Reference(np.searchsorted(reader.columns, columns), model)
+    samples = split.learned_from(split.full)
+    model = linear_fit.refit(draft, samples, tuning).model
+    return linear_fit.Reference(np.searchsorted(reader.columns, columns), model, samples, covariates)
 
 
 def _also_in(counts: FloatArray, known: FloatArray) -> BoolArray:

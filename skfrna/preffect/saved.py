@@ -6,6 +6,7 @@ from skfrna.preffect.data import Reader
 from skfrna.preffect.linear.dispersion import GeneNoise, Stopping
 from skfrna.preffect.linear.low_rank import LowRank, Members
 from skfrna.preffect.linear.model import Borrowed, Levels, LinearModel
+from skfrna.preffect.repair import Repair
 from skfrna.preffect.state import Model, Structure, Tissue, TrainingSamples
 from skfrna.preffect.tissues import Pairings
 from skfrna.schema import Part, Schema
@@ -66,6 +67,7 @@ _LINEAR = Schema(
     sample_noise_fit=Part("stopping", Stopping, Schema(most_steps="most_steps", least_change="least_change")),
     depth_of_log_scale="log_depth",
     gap_factors="typical_ratios",
+    most_roughness="most_roughness",
     latent_axes="basis",
 )
 _SAMPLES = Schema(marker_genes="markers", marker_counts="marks", ids="ids", design="design", latent="anchors")
@@ -77,11 +79,24 @@ _TISSUE = Schema(
     edge_density="edge_density",
 )
 _PAIRINGS = Schema(tissues_present="patterns", n_patients="sizes", latent_products="products")
+_REPAIR = Schema(
+    frozen_batch="batch",
+    genes="genes",
+    depth="depth",
+    n_frozen="n_frozen",
+    frozen_levels="frozen_levels",
+    damaged_levels="damaged_levels",
+    components="components",
+    gene_variance="gene_variance",
+    damage_directions="damage",
+    damage_variance="damage_variance",
+)
 _MODEL = Schema(
     structure=Part("structure", Structure, _STRUCTURE),
     tissues=Part("tissues", Tissue, _TISSUE, many=True),
     pairings=Part("pairings", Pairings, _PAIRINGS),
     joint_axes="joint",
+    repair=Part("repair", Repair, _REPAIR),
     network_weights="weights",
     history="history",
     best_epoch="best_epoch",

@@ -8,6 +8,7 @@ import numpy as np
 from skfrna.preffect.data import Cohort, Reader
 from skfrna.preffect.linear.model import LinearModel
 from skfrna.preffect.recognition import Match, recognise
+from skfrna.preffect.repair import Repair
 from skfrna.preffect.tissues import Pairings
 from skfrna.typing import FloatArray, IntArray, NameArray
 
@@ -87,6 +88,7 @@ class Model:
     tissues: list[Tissue]
     pairings: Pairings | None  # None for a single tissue
     joint: FloatArray  # from the tissues' latents side by side to the joint one
+    repair: Repair | None  # None without frozen samples to repair towards
     weights: dict[str, FloatArray] | None
     history: list[Epoch]
     best_epoch: int

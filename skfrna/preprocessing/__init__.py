@@ -3,6 +3,7 @@
 from skfrna.preprocessing.combat import ComBat
 from skfrna.preprocessing.gene_filter import GeneFilter
 from skfrna.preprocessing.gene_mapper import GeneMapper
+from skfrna.preprocessing.gene_quality import gene_qc
 from skfrna.preprocessing.normalizer import CountNormalizer
 from skfrna.preprocessing.quality import failed_libraries, sample_qc
 from skfrna.preprocessing.quantile import QuantileNormalizer
@@ -14,5 +15,6 @@ __all__ = [
     "GeneMapper",
     "QuantileNormalizer",
     "failed_libraries",
+    "gene_qc",
     "sample_qc",
 ]

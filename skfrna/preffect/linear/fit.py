@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
+from skfrna.preffect.covariates import Covariates
 from skfrna.preffect.data import Samples
 from skfrna.preffect.linear.dispersion import (
     CONVERGED,
@@ -34,13 +35,17 @@ from skfrna.typing import FloatArray, IntArray
 BYTES_PER_COUNT = 64
 # Above this dispersion a gene is mostly zeros, and its log ratios understate it.
 _MOSTLY_ZEROS = 5
+# Sound libraries of one tissue scatter up to about twice as much as the typical one.
+_MOST_ROUGHNESS = 2.0
 
 
 class Reference(NamedTuple):
-    """The linear path of a reference cohort, and the positions of its genes among ours."""
+    """The linear path of a reference cohort's `samples`, and the positions of its genes among ours."""
 
     genes: IntArray
     model: LinearModel
+    samples: Samples
+    covariates: Covariates
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,7 @@ def _draft(
         stopping=CONVERGED,
         log_depth=factors.levels.typical_depth,
         typical_ratios=np.ones_like(factors.levels.scale),
+        most_roughness=_MOST_ROUGHNESS,
         basis=basis,
     )
     return Draft(model=model, factors=factors, latent=model.latent(deviation), noise=noise, prior=prior)

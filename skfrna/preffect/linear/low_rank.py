@@ -12,7 +12,7 @@ import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, equal_parts, map_blocks
 from skfrna.preffect.linear.effects import as_column
-from skfrna.preffect.recognition import Match, recognise_altered
+from skfrna.preffect.recognition import Match
 from skfrna.typing import FloatArray, IntArray
 
 # Further components gain under 1% on 500 tumours, and each costs as much as the first.
@@ -158,10 +158,8 @@ class LowRank:
     def _predict(self, values: FloatArray, observed: FloatArray | None, match: Match) -> FloatArray:
         scores = self._condition(values, observed)
         predicted = self._profiles(scores)
-        if self.members is not None:
-            match = self._with_altered_members(self.members, scores, observed, match)
-            if match.certainty.any():
-                predicted -= self._own_echo(self.members, values, observed, scores, predicted, match)
+        if self.members is not None and match.certainty.any():
+            predicted -= self._own_echo(self.members, values, observed, scores, predicted, match)
         rest = 1 - np.minimum(self.gene_leverage, _MOST_GENE_LEVERAGE)
         odds = (self.gene_leverage / rest).astype(np.float32)
         if observed is not None:
@@ -202,16 +200,6 @@ class LowRank:
             momentum = np.divide(size, previous, out=np.zeros_like(size), where=active)[:, None]
             direction = residual / diagonal + momentum * direction
         return scores
-
-    def _with_altered_members(
-        self, members: Members, scores: FloatArray, observed: FloatArray | None, match: Match
-    ) -> Match:
-        """`match`, with the rows that are members although each gene has been changed by some factor."""
-        if match.certainty.min() == 1:
-            return match
-        seen = 1 if observed is None else observed.mean(axis=1, keepdims=True).clip(_ROUNDING)
-        unshrunk, lengths = scores * (1 + self.precision / seen), np.sqrt(self.squares)
-        return match.or_else(recognise_altered(unshrunk / lengths, members.scores / lengths, 1 / members.weights))
 
     def _own_echo(
         self,

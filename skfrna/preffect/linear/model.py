@@ -32,9 +32,15 @@ from skfrna.typing import FloatArray, IntArray
 _LARGEST_LOG_RATIO = 15
 # The pseudo-count's pull is undone down to this mean count, and for a fall no further than threefold: a log ratio
 # says little of how far a rare gene has fallen.
-_LEAST_TYPICAL_COUNT, _MOST_DOWNWARD_STRETCH = 0.02, 3
+_LEAST_TYPICAL_COUNT, MOST_DOWNWARD_STRETCH = 0.02, 3
 # The depth is no total, so one gene may exceed it, but not twentyfold.
 _LARGEST_LOG_FREQUENCY = 3
+# A very shallow library says little of its own dispersion, so a larger correction of its logarithms overshoots.
+_MOST_LOG_SCALE = 5
+# A larger adjustment would leave single precision.
+_LARGEST_LOG_FACTOR = 30
+# In standard deviations of a library's noise. What lies beyond is biology, such as an amplified gene, and is kept.
+MOST_NOISE = 3
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class Levels:
         deviation += 1
         np.log(deviation, out=deviation)
         fall = ratios.clip(-_LARGEST_LOG_RATIO, 0, out=ratios)
-        fall *= np.minimum(stretch, _MOST_DOWNWARD_STRETCH)
+        fall *= np.minimum(stretch, MOST_DOWNWARD_STRETCH)
         deviation += fall
         return deviation
 
@@ -112,6 +118,7 @@ class LinearModel:
     stopping: Stopping
     log_depth: float  # rates are estimated for the log counts of a library this deep; 0 gives posterior means
     typical_ratios: FloatArray  # of each gene's denoised counts to their means
+    most_roughness: float  # a shallow library's scatter beyond this is noise
     basis: FloatArray  # the latent space: orthonormal directions among the standardised deviations
 
     def evidence(self, samples: Samples) -> Evidence:
@@ -124,6 +131,39 @@ class LinearModel:
         theta = inverse_dispersion(mean, self.genes.log_dispersion, noise)
         profiles -= predicted
         return Evidence(CountDistribution(mean, theta, self.genes.dropout), deviation, profiles, noise)
+
+    def denoised(self, samples: Samples, distribution: CountDistribution) -> FloatArray:
+        """Each rate's estimate for the log scale, given its count."""
+        log_scale = as_column(np.minimum(self.log_depth / samples.depth, _MOST_LOG_SCALE))
+        rates, gaps = distribution.rates(samples.counts, log_scale), np.isnan(samples.counts)
+        if gaps.any():
+            # A skewed gene's mean is above most of its values, so after logs a gap would stand out as high.
+            rates *= np.where(gaps, self.typical_ratios, 1)
+        return rates
+
+    def factors(self, terms: FloatArray) -> FloatArray:
+        """The factor on each gene that a row of `terms` of the design stands for."""
+        logs = (terms @ self.genes.effects).astype(np.float32)
+        return np.exp(logs.clip(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR, out=logs), out=logs)
+
+    def without_excess_noise(
+        self, samples: Samples, noise: SampleNoise, mean: FloatArray, rates: FloatArray
+    ) -> FloatArray:
+        """`rates`, drawn towards their `mean` in the shallow libraries that scatter far about it.
+
+        A deep library that strays far is an unusual tumour. The shallower it is, the more of its excess is noise.
+        """
+        roughness = np.exp(noise.log_roughness)
+        shortfall = as_column(np.maximum(1 - samples.depth / self.levels.typical_depth, 0))
+        excess = shortfall * np.maximum(roughness - self.most_roughness, 0)
+        noisy = np.flatnonzero(excess)
+        if not len(noisy):
+            return rates
+        removed = np.log(rates[noisy] / mean[noisy]) * (excess / roughness)[noisy]
+        limit = MOST_NOISE * np.sqrt(excess[noisy] * np.exp(np.median(self.genes.log_dispersion)))
+        quieter = rates.copy()
+        quieter[noisy] *= np.exp(-removed.clip(-limit, limit) * ~np.isnan(samples.counts[noisy]))
+        return quieter
 
     def latent(self, deviation: FloatArray) -> FloatArray:
         """The coordinates of log fold changes in the latent space."""

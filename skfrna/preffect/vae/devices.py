@@ -1,5 +1,6 @@
 """The `device` parameter. torch is imported only once a device is asked for."""
 
+import logging
 from typing import TYPE_CHECKING, TypeAlias
 
 from skfrna.exceptions import InputError, Option
@@ -15,7 +16,7 @@ def training_device(device: Device) -> "torch.device":
     import torch
 
     if isinstance(device, str) and device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return device_or_cpu("cuda") if torch.cuda.is_available() else torch.device("cpu")
     try:
         found = torch.device(device)
         torch.ones(1, dtype=torch.float64, device=found).lgamma().cpu()
@@ -30,9 +31,11 @@ def training_device(device: Device) -> "torch.device":
     return found
 
 
-def inference_device(device: Device) -> "torch.device":
-    """Like `training_device`, but a model that has left its accelerator behind runs on the CPU."""
+def device_or_cpu(device: Device) -> "torch.device":
+    """Like `training_device`, but one that fails gives way to the CPU, with a warning in the log."""
     try:
         return training_device(device)
-    except ValueError:
+    except InputError as error:
+        reason = str(error.__cause__).splitlines()[0]
+        logging.getLogger("skfrna").warning("The networks run on the CPU, since %s failed: %.200s", device, reason)
         return training_device("cpu")

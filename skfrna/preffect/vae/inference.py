@@ -8,7 +8,7 @@ from torch import Tensor
 
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.state import Model
-from skfrna.preffect.vae.devices import Device, inference_device
+from skfrna.preffect.vae.devices import Device, device_or_cpu
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.network import Decoded, as_tensors, build_module
 from skfrna.typing import FloatArray, IntArray
@@ -37,7 +37,7 @@ class Networks:
     """A model's networks on a device. Double precision keeps a row's result the same whatever block it is in."""
 
     def __init__(self, model: Model, device: Device) -> None:
-        self.device = inference_device(device)
+        self.device = device_or_cpu(device)
         self.module = build_module(model, self.device, torch.float64).requires_grad_(False)
 
     def correct(self, inputs: list[Inputs]) -> list[Correction]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import torch
     from skorch.callbacks import Callback
 
+ModelName: TypeAlias = Literal["auto", "linear", "vae"]
 Optimizer: TypeAlias = "str | type[torch.optim.Optimizer]"
 Callbacks: TypeAlias = "Sequence[Callback | tuple[str, Callback]]"
 
@@ -22,6 +23,7 @@ _USUAL_EPOCHS = 200
 class Training(NamedTuple):
     """The settings of the training run."""
 
+    model: ModelName
     optimizer: Optimizer
     lr: float
     weight_decay: float
@@ -35,9 +37,9 @@ class Training(NamedTuple):
 
     def for_model(self, model: Model, split: Split) -> "Training":
         """These settings, with a number for `max_epochs`. `split` is the first tissue's."""
-        if self.max_epochs != "auto":
+        if self.max_epochs != "auto" or self.model == "linear":
             return self
-        needed = has_context(model) or bool(self.callbacks) or model.weights is not None
+        needed = self.model == "vae" or has_context(model) or bool(self.callbacks) or model.weights is not None
         wanted = needed or has_headroom(model.tissues[0].linear, split)
         return self._replace(max_epochs=_USUAL_EPOCHS if wanted else 0)
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from skfrna.preffect.state import Epoch, Model
-from skfrna.preffect.vae.devices import inference_device, training_device
+from skfrna.preffect.vae.devices import device_or_cpu, training_device
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.loss import PreffectLoss
 from skfrna.preffect.vae.network import Preffect, as_tensors, build_module
@@ -153,7 +153,7 @@ def build_net(module: Preffect, training: Training, **settings: object) -> Neura
 
 def trained_net(model: Model, training: Training) -> NeuralNet:
     """The net as training left it."""
-    net = build_net(build_module(model, inference_device(training.device), torch.float32), training)
+    net = build_net(build_module(model, device_or_cpu(training.device), torch.float32), training)
     net.history = History([{**epoch, "batches": []} for epoch in model.history])
     return net
 
