@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from skfrna.cohort import AnnotationKFold, GeneAligner, adapt, annotate
     from skfrna.differential import differential_expression
     from skfrna.distributions import NBDistributionSelector
-    from skfrna.enrichment import GeneSetScorer, MicroenvironmentScorer
+    from skfrna.enrichment import GeneSetScorer, MicroenvironmentScorer, gene_set_test
     from skfrna.io import for_sharing, from_anndata, load, save, to_anndata
     from skfrna.preffect import PreffectImputer
     from skfrna.preprocessing import ComBat, CountNormalizer, GeneFilter, GeneMapper, QuantileNormalizer
@@ -28,7 +28,7 @@ _PACKAGES = {
     "datasets": [],
     "differential": ["differential_expression"],
     "distributions": ["NBDistributionSelector"],
-    "enrichment": ["GeneSetScorer", "MicroenvironmentScorer"],
+    "enrichment": ["GeneSetScorer", "MicroenvironmentScorer", "gene_set_test"],
     "exceptions": [],
     "genome": [],
     "io": ["for_sharing", "from_anndata", "load", "save", "to_anndata"],
