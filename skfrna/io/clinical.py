@@ -14,6 +14,7 @@ from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.delimited import find_table
+from skfrna.io.gdc import gdc_sheet
 from skfrna.io.geo import series_traits
 from skfrna.io.h5ad import read_h5ad, text_columns
 from skfrna.io.kinds import Kind, read_file
@@ -192,7 +193,7 @@ def _sheet(path: FilePath, header: list[str], cells: list[list[str]], separator:
         for i in unnamed
     ]
     flaws += [(name, f"Duplicate column names: {name!r}. Keep one header row.") for name in repeated]
-    return ClinicalSheet(path, {header[i]: cells[i] for i in kept}, separator=separator, flaws=tuple(flaws))
+    return ClinicalSheet(path, gdc_sheet({header[i]: cells[i] for i in kept}), separator=separator, flaws=tuple(flaws))
 
 
 def _is_total(columns: list[list[str]], row: int) -> bool:

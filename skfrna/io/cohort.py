@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -16,17 +17,16 @@ from skfrna.exceptions import InputError
 from skfrna.io.clinical import ClinicalSheet, read_sheet
 from skfrna.io.column_types import CellOptions
 from skfrna.io.expression import Expression, read_files
-from skfrna.io.expression_file import ReadingOptions
+from skfrna.io.expression_file import ReadingOptions, Strand
 from skfrna.io.folders import expression_files, path_list
 from skfrna.io.joining import find_patients, joined_columns, normal_samples, record_unused
 from skfrna.io.links import Keys, Link, link_sheets, names_by_file
-from skfrna.io.measures import Strand
 from skfrna.io.nanostring import flag_lanes
 from skfrna.io.numbers import DecimalMark
 from skfrna.io.orientation import Axis
 from skfrna.io.source import reading
 from skfrna.io.symbols import GeneOptions
-from skfrna.io.vocabulary import name_list, tidy_names
+from skfrna.io.vocabulary import heading, name_list, tidy_names
 from skfrna.typing import BoolArray, FilePath
 
 
@@ -74,10 +74,13 @@ def read_cohort(
     text_columns: Iterable[str] = (),
     patient: str | None = None,
     exclude: Iterable[object] = (),
+    include: Iterable[object] = (),
     scale: Scale | None = None,
     gene_map: FilePath | None = None,
     symbols: bool | None = None,
     protein_coding: bool = False,
+    length_correction: bool = True,
+    gene_ids: Literal["entrez"] | None = None,
     sample_column: str | None = None,
     genes_in: Axis | None = None,
     strand: Strand | None = None,
@@ -109,12 +112,14 @@ def read_cohort(
         The column that tells whose sample it is. By default one with a name such as ``patient_id``. It becomes
         the annotation ``patient``, in which a sample of no named patient is its own.
     exclude : iterable
-        Samples to leave out. They need no row in a sheet.
+        Samples to leave out, which need no row in a sheet, and columns or rows that are neither samples nor genes.
+    include : iterable
+        Samples and genes to keep although their names suggest something else, as ``Total`` or ``RIN`` do.
     scale : {"counts", "log_counts", "linear", "log"}, optional
         The scale of the values, which decides how the ids of one gene merge.
     symbols : bool, optional
         Whether to name the genes by the file's own column of symbols. By default this is done for the GDC's files.
-    gene_map, protein_coding, genes_in, strand, decimal, sheet, drop_dates
+    gene_map, protein_coding, length_correction, gene_ids, genes_in, strand, decimal, sheet, drop_dates
         As for :func:`read_expression`.
     sample_column : str, optional
         The column of ids by which to join the sheets that have it.
@@ -151,11 +156,16 @@ def read_cohort(
             decimal=decimal,
             sheet=sheet,
             drop_dates=drop_dates,
+            gene_ids=gene_ids,
             samples=_listed_ids(sheets, sample_column),
             exclude=tidy_names(exclude),
+            include=tidy_names(include),
+            traits=frozenset(heading(name) for sheet in sheets for name in sheet.columns),
         )
         names = names_by_file(sheets, {Path(path).name for path in paths})
-        found = read_files(paths, options, GeneOptions(gene_map, symbols, protein_coding), scale, names)
+        found = read_files(
+            paths, options, GeneOptions(gene_map, symbols, protein_coding, length_correction), scale, names
+        )
         filled = _has_values(found.X, paths[0])
         X = found.X if filled.all() else found.X[filled]
         samples = X.index.tolist()
@@ -170,7 +180,7 @@ def read_cohort(
         table = joined_columns(links, own, samples, required, name_list(optional_columns), cell_options)
         links += [own] if own else []
         patient_column, patients = find_patients(links, samples, cell_options)
-        record_unused(links, [*table, *filter(None, [patient_column])])
+        record_unused(links, None if columns is None else [*table, *filter(None, [patient_column])])
         if patient_column is not None:
             table[PATIENT] = patients
     return CohortFiles(

@@ -3,24 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.scale import Scale
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.io.expression_file import ExpressionFile, ReadingOptions, read_expression_file
+from skfrna.genome import as_entrez_ids
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions, Strand
 from skfrna.io.folders import expression_files, path_list, sample_names
+from skfrna.io.formats import read_expression_file
 from skfrna.io.matrix import Matrix
-from skfrna.io.measures import Strand
 from skfrna.io.numbers import DecimalMark
 from skfrna.io.orientation import Axis
 from skfrna.io.source import reading, refuse_undecoded
-from skfrna.io.symbols import GeneOptions, name_genes
-from skfrna.io.vocabulary import NO_NAME, find_dates, find_non_genes, refuse_dates, tidy_names
+from skfrna.io.suspects import gene_rows
+from skfrna.io.symbols import GeneOptions, gene_table
+from skfrna.io.vocabulary import NO_NAME, find_dates, find_reserved, refuse_dates, tidy_names
 from skfrna.typing import BoolArray, FilePath
 
 
@@ -42,16 +46,19 @@ def read_expression(
     sheet: str | None = None,
     drop_dates: bool = False,
     exclude: Iterable[object] = (),
+    include: Iterable[object] = (),
     gene_map: FilePath | None = None,
     symbols: bool = False,
     protein_coding: bool = False,
+    length_correction: bool = True,
+    gene_ids: Literal["entrez"] | None = None,
 ) -> pd.DataFrame:
     """Read counts or log expression from a table, or from the files of a counting tool.
 
     It reads CSV, TSV, their gzip forms, Excel, Parquet and h5ad, and the outputs of featureCounts, HTSeq, STAR,
-    the GDC, RSEM, salmon, kallisto, tximport and NanoString, GCT, cBioPortal and GEO series matrices. Summaries,
-    controls and annotations are left out. A gene that occurs twice is summed if the values are counts, and averaged
-    if they are logs. :func:`read_cohort` also joins the clinical sheets.
+    the GDC, RSEM, salmon, kallisto, tximport and NanoString, GCT, cBioPortal and GEO series matrices. Text,
+    coordinates, sums and controls are left out, which is logged. A gene that occurs twice is summed if the values are
+    counts, and averaged if they are logs. :func:`read_cohort` also joins the clinical sheets.
 
     Parameters
     ----------
@@ -61,7 +68,7 @@ def read_expression(
     genes_in : {"rows", "columns"}, optional
         Needed only if neither the names, the shape nor the corner cell tell.
     samples : iterable, optional
-        Ids known from the clinical sheet, as evidence of the orientation. They select nothing.
+        Ids known from the clinical sheet, as evidence of the orientation. Each is a sample, whatever its name.
     strand : {"unstranded", "forward", "reverse"}, optional
         The column of STAR and GDC files. By default each STAR file's own reads tell, and GDC's is unstranded.
     decimal : {".", ","}, optional
@@ -71,13 +78,20 @@ def read_expression(
     drop_dates : bool, default=False
         Leave out the genes whose symbols a spreadsheet turned into dates, which are otherwise an error.
     exclude : iterable
-        Samples, or columns that are no samples, to leave out.
+        Samples to leave out, and columns or rows that are neither samples nor genes.
+    include : iterable
+        Samples and genes to keep although their names suggest something else, as ``Total`` or ``RIN`` do.
     gene_map : path, optional
         A file for :func:`read_gene_map`, by which ids become symbols and transcripts are summed to genes.
     symbols : bool, default=False
         Name the genes by the file's own column of symbols, as the GDC's files have one.
     protein_coding : bool, default=False
         Keep only protein-coding genes, by the gene types in the file or in `gene_map`.
+    length_correction : bool, default=True
+        Whether the gene counts from salmon's, kallisto's and RSEM's transcripts are tximport's ``lengthScaledTPM``.
+        False gives the summed reads, as 3'-tag libraries need.
+    gene_ids : {"entrez"}, optional
+        States that the genes named by bare numbers are Entrez ids, which are then written as ``GeneID:7157``.
 
     Returns
     -------
@@ -108,11 +122,13 @@ def read_expression(
         decimal=decimal,
         sheet=sheet,
         drop_dates=drop_dates,
+        gene_ids=gene_ids,
         samples=tidy_names(samples),
         exclude=tidy_names(exclude),
+        include=tidy_names(include),
     )
     files = expression_files(path_list(paths), others=path_list(gene_map))
-    return read_files(files, options, GeneOptions(gene_map, symbols, protein_coding)).X
+    return read_files(files, options, GeneOptions(gene_map, symbols, protein_coding, length_correction)).X
 
 
 def read_files(
@@ -133,8 +149,10 @@ def read_files(
         scale = scale or _stated_scale(files)
     values = files[0].matrix.values.T if len(files) == 1 else np.vstack([file.matrix.values.T for file in files])
     files = [replace(file, matrix=replace(file.matrix, values=np.empty((0, 0)))) for file in files]
-    values, names = name_genes(values, files[0], genes, scale, options.drop_dates)
-    return Expression(pd.DataFrame(values, index, names, copy=False), scale, files)
+    X = gene_table(values, index, files, genes, scale, options.drop_dates)
+    if options.gene_ids == "entrez":
+        X.columns = as_entrez_ids(X.columns)
+    return Expression(X, scale, files)
 
 
 def _read_alike(paths: Sequence[FilePath], options: ReadingOptions) -> list[ExpressionFile]:
@@ -147,25 +165,32 @@ def _read_alike(paths: Sequence[FilePath], options: ReadingOptions) -> list[Expr
             # The files of one tool list the same rows, which need judging only once.
             if file.matrix.rows != listed or not files:
                 listed = file.matrix.rows
-                names, is_gene = _judge_rows(listed, options.drop_dates)
+                names, is_gene = _judge_rows(file, options)
+                excluded = options.exclude.intersection(compress(listed, ~is_gene))
             matrix = replace(file.matrix, rows=names, described={} if files else file.matrix.described)
             matrix = matrix.with_rows(is_gene)
             _check_values(matrix)
-            files.append(replace(file, matrix=_like(matrix, files[0]) if files else matrix))
+            matrix = _like(matrix, files[0]) if files else matrix
+            files.append(replace(file, matrix=matrix, excluded=file.excluded | excluded))
     return files
 
 
-def _judge_rows(rows: list[str], drop_dates: bool) -> tuple[list[str], BoolArray]:
+def _judge_rows(file: ExpressionFile, options: ReadingOptions) -> tuple[list[str], BoolArray]:
     """The rows' names, with those that lack one kept apart by their place, and which rows are genes."""
+    rows = file.matrix.rows
     refuse_undecoded(rows)
-    unwanted = find_non_genes(rows)
-    if drop_dates:
-        unwanted.update(find_dates(rows))
-    else:
+    if not options.drop_dates:
         refuse_dates(rows, "leave them out with ", Option("drop_dates", True))
-    repeated = {name for name, count in Counter(rows).items() if count > 1 and name.lower() in NO_NAME}
-    names = [f"{name} (row {number})" if name in repeated else name for number, name in enumerate(rows, 1)]
-    return names, np.array([name not in unwanted for name in rows], bool)
+    dates = find_dates(rows) if options.drop_dates else []
+    record("left out", "genes", dates, "a spreadsheet has turned their symbols into dates", "drop_dates")
+    reserved = [name for name in find_reserved(rows) if name not in options.include]
+    record("left out", "genes", reserved, "they are controls, or a counting tool's summaries", "include")
+    is_gene = ~pd.Index(rows).isin([*dates, *reserved])
+    if file.is_plain:
+        is_gene &= gene_rows(file.matrix, options)
+    repeated = [name for name, count in Counter(rows).items() if count > 1 and name.lower() in NO_NAME]
+    record("renamed", "genes", repeated, "they have no name, and are told apart by their rows")
+    return [f"{name} (row {number})" if name in repeated else name for number, name in enumerate(rows, 1)], is_gene
 
 
 def _check_values(matrix: Matrix) -> None:
@@ -221,6 +246,7 @@ def _without_excluded(files: list[ExpressionFile], exclude: frozenset[str]) -> l
     if unknown:
         finding = f" names {first_few(sorted(unknown))}, and the samples are {first_few(samples)}."
         raise InputError(Option("exclude"), finding)
+    record("left out", "samples", sorted(exclude), "the caller excluded them", "exclude")
     if exclude.issuperset(samples):
         raise InputError(Option("exclude"), " leaves no sample.")
     return [

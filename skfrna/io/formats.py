@@ -10,26 +10,35 @@ from skfrna.io.delimited import find_table
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.geo import series_matrix, series_traits
 from skfrna.io.h5ad import layer_names, read_h5ad, text_columns, values_and_genes
-from skfrna.io.kinds import Kind
+from skfrna.io.kinds import Kind, read_file
 from skfrna.io.matrix import Matrix
 from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
+from skfrna.io.plain import read_parquet_table, read_text_table
 from skfrna.io.quantifiers import named_by_files, read_feature_counts, read_htseq, read_one_sample, read_star
 from skfrna.io.repositories import read_firehose, read_gct
 from skfrna.io.sheet import Sheet
 from skfrna.io.vocabulary import heading
+from skfrna.typing import FilePath
 
 
-def read_format(kind: Kind, data: bytes, path: Path, options: ReadingOptions) -> ExpressionFile | None:
-    """The expression in a file of a known format; None for a plain table."""
-    by_first_bytes = {Kind.H5AD: _read_h5ad, Kind.RCC: _read_rcc, Kind.GEO_SERIES: _read_series, Kind.GCT: read_gct}
+def read_expression_file(path: FilePath, options: ReadingOptions) -> ExpressionFile:
+    """The file at `path`, by the reader of its format, or else as a plain table."""
+    by_first_bytes = {
+        Kind.H5AD: _read_h5ad,
+        Kind.RCC: _read_rcc,
+        Kind.GEO_SERIES: _read_series,
+        Kind.GCT: read_gct,
+        Kind.PARQUET: read_parquet_table,
+    }
+    kind, data = read_file(path, "an expression table", by_first_bytes, options.sheet, sheet_option="sheet")
+    file = Path(path).absolute()
     if kind in by_first_bytes:
-        return by_first_bytes[kind](path, data, options)
-    if kind is not Kind.TEXT:
-        return None
-    # Each gives None for a table that is not its own.
-    by_header = (read_feature_counts, read_star, read_htseq, read_firehose, _read_nsolver, read_one_sample)
+        return by_first_bytes[kind](file, data, options)
     sheet = find_table(data)
-    return next(filter(None, (read(path, sheet, options) for read in by_header)), None)
+    for read in (read_feature_counts, read_star, read_htseq, read_firehose, _read_nsolver, read_one_sample):
+        if found := read(file, sheet, options):
+            return found
+    return read_text_table(file, sheet, options)
 
 
 def _read_h5ad(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:

@@ -116,10 +116,6 @@ def values_and_genes(adata: "AnnData", layer: str | None, layer_option: str) -> 
     return values.astype(float).toarray() if sparse.issparse(values) else np.array(values, dtype=float), genes
 
 
-def dense_values(adata: "AnnData", layer: str | None, layer_option: str) -> FloatArray:
-    return values_and_genes(adata, layer, layer_option)[0]
-
-
 def read_h5ad(data: bytes) -> "AnnData":
     """The content of an h5ad file, unless it would unpack past the free memory."""
     anndata = import_anndata()

@@ -66,8 +66,8 @@ def joined_columns(
     return pd.DataFrame(columns, index)
 
 
-def record_unused(links: Sequence[Link], read: Collection[str]) -> None:
-    """Put on the record the sheets' rows of no sample, and their columns other than those `read`."""
+def record_unused(links: Sequence[Link], read: Collection[str] | None) -> None:
+    """Put on the record the sheets' rows of no sample, and their columns other than those `read` (None for all)."""
     for link in links:
         sheet, used = link.sheet, {row for rows in link.rows for row in rows}
         rows = [
@@ -76,10 +76,11 @@ def record_unused(links: Sequence[Link], read: Collection[str]) -> None:
             if i not in used and any(sheet.row(i))
         ]
         record("left out", "rows", dict.fromkeys(rows), "they belong to no sample of the expression", source=sheet.name)
-        found = {link.key, *map(sheet.match, read)}
-        columns = [name or "column 1" for name in sheet.columns if name not in found]
-        unnamed = [name for name, _ in sheet.flaws if name not in sheet.columns]
-        record("left out", "columns", columns + unnamed, "they were not asked for", "columns", sheet.name)
+        if read is not None:
+            found = {link.key, *map(sheet.match, read)}
+            columns = [name or "column 1" for name in sheet.columns if name not in found]
+            unnamed = [name for name, _ in sheet.flaws if name not in sheet.columns]
+            record("left out", "columns", columns + unnamed, "they were not asked for", "columns", sheet.name)
 
 
 def _sources(name: str, links: Sequence[Link]) -> list[Source]:

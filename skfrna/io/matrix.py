@@ -1,8 +1,10 @@
 """Tell a table's names, annotations and values apart."""
 
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -10,31 +12,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfrna.cohort.names import first_few
+from skfrna.decisions import record
+from skfrna.exceptions import InputError, Option
 from skfrna.io.delimited import JUDGED_CELLS
-from skfrna.io.numbers import MISSING, evident_decimal, is_number, is_word, parse_numbers
+from skfrna.io.numbers import MISSING, evident_decimal, is_missing, is_number, is_word, parse_numbers
 from skfrna.io.sheet import MEMORY_PER_TEXT, Cells, Sheet, texts
 from skfrna.io.source import refuse_undecoded
 from skfrna.io.vocabulary import (
-    ANNOTATION_HEADINGS,
+    CHROMOSOME_HEADINGS,
+    COORDINATE_HEADINGS,
     GENE_HEADINGS,
     GENE_NAME,
     NAME_HEADINGS,
     NO_NAME,
     PATIENT_HEADINGS,
-    ROW_NUMBER,
+    UNNAMED,
     all_headings,
+    are_row_names,
     counts_rows,
+    describes_genes,
     heading,
     is_row_numbers,
 )
 from skfrna.runtime import require_memory
 from skfrna.typing import BoolArray, FloatArray
 
-NOT_VALUES = NAME_HEADINGS | ANNOTATION_HEADINGS
-# What R calls a first column that has no heading.
-_UNNAMED = ("", "X", "...1")
-# In a shorter table one row may be the sum of the others by chance. So many values show that a sum is none.
-_MIN_ROWS_TO_TELL_TOTAL, _VALUES_TO_TELL_TOTAL = 10, 20
 # Enough cells of a column to tell words from numbers.
 _CELLS_TO_JUDGE = 40
 # A sample with words such as "ND" for fewer of its genes than this is an error to report, not an annotation.
@@ -85,14 +87,14 @@ def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str 
     return _without_blanks(matrix)
 
 
-def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) -> Matrix:
+def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, exclude: Collection[str] = ()) -> Matrix:
     """The matrix in a text table. Columns of a file without a header have empty names."""
     if _is_data(sheet, samples):
         sheet = sheet.without_header()
     if not sheet.first_rows:
         raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     cells, decimal = _cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal)
-    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal)
+    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal, exclude)
 
 
 def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, str | None]:
@@ -114,8 +116,9 @@ def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, st
 
 
 def headed_as_text(header: list[str], samples: Collection[str]) -> set[int]:
-    """The columns whose heading says that they are names or annotations, even if they hold numbers."""
-    return {i for i, name in enumerate(all_headings(header)) if name in NOT_VALUES and header[i] not in samples}
+    """The columns that may be names or coordinates, and so are first read as typed."""
+    doubtful = NAME_HEADINGS | COORDINATE_HEADINGS
+    return {i for i, name in enumerate(all_headings(header)) if name in doubtful and header[i] not in samples}
 
 
 def _is_data(sheet: Sheet, samples: Collection[str]) -> bool:
@@ -133,21 +136,48 @@ def _is_data(sheet: Sheet, samples: Collection[str]) -> bool:
 
 
 def find_matrix(
-    header: list[str], cells: Cells, samples: Collection[str], separator: str, decimal: str | None
+    header: list[str],
+    cells: Cells,
+    samples: Collection[str],
+    separator: str,
+    decimal: str | None,
+    exclude: Collection[str] = (),
 ) -> Matrix:
-    """The names and values among `cells`."""
-    text, values = cells
-    if not len(values):
+    """The names and values among `cells`. Columns that the user would `exclude` need not hold numbers."""
+    text = cells.text
+    if not len(cells.numbers):
         raise ValueError("the table has no rows.")
-    headings = {i: "" if header[i] in samples else heading(header[i]) for i in sorted(text)}
-    shares = {i: _share_of_words(column) for i, column in text.items() if header[i] not in samples}
+    headings = {i: heading(header[i]) for i in sorted(text) if header[i] not in samples}
+    shares = {i: _share_of_words(text[i]) for i in headings}
     label = _label_column(header, text, headings, {i for i, share in shares.items() if share > 0.5}, samples)
-    others = {i for i, name in headings.items() if name in NOT_VALUES or shares.get(i, 0) > _WORDS_IN_ANNOTATION}
-    if label and 0 in shares and any(header) and (header[0] in _UNNAMED or counts_rows(texts(text[0]))):
-        others.add(0)
-    others.discard(label)
-    matrix = _laid_out(header, cells, label, others, separator, decimal)
-    return _without_totals(_without_notes(_without_blanks(matrix)), samples)
+    headings.pop(label, None)
+
+    # X and Y stand among the chromosomes' numbers.
+    mixed = [i for i, name in headings.items() if name in CHROMOSOME_HEADINGS or header[i] in exclude]
+    words = {i for i in headings if shares[i] > _WORDS_IN_ANNOTATION} | {i for i in mixed if _has_words(text[i])}
+    ids = {i for i, name in headings.items() if name in NAME_HEADINGS and re.fullmatch(".+ids?|entrez.*", name)}
+    if 0 in headings and any(header) and (not header[0] or _numbers_rows(header[0], texts(text[0]))):
+        ids.add(0)
+    coordinates = _coordinates(headings, words | ids | {label})
+    for columns, why in (
+        (words - ids - coordinates, "text"),
+        (ids, "ids or row numbers"),
+        (coordinates, "coordinates"),
+    ):
+        record("left out", "columns", [header[i] or f"column {i + 1}" for i in sorted(columns)], f"they hold {why}")
+    matrix = _laid_out(header, cells, label, words | ids | coordinates, separator, decimal)
+    return _without_notes(_without_blanks(matrix))
+
+
+def _coordinates(headings: dict[int, str], text: set[int]) -> set[int]:
+    """The coordinates that stand in one block with a chromosome, and with no columns but `text` between them."""
+    placed = {i for i, name in headings.items() if name in COORDINATE_HEADINGS}
+    found: set[int] = set()
+    for _, run in groupby(enumerate(sorted(placed | text)), key=lambda pair: pair[1] - pair[0]):
+        block = placed.intersection(i for _, i in run)
+        if len(block) > 1 and any(headings[i] in CHROMOSOME_HEADINGS for i in block):
+            found |= block
+    return found
 
 
 def _laid_out(
@@ -190,7 +220,13 @@ def _share_of_words(column: pa.ChunkedArray) -> float:
     if not any(is_word(cell) or is_number(cell) for cell in cells):
         cells = texts(pa.chunked_array([pc.unique(column)]))
     words, numbers = sum(map(is_word, cells)), sum(map(is_number, cells))
-    return words / (words + numbers) if words or numbers else float(any(cell.startswith("-") for cell in cells))
+    if words or numbers:
+        return words / (words + numbers)
+    return float(any(is_missing(cell, among_numbers=True) and cell not in MISSING for cell in cells))
+
+
+def _has_words(column: pa.ChunkedArray) -> bool:
+    return not all(is_number(cell) or cell in MISSING for cell in texts(pa.chunked_array([pc.unique(column)])))
 
 
 def _label_column(
@@ -201,15 +237,17 @@ def _label_column(
     samples: Collection[str],
 ) -> int:
     """The position of the row names."""
-    named = sorted(i for i in headings if headings[i] in NAME_HEADINGS)
+    # Numbers under "Case" or "Patient" are a sample's, unless they come first.
+    named = [i for i, name in headings.items() if name in NAME_HEADINGS]
+    named = [i for i in named if i in wordy or not i or headings[i] not in ("case", "patient", "subject")]
     named.sort(key=lambda i: headings[i] in PATIENT_HEADINGS)
     # A class repeats and a name does not, so the columns of few words come last.
-    unheaded = [i for i in sorted(wordy) if headings[i] not in NOT_VALUES]
+    unheaded = [i for i in sorted(wordy) if i not in named and not describes_genes(header[i])]
     repetitive = {i for i in unheaded if len(pc.unique(text[i])) <= len(text[i]) / 2}
     candidates = named + sorted(unheaded, key=repetitive.__contains__)
-    first = texts(text[0]) if 0 in text and headings[0] not in ANNOTATION_HEADINGS else []
+    first = texts(text[0]) if 0 in text and (0 in named or not describes_genes(header[0])) else []
     others = [i for i in candidates if i]
-    if others and first and _numbers_rows(header[0], first, headings[others[0]], samples):
+    if others and first and _is_beside_names(header[0], first, headings[others[0]], samples):
         return others[0]
     # The first column, unless it has an unknown heading and a better one follows.
     distinct_words = 0 in wordy and wordy.isdisjoint(named) and 0 not in repetitive
@@ -223,13 +261,18 @@ def _label_column(
     )
 
 
-def _numbers_rows(name: str, cells: list[str], next_heading: str, samples: Collection[str]) -> bool:
-    """Whether the first column is row numbers, which need not be in order once R has sorted or filtered a table."""
+def _is_beside_names(name: str, cells: list[str], next_heading: str, samples: Collection[str]) -> bool:
+    """Whether the first column is row numbers, and the names stand under `next_heading`."""
     if is_row_numbers(name, cells):
         return True
     if next_heading not in GENE_HEADINGS or cells[0] in samples:
         return False
-    return all(map(ROW_NUMBER.fullmatch, cells)) if not name else heading(name) == "id" and counts_rows(cells)
+    return heading(name) == "id" and counts_rows(cells) if name else are_row_names(cells)
+
+
+def _numbers_rows(name: str, cells: list[str]) -> bool:
+    """Whether a first column under the heading `name` holds row numbers."""
+    return counts_rows(cells) or (name in UNNAMED and are_row_names(cells) and len(set(cells)) == len(cells))
 
 
 def _parsed(
@@ -243,9 +286,11 @@ def _parsed(
         first = int(wrong.argmax())
         column, row = divmod(first, len(rows))
         refuse_undecoded([cells[first].as_py()])
-        raise ValueError(
+        raise InputError(
             f"{cells[first].as_py()[:40]!r} in row {rows[row]!r}, column {header[list(columns)[column]]!r} is not a "
-            f"number, one of {wrong.sum()}. Correct or empty such cells, and keep one header row."
+            f"number, one of {wrong.sum()}. Correct or empty such cells, keep one header row, or name the column in ",
+            Option("exclude"),
+            ".",
         )
     return values.reshape(len(columns), len(rows)).T
 
@@ -272,29 +317,5 @@ def _without_notes(matrix: Matrix) -> Matrix:
     end = len(matrix.rows)
     while end and " " in matrix.rows[end - 1] and np.isnan(matrix.values[end - 1]).all():
         end -= 1
+    record("left out", "rows", matrix.rows[end:], "they are notes below the table")
     return matrix.with_rows(np.arange(len(matrix.rows)) < end)
-
-
-def _without_totals(matrix: Matrix, samples: Collection[str]) -> Matrix:
-    """`matrix` without a first or last row or column that sums the others, whatever it is called."""
-    if len(matrix.rows) > _MIN_ROWS_TO_TELL_TOTAL and len(matrix.columns) > 1:
-        matrix = matrix.with_rows(~_is_total(matrix.values[:, :_VALUES_TO_TELL_TOTAL], matrix.rows, samples))
-    if len(matrix.rows) > _MIN_ROWS_TO_TELL_TOTAL and len(matrix.columns) > 2 and any(matrix.columns):
-        spread = matrix.values[:: max(len(matrix.rows) // (10 * _VALUES_TO_TELL_TOTAL), 1)]
-        # An unstranded count is nearly the sum of the two strands' counts, and in a small file exactly.
-        if "unstranded" not in matrix.columns:
-            matrix = matrix.with_columns(np.flatnonzero(~_is_total(spread.T, matrix.columns, samples)).tolist())
-    return matrix
-
-
-def _is_total(values: FloatArray, names: list[str], samples: Collection[str]) -> BoolArray:
-    """Which of the first and last rows are the sum of all the others."""
-    found = np.zeros(len(values), bool)
-    for end, rest in ((0, values[1:]), (-1, values[:-1])):
-        with np.errstate(invalid="ignore", over="ignore"):
-            total = np.nansum(rest, axis=0)
-            # Where one value makes the whole sum, the row is only a copy of another.
-            several = (np.count_nonzero(rest > 0, axis=0) > 1).sum() > 1
-            # Six digits, as many programs write.
-            found[end] = several and names[end] not in samples and np.allclose(values[end], total, rtol=1e-6)
-    return found

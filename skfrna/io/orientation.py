@@ -10,6 +10,7 @@ from skfrna.io.matrix import Matrix
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,
     GENE_NAME,
+    NAME_HEADINGS,
     PATIENT_HEADINGS,
     SAMPLE_HEADINGS,
     SAMPLE_NAME,
@@ -57,8 +58,13 @@ def find_gene_axis(matrix: Matrix, samples: Collection[str]) -> Axis:
 def refuse_long_form(matrix: Matrix) -> None:
     """Raise a `ValueError` if each row is one gene in one sample, which would pass for repeats of a gene."""
     headings = {heading(matrix.corner), *matrix.described}
-    both = not (headings.isdisjoint(GENE_HEADINGS) or headings.isdisjoint(SAMPLE_HEADINGS + PATIENT_HEADINGS))
-    if both or len(matrix.columns) == 1:
+    of_genes = not headings.isdisjoint(GENE_HEADINGS)
+    both = of_genes and not headings.isdisjoint(SAMPLE_HEADINGS + PATIENT_HEADINGS)
+    # Samples or genes that are numbers stand among the values.
+    few_columns = len(matrix.columns) == 1 or (
+        len(matrix.columns) < 4 and not NAME_HEADINGS.isdisjoint(map(heading, matrix.columns))
+    )
+    if both or few_columns:
         distinct = len(set(matrix.rows))
         if distinct < len(matrix.rows) if both else distinct <= len(matrix.rows) / 2:
             raise ValueError(

@@ -42,15 +42,6 @@ class GeneOptions(NamedTuple):
     length_correction: bool = True
 
 
-def name_genes(
-    values: FloatArray, file: ExpressionFile, options: GeneOptions, scale: Scale | None, drop_dates: bool
-) -> tuple[FloatArray, pd.Index]:
-    X = gene_table(
-        values, pd.RangeIndex(len(values)), [file], options._replace(length_correction=False), scale, drop_dates
-    )
-    return X.to_numpy(), X.columns
-
-
 def gene_table(
     values: FloatArray,
     samples: pd.Index,

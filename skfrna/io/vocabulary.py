@@ -40,61 +40,70 @@ PATIENT_HEADINGS = _words(
 )
 NEUTRAL_HEADINGS = _words("id name rownames index unnamed0 indexlevel0")
 NAME_HEADINGS = frozenset(GENE_HEADINGS + SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS)
-# Columns that may hold numbers and are neither a sample nor a gene.
-_OF_A_GENE = _words(
-    """chr chrom chromosome chromosomename seqname seqnames start end stop startposition endposition strand length
-    lengthbp width effectivelength efflength gccontent gcpercent percentgc description type biotype locus position
-    accession version copies numexons exons"""
+CHROMOSOME_HEADINGS = frozenset(
+    map("".join, product(("", "gene"), _words("chr chrom chromosome chromosomename seqname seqnames")))
 )
-_OF_A_TEST = _words(
-    "basemean logfc log2fc log2foldchange lfcse stat aveexpr logcpm pvalue pval adjpval padj qvalue fdr"
-)
-_OF_A_SAMPLE = _words(
-    """age sex gender batch grade stage time event status relapse recurrence outcome ostime osstatus osmonths group
-    condition label subtype cluster purity unit units"""
-)
-ANNOTATION_HEADINGS = frozenset(
-    [*map("".join, product(("", "gene", "transcript", "exon", "feature"), _OF_A_GENE)), "transcriptids", "tid"]
-).union(_OF_A_TEST, _OF_A_SAMPLE, CLASS_HEADINGS)
-# What tables write for a gene that has no name, in lower case.
-NO_NAME = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "---", ".", "?"])
-# Traits and row numbers that a table with samples in rows may carry. A sample may have such a name, but no gene does.
-_NOT_GENES = ANNOTATION_HEADINGS.union(
-    _words(
-        """target response responder os dfs rfs pfs dmfs dss pfi dfi recurred relapsed dead died death censored
-        metastasis diagnosis histology gleason treatment tissue phenotype classlabel ngenes ncounts normfactors
-        sizefactor sizefactors colsums rowsums sumofcounts no nr row rownumber"""
+COORDINATE_HEADINGS = CHROMOSOME_HEADINGS.union(
+    map(
+        "".join,
+        product(
+            ("", "gene", "transcript", "exon", "feature"),
+            _words("start end stop startposition endposition strand length lengthbp width"),
+        ),
     )
 )
-_CONTROL_LINE = re.compile(
+# Headings of numbers that describe a gene, or a test of it. The single words may also be part of a heading.
+_OF_A_GENE = COORDINATE_HEADINGS.union(
+    GENE_HEADINGS,
+    NEUTRAL_HEADINGS,
+    _words(
+        """effectivelength efflength gccontent gcpercent percentgc description type biotype locus accession version
+        copies numexons basemean logfc log2fc log2foldchange lfcse stat aveexpr logcpm adjpval padj qvalue fdr min
+        max sd stddev var cv gc rank"""
+    ),
+)
+_GENE_WORDS = _words(
+    """len length size bp kb start end position chromosome id hgnc entrez mim omim transcripts exons score mean
+    means avg average median sum sums total variance fold fc ratio"""
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# What tables write for a gene that has no name, in lower case.
+NO_NAME = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "---", ".", "?"])
+# Traits and totals that a table may carry among its genes.
+_OF_A_SAMPLE = frozenset(SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS).union(
+    _words(
+        """age sex gender batch grade stage time event status relapse recurrence outcome ostime osstatus osmonths
+        group condition label class subtype cluster purity unit units target response responder os dfs rfs pfs dmfs
+        dss pfi dfi recurred relapsed dead died death censored metastasis diagnosis histology gleason treatment
+        tissue phenotype type classlabel ngenes ncounts normfactors sizefactor sizefactors colsums rowsums
+        sumofcounts no nr row rownumber"""
+    )
+)
+# The names that tools and kits reserve.
+_RESERVED_LINE = re.compile(
     r"""(?mx)^(?:
       (?:POS|NEG)_[A-H](?:\ ?\([\d.]+\))? | NegProbe.*            # NanoString's nCounter and GeoMx
     | ERCC[-_]\d{5}(?:\.\d+)? | SIRV\d+                           # spike-ins; ERCC1 to ERCC8 are genes
     | DarkCorner\d? | GE_BrightCorner | \([-+]\)(?:3xSLv1|E1A_).*  # Agilent
+    | __.* | (?i:N_(?:unmapped|multimapping|noFeature|ambiguous))  # HTSeq and STAR
+    | no_feature | ambiguous | too_low_aQual | not_aligned | alignment_not_unique
     | (?i:(?:neg|pos)(?:ative|itive)?[ _.-]?(?:ctrl|control|probe).*)  # HTG, and tables made by hand
     )$"""
 )
-# No gene's name starts so, although a sample's may.
-_TALLY_LINE = re.compile(r"(?im)^(?:total|unassigned|unmapped|mapped)[ _.].*$")
-# A name of several words, such as "ER status" or "age_at_diagnosis".
-_TRAIT_WORD = r"(?:age|sex|stage|grade|status|time|days|months|years|size|event|relapse|survival|batch|purity)"
-_TRAIT_LINE = re.compile(rf"(?im)^(?:{_TRAIT_WORD}[ _.].*|.*[ _.]{_TRAIT_WORD}(?:[ _.].*)?|RIN|DV200)$")
+# A name of several words, such as "ER status", "age_at_diagnosis" or "mapped reads".
+_TRAIT_WORD = "(?:age|sex|stage|grade|status|time|days|months|years|size|event|relapse|survival|batch|purity)"
+_TRAIT_LINE = re.compile(
+    rf"(?im)^(?:(?:{_TRAIT_WORD}|total|unassigned|unmapped|mapped)[ _.].*|.*[ _.]{_TRAIT_WORD}(?:[ _.].*)?|RIN|DV200)$"
+)
 # Beyond this many such names, they are the table's own features, as the scores of pathways would be.
 _MAX_TRAITS = 30
-
-_TOTALS = product(("", "grand", "grand "), ("total", "totals"), ("", " reads", "_reads", " counts", "_counts"))
-# In lower case. Whatever starts with two underscores, as HTSeq's do, is one too.
+# A spreadsheet's totals, as `heading` gives them.
 _SUMMARIES = frozenset(
-    _words(
-        """n_unmapped n_multimapping n_nofeature n_ambiguous no_feature ambiguous too_low_aqual not_aligned
-        alignment_not_unique library_size lib.size libsize"""
-    )
-) | {
-    name + colon
-    for name in [*map("".join, _TOTALS), "sum", "mean", "average", "median", "library size"]
-    for colon in ("", ":")
-}
-ROW_NUMBER = re.compile(r"0|[1-9][0-9]{0,7}")
+    map("".join, product(("", "grand"), _words("total totals sum mean average median"), ("", "reads", "counts")))
+).union(_words("libsize librarysize"))
+# What R and pandas call a first column that has no heading.
+UNNAMED = ("", "X", "...1", "Unnamed: 0", "index")
+_ROW_NUMBER = re.compile(r"0|[1-9][0-9]{0,7}")
 PROBE_ID = re.compile(r"(?ix) .*_at | ILMN_\d+ | A_\d+_P\d+")
 GENE_ID = re.compile(PROBE_ID.pattern + r" | ENS[A-Z]*[GT]\d{11}.* | [NX][MR]_\d+.*")
 GENE_NAME = re.compile(
@@ -169,21 +178,40 @@ def all_headings(names: list[str]) -> list[str]:
 
 
 def is_summary(name: str) -> bool:
-    """Whether a row is a counting tool's summary, or a spreadsheet's total."""
-    return name.lower() in _SUMMARIES or name.startswith("__")
+    """Whether a name is that of a spreadsheet's total."""
+    return heading(name) in _SUMMARIES
 
 
-def find_non_genes(names: list[str]) -> set[str]:
-    """The summaries, annotations and controls among a table's genes."""
-    headings = zip(names, all_headings(names), strict=True)
-    others = {name for name, simple in headings if simple in _NOT_GENES or is_summary(name)}
+def describes_genes(column: str) -> bool:
+    """Whether a column's name is more like that of an annotation or a statistic of the genes than of a sample.
+
+    >>> [describes_genes(name) for name in ("gene_len", "rowMeans", "%CV", "P7_end", "HeLa", "Relapse")]
+    [True, True, True, False, False, False]
+    """
+    if heading(column) in _OF_A_GENE or is_summary(column) or column.startswith("%"):
+        return True
+    # A sample's name has a number, as a rule.
+    return not any(map(str.isdigit, column)) and any(word.lower() in _GENE_WORDS for word in _WORD.findall(column))
+
+
+def find_traits(genes: list[str]) -> set[str]:
+    """The names among a table's genes that are more like those of the samples' traits or totals.
+
+    >>> sorted(find_traits(["ESR1", "OS", "ER status", "MAX", "Total"]))
+    ['ER status', 'OS', 'Total']
+    """
+    headings = zip(genes, all_headings(genes), strict=True)
+    traits = {name for name, simple in headings if simple in _OF_A_SAMPLE or simple in _SUMMARIES}
     # What machine learning calls the outcome, unless the table is a toy one of x and y.
-    if "x" not in names:
-        others |= {"y"}.intersection(names)
-    lines = "\n".join(names)
-    traits = _TRAIT_LINE.findall(lines)
-    few_traits = traits if len(traits) <= min(_MAX_TRAITS, len(names) / 2) else []
-    return others.union(_CONTROL_LINE.findall(lines), _TALLY_LINE.findall(lines), few_traits)
+    if "x" not in genes:
+        traits |= {"y"}.intersection(genes)
+    phrases = _TRAIT_LINE.findall("\n".join(genes))
+    return traits.union(phrases if len(phrases) <= _MAX_TRAITS else [])
+
+
+def find_reserved(genes: list[str]) -> list[str]:
+    """The counting tools' summaries and the kits' controls among a table's genes."""
+    return _RESERVED_LINE.findall("\n".join(genes))
 
 
 def counts_rows(cells: list[str]) -> bool:
@@ -193,14 +221,12 @@ def counts_rows(cells: list[str]) -> bool:
 
 def are_row_names(cells: list[str]) -> bool:
     """Whether `cells` could be row numbers, which need not be in order once R has sorted or filtered a table."""
-    return all(map(ROW_NUMBER.fullmatch, filter(None, cells)))
+    return all(map(_ROW_NUMBER.fullmatch, filter(None, cells)))
 
 
 def is_row_numbers(name: str, cells: list[str]) -> bool:
-    """Whether a column only counts the rows, as R and pandas add one."""
-    if heading(name) not in ("", "unnamed0", "index") or not cells:
-        return False
-    return cells[0] in ("0", "1") and all(map(ROW_NUMBER.fullmatch, cells))
+    """Whether a column is the row names that R and pandas add, from their first."""
+    return name in UNNAMED and cells[:1] in (["0"], ["1"]) and are_row_names(cells)
 
 
 def find_dates(genes: Sequence[str]) -> list[str]:

@@ -20,6 +20,10 @@ _MEMORY_PER_XML_BYTE = 4
 _MEMORY_PER_CELL = 24
 # A table starts within this many rows, below any title.
 _TOP_ROWS = 50
+# Even a clinical sheet of rare findings has a value in more than one of this many cells.
+_MAX_SPARSENESS = 200
+# Empty cells are passed over this many at a time.
+_STRIDE = 256
 _DOUBTFUL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
@@ -45,15 +49,17 @@ def workbook_text(data: bytes, sheet: str | None, sheet_option: str | None, sepa
         raise ValueError(f"the workbook has no sheet {sheet!r}, only {first_few(book.sheetnames, 10)}.")
     with parsing("an Excel workbook"):
         rows = _used_rows(book[sheet or tables[0]].iter_rows(values_only=True))
-    width = max(map(len, rows), default=0)
-    require_memory(
-        _MEMORY_PER_CELL * width * len(rows), f"A sheet of {len(rows)} rows by {width} columns", SMALLER_FILE
-    )
+    columns = sorted({column for row in rows for column in row})
+    size = f"{len(rows)} rows by {len(columns)} columns"
+    if len(rows) * len(columns) > _MAX_SPARSENESS * sum(map(len, rows)):
+        raise ValueError(f"the sheet's few cells are scattered over {size}. Delete those outside the table.")
+    require_memory(_MEMORY_PER_CELL * len(rows) * len(columns), f"A sheet of {size}", SMALLER_FILE)
     # A number stored as text follows its typist's convention. Under semicolons the readers ask for that.
-    if separator == "," and any(isinstance(cell, str) and _DOUBTFUL.fullmatch(cell) for row in rows for cell in row):
+    cells = (cell for row in rows for cell in row.values())
+    if separator == "," and any(isinstance(cell, str) and _DOUBTFUL.fullmatch(cell) for cell in cells):
         separator = ";"
     text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([*row, *[None] * (width - len(row))] for row in rows)
+    csv.writer(text, delimiter=separator).writerows(map(row.get, columns) for row in rows)
     return text.getvalue()
 
 
@@ -61,14 +67,15 @@ def _holds_table(rows: Iterable[Cells]) -> bool:
     return any(len(row) - row.count(None) > 1 for row in rows)
 
 
-def _used_rows(rows: Iterable[Cells]) -> list[Cells]:
-    """The rows up to their last value, with one empty row for each run of them: formatting reaches far beyond data."""
-    used: list[Cells] = []
-    for filled, run in groupby(rows, key=lambda row: row.count(None) < len(row)):
-        used += map(_trimmed, run) if filled else [()]
+def _used_rows(rows: Iterable[Cells]) -> list[dict[int, object]]:
+    """Each row's values by column, with one empty row for each run of them: stray cells reach far beyond the data."""
+    used: list[dict[int, object]] = []
+    for filled, run in groupby(map(_values, rows), key=bool):
+        used += run if filled else [{}]
     return used
 
 
-def _trimmed(row: Cells) -> Cells:
-    last = next(position for position in reversed(range(len(row))) if row[position] is not None)
-    return row[: last + 1]
+def _values(row: Cells) -> dict[int, object]:
+    stretches = ((start, row[start : start + _STRIDE]) for start in range(0, len(row), _STRIDE))
+    filled = (enumerate(cells, start) for start, cells in stretches if cells.count(None) < len(cells))
+    return {column: cell for cells in filled for column, cell in cells if cell is not None}

@@ -104,18 +104,8 @@ def large_workbook(path):
         book.writestr("xl/sharedStrings.xml", bytes(6 * 10**7))
 
 
-def wide_workbook(path):
-    book = openpyxl.Workbook()
-    for row in range(1000):
-        book.active.append([f"G{row}", 1])
-    book.active["XFD1"] = "stray"
-    book.save(path)
-
-
 @pytest.mark.parametrize("reader", [read_expression, read_annotations])
-@pytest.mark.parametrize(
-    "write", [large_gzip, large_parquet, parquet_of_long_text, large_h5ad, large_workbook, wide_workbook]
-)
+@pytest.mark.parametrize("write", [large_gzip, large_parquet, parquet_of_long_text, large_h5ad, large_workbook])
 def test_a_file_that_expands_past_the_memory_is_refused_early(tmp_path, monkeypatch, reader, write):
     write(tmp_path / "packed")
     monkeypatch.setattr(memory, "available_memory", lambda: 2 * 10**8)
@@ -135,3 +125,27 @@ def test_a_formatted_cell_far_away_is_no_part_of_the_table(tmp_path):
     book.active["XFD1048576"].number_format = "0.0"
     book.save(tmp_path / "x.xlsx")
     assert read_annotations(tmp_path / "x.xlsx").to_dict() == {"age": {"a": 61}}
+
+
+def test_cells_in_the_last_column_cost_no_more_than_others(tmp_path):
+    book = openpyxl.Workbook()
+    for row in range(1000):
+        book.active.append(
+            {"A": f"G{row}", "B": row, "XFD": "checked"} if row else {"A": "gene", "B": "S1", "XFD": "note"}
+        )
+    book.save(tmp_path / "x.xlsx")
+    tracemalloc.start()
+    try:
+        assert read_expression(tmp_path / "x.xlsx").loc["S1"].tolist() == list(range(1, 1000))
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_workbook_of_scattered_cells_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in range(1, 1000):
+        book.active.append({1: "x", 1 + row: 1})
+    book.save(tmp_path / "x.xlsx")
+    with pytest.raises(ValueError, match="scattered over 999 rows by 1000 columns"):
+        read_expression(tmp_path / "x.xlsx")

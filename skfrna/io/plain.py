@@ -1,0 +1,113 @@
+"""Read a table of no known format, with its genes in rows or in columns."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from skfrna.cohort.names import first_few
+from skfrna.decisions import record
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions
+from skfrna.io.matrix import Matrix, text_matrix
+from skfrna.io.nanostring import split_controls
+from skfrna.io.numbers import is_number, is_word
+from skfrna.io.orientation import find_gene_axis, look_like, refuse_long_form
+from skfrna.io.parquet import parquet_matrix
+from skfrna.io.quantifiers import named_by_files
+from skfrna.io.sheet import Sheet
+from skfrna.io.source import refuse_undecoded
+from skfrna.io.suspects import MEASURES, sample_columns
+from skfrna.io.vocabulary import (
+    CLASS_HEADINGS,
+    GENE_NAME,
+    NAME_HEADINGS,
+    counts_rows,
+    describes_genes,
+    find_traits,
+    heading,
+    tidy_all,
+)
+
+
+def read_text_table(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile:
+    """The expression in a text table or a workbook's sheet."""
+    matrix = text_matrix(_under_one_header(sheet), options.samples | options.include, options.decimal, options.exclude)
+    return _plain_file(path, matrix, options)
+
+
+def read_parquet_table(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
+    """The expression in a Parquet file."""
+    matrix = parquet_matrix(data, options.samples | options.include, options.decimal, options.exclude)
+    return _plain_file(path, matrix, options)
+
+
+def _under_one_header(sheet: Sheet) -> Sheet:
+    """The table less the rows of units, groups or measures below its header. Measures tell repeated names apart."""
+    while len(sheet.first_rows) > 1:
+        label, *cells = tidy_all(sheet.first_rows[0].cells)
+        if not any(map(is_word, cells)) or any(map(is_number, cells)):
+            break
+        if label and heading(label) not in NAME_HEADINGS.union(CLASS_HEADINGS) and not find_traits([label]):
+            break
+        record("left out", "rows", [label or cells[0]], "they hold text below the header")
+        corner, *names = sheet.header
+        sheet = sheet.without_first_row()
+        if len(set(names)) < len(names) and not MEASURES.keys().isdisjoint(map(heading, cells)):
+            sheet = sheet.with_header([corner, *map(" ".join, zip(names, cells, strict=True))])
+    return sheet
+
+
+def _plain_file(path: Path, matrix: Matrix, options: ReadingOptions) -> ExpressionFile:
+    if not matrix.values.size:
+        raise ValueError("the table has no values.")
+    refuse_long_form(matrix)
+    file = ExpressionFile(path=path, matrix=matrix, is_plain=True)
+    if matrix.columns == [""]:
+        return file
+    if not any(matrix.columns):
+        raise ValueError(
+            f"the file has no header: its first row, {matrix.rows[0]!r}, holds only numbers. Add a row of names, or if "
+            "these numbers are names, write 'gene' or 'sample' above the row names."
+        )
+    if measure := _measure_of_one_sample(matrix, options):
+        position = list(map(heading, matrix.columns)).index(measure)
+        others = [name for i, name in enumerate(matrix.columns) if i != position]
+        record("left out", "columns", others, f"the file is one sample's, whose {measure} is read")
+        return replace(file, matrix=matrix.with_columns([position], [""]), scale=MEASURES[measure])
+
+    excluded = {name for name in options.exclude if heading(name) in matrix.described}
+    genes_in = options.genes_in or find_gene_axis(matrix, options.samples)
+    if genes_in == "columns":
+        _refuse_clinical_sheet(matrix)
+        matrix = Matrix(corner="", rows=matrix.columns, columns=matrix.rows, values=matrix.values.T)
+    elif not matrix.corner and len(matrix.rows) > 2 and counts_rows(matrix.rows):
+        raise ValueError("the rows have numbers in place of gene names. If these are ids, write 'gene' above them.")
+    excluded |= options.exclude.intersection(matrix.columns)
+    matrix = matrix.with_columns([i for i, name in enumerate(matrix.columns) if name not in excluded])
+    matrix, scale = sample_columns(matrix, options) if matrix.columns else (matrix, None)
+    if matrix.columns and all(name.lower().endswith((".bam", ".sam", ".cram", ".rcc")) for name in matrix.columns):
+        matrix = named_by_files(matrix, options)
+    refuse_undecoded(matrix.columns)
+    matrix, controls = split_controls(matrix, {})
+    return replace(file, matrix=matrix, scale=scale, controls=controls, excluded=frozenset(excluded))
+
+
+def _measure_of_one_sample(matrix: Matrix, options: ReadingOptions) -> str | None:
+    """The best measure, if the header names no sample, as ``gene,count,TPM`` does not."""
+    if not all(heading(name) in MEASURES or describes_genes(name) for name in matrix.columns):
+        return None
+    if not (options.samples | options.include).isdisjoint(matrix.columns):
+        return None
+    headings = list(map(heading, matrix.columns))
+    best = next((name for name, scale in MEASURES.items() if scale and name in headings), None)
+    if best and headings.count(best) > 1:
+        raise ValueError(f"the header repeats {best!r}. Name each column by its sample, in one header row.")
+    return best
+
+
+def _refuse_clinical_sheet(matrix: Matrix) -> None:
+    """Raise a `ValueError` if a table with samples in rows has no fewer traits than other columns."""
+    text = sorted(set(matrix.described) - NAME_HEADINGS)
+    if len(text) + 2 * len(find_traits(matrix.columns)) >= len(matrix.columns) and not look_like(
+        GENE_NAME, matrix.columns
+    ):
+        names = first_few([*text, *matrix.columns])
+        raise ValueError(f"this is a clinical sheet, with the columns {names}, not an expression table.")

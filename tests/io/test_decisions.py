@@ -1,0 +1,180 @@
+"""Nothing is joined, dropped or merged by a name alone, and whatever is left out is on the record."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skfrna.cohort import annotation_table, sample_ids
+from skfrna.exceptions import InputError, Option
+from skfrna.io import read_annotations, read_cohort, read_expression
+
+TRAITS = ["Relapse", "Case", "Sample", "Patient", "Age"]
+ANY_NAMES = [*TRAITS, "Total", "Mean", "SD", "SD.1", "A1_SD", "Start", "End", "Length", "Max", "TPM", "ID", "X", "chr"]
+
+
+def counts(samples, genes=60, seed=0):
+    """Genes × samples."""
+    rng = np.random.default_rng(seed)
+    values = rng.poisson(rng.lognormal(4, 1.5, (genes, 1)) * rng.gamma(20, 1 / 20, (genes, len(samples))))
+    return pd.DataFrame(values, pd.Index([f"G{i}" for i in range(genes)], name="gene"), samples)
+
+
+def cohort(file, table, sheet, **options):
+    sheet = None if sheet is None else file(pd.DataFrame(sheet).to_csv(index=False), "sheet.csv")
+    return read_cohort(file(table.to_csv()), sheet, **options)
+
+
+def recorded(found, action="left out"):
+    return {name for names in found.decisions.query("action == @action").names for name in names}
+
+
+@pytest.mark.parametrize("name", ANY_NAMES)
+def test_a_sample_survives_any_name(file, name):
+    samples = ["A1", "A2", name, "A3"]
+    table = counts(samples)
+    assert list(sample_ids(cohort(file, table, {"sample": samples, "age": 50}).X)) == samples
+    assert list(cohort(file, table, None, include=[name]).X.index) == samples
+    try:
+        assert list(cohort(file, table, None).X.index) == samples
+    except InputError as question:
+        assert {Option("exclude"), Option("include")} <= set(question.parts)
+
+
+@pytest.mark.parametrize("samples", [["Tumor", "Relapse", "Case", "Control"], ["SD.1", "SD.2", "HFD.1", "HFD.2"]])
+def test_a_trait_or_a_diet_names_a_sample_without_a_question(file, samples):
+    assert list(cohort(file, counts(samples), None).X.index) == samples
+
+
+def test_a_sheet_settles_a_column_that_it_does_not_list(file):
+    table = counts(["A1", "A2", "A3"]).assign(Length=np.arange(60) + 500, A1_SD=1.5)
+    found = cohort(file, table, {"sample": ["A1", "A2", "A3"], "age": 50})
+    assert (list(sample_ids(found.X)), recorded(found)) == (["A1", "A2", "A3"], {"Length", "A1_SD"})
+    with pytest.raises(InputError, match="no row: 'A3'"):
+        cohort(file, table, {"sample": ["A1", "A2"], "age": 50})
+
+
+def test_a_trait_among_the_genes_is_settled_by_the_sheet_or_the_user(file):
+    table = counts(["A1", "A2", "A3"]).rename({"G7": "RIN"}).T.rename_axis("sample")
+    with pytest.raises(InputError, match="'RIN' may be no genes"):
+        cohort(file, table, None)
+    assert "RIN" in cohort(file, table, None, include=["RIN"]).X
+    assert "RIN" not in cohort(file, table, None, exclude=["RIN"]).X
+    assert "RIN" not in cohort(file, table, {"sample": table.index, "rin": 7}).X
+
+
+NUMBERED = [str(number) for number in range(1, 31)]
+SHUFFLED = np.random.default_rng(0).permutation(NUMBERED)
+
+
+@pytest.mark.parametrize("running", ["No", "", "id", "index"])
+@pytest.mark.parametrize("key", ["sample", "code"])
+def test_a_running_number_never_replaces_ids_with_a_typo(file, running, key):
+    sheet = {running: NUMBERED, key: SHUFFLED, "age": SHUFFLED.astype(int) + 100}
+    options = {"columns": ["age"], "sample_column": key if (running, key) == ("id", "code") else None}
+    assert annotation_table(cohort(file, counts(NUMBERED), sheet, **options).X).age.tolist() == list(range(101, 131))
+    with pytest.raises(InputError, match="1 of the 30 samples have no row: '17'"):
+        cohort(file, counts(NUMBERED), sheet | {key: np.where(SHUFFLED == "17", "17b", SHUFFLED)}, **options)
+
+
+def test_the_row_names_of_a_sorted_r_table_are_no_key(file):
+    with pytest.raises(InputError, match="30 of the 30 samples have no row"):
+        cohort(file, counts(NUMBERED), {"": SHUFFLED, "sample": [f"S{name}" for name in NUMBERED]})
+
+
+@pytest.mark.parametrize("headings", [("sample_id", "specimen"), ("block", "slide")])
+def test_two_keys_that_join_differently_are_a_question(file, headings):
+    sheet = dict(zip(headings, (SHUFFLED, SHUFFLED[::-1]), strict=True)) | {"age": SHUFFLED.astype(int) + 100}
+    with pytest.raises(InputError, match=r"one row by the column .* and another by .*sample_column="):
+        cohort(file, counts(NUMBERED), sheet)
+    found = cohort(file, counts(NUMBERED), sheet, sample_column=headings[0])
+    assert annotation_table(found.X).age.tolist() == list(range(101, 131))
+
+
+@pytest.mark.parametrize(("renamed", "typed"), [("X101", "101"), ("A.1", "A-1")])
+def test_ids_that_r_renamed_get_a_hint(file, renamed, typed):
+    with pytest.raises(InputError, match=f"check.names = FALSE: '{renamed}' may be '{typed}'"):
+        cohort(file, counts([renamed, "B"]), {"sample": [typed, "B"], "age": 50})
+
+
+SIX = list("uvwxyz")
+
+
+@pytest.mark.parametrize("word", ["unknown", "-", "None", "NA", "?"])
+def test_a_missing_patient_is_no_patient(file, word):
+    found = cohort(file, counts(SIX), {"sample": SIX, "patient_id": [word, word, "1.1", "1.10", "007", "007"]})
+    assert annotation_table(found.X).patient.tolist() == ["sample u", "sample v", "1.1", "1.10", "007", "007"]
+
+
+def test_a_bare_case_names_patients_only_when_stated(file):
+    sheet = {"sample": SIX, "Case": ["IDC", "ILC", "DCIS", "mixed", "other", "IDC"]}
+    found = cohort(file, counts(SIX), sheet)
+    assert found.patient_column is None and "Case" in recorded(found, "assumed")
+    assert cohort(file, counts(SIX), sheet, patient="case").patient_column == "Case"
+
+
+@pytest.mark.parametrize("cells", [["AA", "Aa", "aa"], ["1.1", "1.10", "1.2"]])
+def test_short_labels_and_numbered_runs_are_never_merged(file, cells):
+    sheet = {"sample": SIX, "trait": 2 * cells}
+    with pytest.raises(InputError, match="text_columns="):
+        cohort(file, counts(SIX), sheet, columns=["trait"])
+    for options in ({"columns": ["trait"], "text_columns": ["trait"]}, {}):
+        assert annotation_table(cohort(file, counts(SIX), sheet, **options).X).trait.tolist() == 2 * cells
+
+
+def test_a_stated_decimal_mark_makes_them_numbers(file):
+    assert read_annotations(file("sample,size\na,1.1\nb,1.10\n"), decimal=".")["size"].tolist() == [1.1, 1.1]
+
+
+def test_other_spellings_are_one_label_on_the_record(file):
+    found = cohort(file, counts(SIX), {"sample": SIX, "relapse": ["Yes", "yes", "Yes", "No", "no", "No"]})
+    assert annotation_table(found.X).relapse.tolist() == ["Yes"] * 3 + ["No"] * 3
+    assert recorded(found, "merged") == {"yes", "no"}
+
+
+def test_a_total_in_both_files_is_no_sample(file):
+    table = counts(SIX).assign(Total=lambda table: table.sum(axis=1))
+    found = cohort(file, table, {"sample": [*SIX, "Total"], "relapse": [0, 1, 1, 0, 0, 1, 3]})
+    assert list(sample_ids(found.X)) == SIX
+
+
+def test_normal_tissue_is_told_whatever_columns_are_read(file):
+    samples = ["TCGA-AA-0001-01A", "TCGA-AA-0001-11A", "C3L-1-01", "C3L-1-06"]
+    tissues = ["Tumor", "", "Tumor", "Normal"]
+    sheet = {"File Name": list("abcd"), "Case ID": list("ppqq"), "Sample ID": samples, "Tissue Type": tissues}
+    assert cohort(file, counts(samples), sheet, columns=[]).normal_samples == samples[1::2]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_column_and_row_is_in_the_result_or_the_record(file, seed):
+    rng = np.random.default_rng(seed)
+    samples = [*rng.choice(ANY_NAMES, 3, replace=False).tolist(), *(f"T{i}" for i in range(6))]
+    table = counts(samples, seed=seed).rename({"G1": "ERCC-00002", "G2": "2-Sep", "G3": "G4", "G5": "OS"})
+    table["T0"] = 0
+    if in_rows := rng.random() < 0.6:
+        extras = [
+            {"Alle": table.drop(columns="T1").sum(axis=1).to_numpy()},
+            {"note": "checked", "Entrez_Gene_Id": np.arange(60) + 900},
+            {"chrom": ["1", "X"] * 30, "gene_start": 5, "gene_end": 9},
+            {"gene_len": np.arange(60) + 500},
+        ]
+        for extra in rng.permutation(extras)[: rng.integers(5)]:
+            table = table.assign(**extra)
+    else:
+        table = table.T.rename_axis("sample").assign(tissue="liver")
+    listed = rng.permutation([*samples, "T77", "T78"])
+    sheet = pd.DataFrame({"No": range(11), "sample": listed, "OS": 5, "site": "a", "patient_id": listed})
+    columns = [None, [], ["site"]][rng.integers(3)]
+    genes_in = "rows" if in_rows else "columns"
+    found = cohort(file, table, sheet, columns=columns, exclude=["T1"], drop_dates=True, genes_in=genes_in)
+
+    ids, genes = list(sample_ids(found.X)), list(found.X)
+    assert ids == [name for name in samples if name not in ("T0", "T1")]
+    assert set(genes) == {f"G{i}" for i in range(60)} - {"G1", "G2", "G3", "G5"}
+    result = {*ids, *genes, *found.X.index.names, found.patient_column}
+    assert {*table.index, *table.columns, *listed, *sheet.columns} <= result | recorded(found)
+    assert not recorded(found) & {*ids, *genes} and "G4" in recorded(found, "merged")
+
+
+def test_a_gct_with_a_column_before_the_names(file):
+    X = read_expression(file("#1.2\n2\t1\nid\tName\tDescription\tS1\n0\tA\tx\t5\n1\tB\ty\t6\n"))
+    assert X.to_dict("index") == {"S1": {"A": 5, "B": 6}}
