@@ -46,11 +46,11 @@ SAME = {
     "trailing separators below the header": "gene,S1,S2,007\nESR1,1200,2.5,3,\nNA,7,8,0,\nSEPT2,15000,,1,\n",
     "capitals": CLEAN.replace("gene", "GENE"),
     "words for gaps": CLEAN.replace(",,", ",-,"),
-    "totals": "gene,S1,S2,007,Total\nESR1,1200,2.5,3,9\nNA,7,8,0,9\nSEPT2,15000,,1,9\nTotal,9,9,9,9\n",
+    "totals": "gene,S1,S2,007,Total\nESR1,1200,2.5,3,1205.5\nNA,7,8,0,15\nSEPT2,15000,,1,15001\n"
+    "Total,16207,10.5,4,16221.5\n",
     "a note below": CLEAN + "Source: our lab,,,\n",
     "row numbers": '"",gene,S1,S2,007\n1,ESR1,1200,2.5,3\n2,NA,7,8,0\n3,SEPT2,15000,,1\n',
-    "annotations": "chr,gene,S1,Length,S2,note,007\n6,ESR1,1200,9,2.5,,3\nX,NA,7,9,8,odd,0\n2,SEPT2,15000,9,,,1\n",
-    "a numeric trait": CLEAN.replace("\nESR1", "\nbatch,1,1,2\nESR1"),
+    "annotations": "chr,end,gene,S1,S2,note,007\n6,9,ESR1,1200,2.5,,3\nX,9,NA,7,8,odd,0\n2,9,SEPT2,15000,,,1\n",
     "units below the header": CLEAN.replace("\nESR1", "\nunit,reads,reads,reads\nESR1"),
     "classes below the header": CLEAN.replace("\nESR1", "\nclass,tumour,tumour,normal\nESR1"),
     "notes of one cell": CLEAN.replace("\nNA", "\n# checked\nNA") + "Source: our lab\n",
@@ -91,7 +91,10 @@ REFUSED = {
     CLEAN.replace("SEPT2", "2-Sep").replace("ESR1", "Mar-01"): "'Mar-01', '2-Sep'",
     CLEAN.replace("SEPT2", "44441"): "dates or numbers: '44441'",
     ",GSM10001,GSM10002\n0,5,6\n1,7,8\n2,9,9\n": "numbers in place of gene names",
-    "gene,a,b,SD\nX,1,3,1.4\n": "'SD' may be statistics",
+    "gene,a,b,SD\nX,1,3,1.4\n": "'SD' may be no samples",
+    "gene,a,b,Total\nX,1,3,9\n": "'Total' may be no samples",
+    "gene,Length,a,b\nX,900,1,3\n": "'Length' may be no samples",
+    CLEAN.replace("\nESR1", "\nbatch,1,1,2\nESR1"): "'batch' may be no genes",
     "ESR1,1,2\nPGR,3,4\n": "no header",
     "S1,S2\n1,2\n3,4\n": "no column of gene or sample names",
     "gene,sample,count\nA,s1,1\nB,s1,2\nA,s2,3\nB,s2,4\n": "Pivot",
@@ -151,7 +154,7 @@ def test_a_column_of_totals_is_left_out_in_any_language(file):
 )
 def test_a_column_of_another_kind_is_asked_about(file, unit, odd):
     path = file((unit * counts_table()).assign(odd=odd).to_csv())
-    with pytest.raises(ValueError, match=r"not all of one kind.*'odd'.*exclude="):
+    with pytest.raises(ValueError, match=r"'odd' may be no samples.*exclude="):
         read_expression(path)
     assert list(read_expression(path, exclude=["odd"]).index) == list("abcd")
     assert len(read_expression(path, samples=["odd"])) == 5
@@ -162,7 +165,7 @@ def test_the_reference_of_a_normalisation_is_a_sample(file):
 
 
 def test_two_measures_under_unknown_names_are_asked_about(file):
-    with pytest.raises(ValueError, match="different measures"):
+    with pytest.raises(ValueError, match="'a_FPKM', 'b_FPKM' may be no samples"):
         read_expression(file("gene,a,b,a_FPKM,b_FPKM\nX,1,2,0.5,0.7\n"))
 
 
@@ -300,17 +303,23 @@ def logs_table():
     [
         ("B", lambda logs: np.linspace(3, 12, 200)),
         ("mean_tumour", lambda logs: logs.iloc[:, :3].mean(axis=1)),
-        ("Mittel", lambda logs: logs.mean(axis=1).round(2)),
-        ("Alle", lambda logs: logs.sum(axis=1)),
         ("S1_raw", lambda logs: logs["S1"] + 1),
     ],
 )
 def test_a_statistic_among_the_samples_is_asked_about(file, name, column):
     logs = logs_table()
     logs.insert(2, name, column(logs))
-    with pytest.raises(ValueError, match=rf"not all of one kind.*'{name}'"):
+    with pytest.raises(ValueError, match=rf"'{name}' may be no samples"):
         read_expression(file(logs.to_csv()))
     assert len(read_expression(file(logs.to_csv()), samples=[name])) == 7
+
+
+@pytest.mark.parametrize("summary", ["mean", "sum"])
+def test_the_mean_or_the_sum_of_the_samples_is_left_out_under_any_name(file, summary):
+    logs = logs_table()
+    path = file(logs.assign(Alle=logs.agg(summary, axis=1).round(2)).to_csv())
+    assert list(read_expression(path).index) == list(logs)
+    assert len(read_expression(path, samples=["Alle"])) == 7
 
 
 def test_a_failed_array_and_a_cell_line_are_samples(file):
@@ -319,17 +328,33 @@ def test_a_failed_array_and_a_cell_line_are_samples(file):
 
 
 @pytest.mark.parametrize("measure", ["_pvalue", ".SE", "_zscore"])
-def test_a_measure_beside_each_sample_is_left_out(file, measure):
+def test_a_measure_beside_each_listed_sample_is_left_out(file, measure):
     logs = logs_table()
-    assert list(read_expression(file(logs.join((logs / 20).add_suffix(measure)).to_csv())).index) == list(logs)
+    path = file(logs.join((logs / 20).add_suffix(measure)).to_csv())
+    assert list(read_expression(path, samples=logs.columns).index) == list(logs)
+    with pytest.raises(ValueError, match=f"'S0{measure}'.* may be no samples"):
+        read_expression(path)
 
 
-@pytest.mark.parametrize("names", [["COV_1", "COV_2", "CTL_1", "CTL_2", "CTL_3", "CTL_4"], [*"abcde", "a_SD"]])
-def test_a_sample_named_like_a_measure_is_kept(file, names):
+def test_a_sample_named_like_a_measure_is_kept(file):
+    names = ["COV_1", "COV_2", "CTL_1", "CTL_2", "CTL_3", "CTL_4"]
     assert list(read_expression(file(logs_table().set_axis(names, axis=1).to_csv())).index) == names
 
 
-@pytest.mark.parametrize("name", ["y", "OS", "recurred", "No.", "norm.factors", "NegProbe-WTX", "NEG_CTRL_ANT1"])
-def test_an_outcome_or_a_control_is_no_gene(file, name):
+@pytest.mark.parametrize("name", ["y", "OS", "recurred", "No.", "norm.factors", "ER status", "Total reads mapped"])
+def test_an_outcome_among_the_genes_is_asked_about(file, name):
+    logs = logs_table().T.rename_axis("sample")
+    path = file(logs.assign(**{name: [0, 1] * 3}).to_csv())
+    with pytest.raises(ValueError, match=f"'{name}' may be no genes"):
+        read_expression(path)
+    assert list(read_expression(path, exclude=[name])) == list(logs)
+
+
+def test_genes_that_are_named_like_measures_are_kept(file):
+    assert list(read_expression(file("sample,MAX,CPM,GC\na,3,4,5\n"))) == ["MAX", "CPM", "GC"]
+
+
+@pytest.mark.parametrize("name", ["NegProbe-WTX", "NEG_CTRL_ANT1", "__no_feature", "N_unmapped"])
+def test_a_control_is_no_gene(file, name):
     logs = logs_table().T.rename_axis("sample")
     assert list(read_expression(file(logs.assign(**{name: [0, 1] * 3}).to_csv()))) == list(logs)
