@@ -15,6 +15,7 @@ from skfrna.exceptions import InputError, Option, located
 from skfrna.io import CohortFiles, read_expression, write_expression
 from skfrna.io.writing import check_expression_path
 from skfrna.preffect import PreffectImputer, annotation_graph, join_tissues
+from skfrna.preffect.repair import REFERENCE_COHORT
 
 _LOG = logging.getLogger("skfrna")
 
@@ -23,7 +24,7 @@ def main(arguments: Namespace) -> None:
     """Denoise every gene, and write the matrix."""
     refuse_to_overwrite_input(arguments)
     suffix = check_expression_path(arguments.out)
-    if arguments.reference and not arguments.batch:
+    if arguments.reference not in (None, REFERENCE_COHORT) and not arguments.batch:
         raise InputError(Option("reference"), " needs ", Option("batch"), ".")
     if bool(arguments.tissue) != bool(arguments.tissues):
         raise InputError(Option("tissue"), " and ", Option("tissues"), " go together.")

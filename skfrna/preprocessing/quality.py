@@ -7,8 +7,8 @@ import pandas as pd
 
 from skfrna.cohort.aligner import GeneAligner
 from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.depth import gene_shares, library_sizes
-from skfrna.cohort.patients import patient_codes
+from skfrna.cohort.depth import gene_means, library_sizes
+from skfrna.cohort.patients import fold_units
 from skfrna.cohort.scale import StatedScale, decide_scale, to_counts_or_logs
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.cohort.validation import check_number, check_values, is_empty
@@ -17,6 +17,8 @@ from skfrna.typing import BoolArray, Cohort, FloatArray, Model
 
 # A sound library counts nearly all of the most expressed quarter of the genes, from about one read a gene.
 _LEAST_CORE_DETECTED = 0.75
+# Of the cohort's depth. In a deeper library than this, zeros are biology or dropout.
+_LOW_DEPTH = 0.25
 # An even floor of a tenth of the reads buries the less expressed half of the genes.
 _MOST_BACKGROUND = 0.1
 # Probes and filtered matrices have a floor in every sample, which a failed library must far exceed.
@@ -36,9 +38,10 @@ _COPIES_NAMED = 10
 def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
     """Which libraries say too little about their tissue to be analysed or scored.
 
-    A library has failed if it is empty; if it has no read of over a quarter of the core genes, the cohort's most
-    expressed quarter; or if over a tenth of its reads lie evenly on all genes, as those of genomic DNA do. That
-    background is read off the least expressed quarter, needs 2,000 genes, and must be three times the cohort's.
+    A library has failed if it is empty; if it has under a quarter of the cohort's mean depth, and no read of over a
+    quarter of the core genes, which are the cohort's most expressed quarter; or if over a tenth of its reads lie
+    evenly on all genes, as those of genomic DNA do. That background is read off the least expressed quarter, needs
+    2,000 genes, and must be three times the cohort's.
 
     Parameters
     ----------
@@ -65,7 +68,7 @@ def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
     """
     if model is None:
         counts = check_values(X, "failed_libraries", counts=True, allow_nan=True)
-        return _judge_libraries(counts, gene_shares(counts)).set_axis(sample_ids(X))
+        return _judge_libraries(counts, gene_means(counts)).set_axis(sample_ids(X))
     aligner = pipeline_steps(model)[0]
     if isinstance(aligner, GeneAligner) and not aligner.log_scale_:
         # A failed library is on no scale.
@@ -75,7 +78,9 @@ def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
     return _judge_empty(values).set_axis(sample_ids(X))
 
 
-def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.DataFrame:
+def sample_qc(
+    X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto", copies: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """Each sample's depth, detected genes and share of the top genes, and whether it has failed or is an outlier.
 
     An outlier is one of the :func:`failed_libraries`, or lies on the bad side of the cohort's median both by 3.5
@@ -89,6 +94,8 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
         How many of a sample's largest counts make its ``top_share``; at most a tenth of the genes.
     scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
         The scale of `X`. ``log_counts`` are judged as counts, and ``linear`` values as their logs.
+    copies : DataFrame, optional
+        The table of :func:`~skfrna.cohort.near_copies`, if it is at hand, which spares the search.
 
     Returns
     -------
@@ -120,18 +127,18 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
         detected = (values > _no_reads(values)).sum(axis=1)
         profile = values[:, _largest(gene_moments(values).mean)]
     else:
-        shares = gene_shares(values)
-        libraries = _judge_libraries(values, shares)
-        depth, top_share = library_sizes(values, shares), _top_share(values, n_top)
+        means = gene_means(values)
+        libraries = _judge_libraries(values, means)
+        depth, top_share = library_sizes(values), _top_share(values, n_top)
         detected = (values > 0).sum(axis=1)
         to_median_depth = np.median(depth) / np.where(depth > 0, depth, np.nan)
-        profile = np.log2(values[:, _largest(shares)] * to_median_depth[:, None] + 1)
+        profile = np.log2(values[:, _largest(means)] * to_median_depth[:, None] + 1)
     differences = gene_moments((profile - pd.DataFrame(profile).median().to_numpy()).T)
     distance = np.sqrt(differences.variance)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # The margins that matter: a quarter of the depth, half as far again from the median, a fourfold brightness.
+        # The margins that matter: a low depth, half as far again from the median, a fourfold brightness.
         faults = {
-            "low depth": _far_above(-np.log(depth), np.log(4)),
+            "low depth": _far_above(-np.log(depth), -np.log(_LOW_DEPTH)),
             "dominated by top genes": _far_above(top_share, 0.15),
             "unlike the cohort": _far_above(np.log(distance), np.log(1.5)),
             "shifted": logs & _far_above(np.abs(differences.mean), 2),
@@ -152,27 +159,28 @@ def sample_qc(X: Cohort, n_top: int = 50, *, scale: StatedScale = "auto") -> pd.
         "low_depth": faults["low depth"],
         "outlier": flags.any(axis=1) | libraries["failed"].to_numpy(),
         "reason": reasons,
-        "near_copies": _copies_of_each(values, sample_ids(X)),
+        "near_copies": _copies_of_each(pd.DataFrame(values, sample_ids(X), copy=False), copies),
     }
     return pd.DataFrame(table, sample_ids(X))
 
 
 def _judge_libraries(counts: FloatArray, usual: FloatArray) -> pd.DataFrame:
-    """The table of `failed_libraries`, given each gene's `usual` level in any unit."""
+    """The table of `failed_libraries`, given each gene's `usual` count."""
     # A gene without any read may be one that the pipeline cannot count.
     ranked = np.argsort(usual, kind="stable")[np.sum(usual <= 0) :]
     quarter = max(len(ranked) // 4, 1)
     silent, core = ranked[:quarter], counts[:, ranked[-quarter:]]
     background, too_much = np.full(len(counts), np.nan), np.inf
     with np.errstate(divide="ignore", invalid="ignore"):
+        depth = library_sizes(counts, usual / usual.sum())
         core_detected = (core > 0).sum(axis=1) / (~np.isnan(core)).sum(axis=1)
         if len(ranked) >= _GENES_TO_FIND_SILENT:
-            background = _floor_level(counts[:, silent]) * len(ranked) / library_sizes(counts, usual / usual.sum())
+            background = _floor_level(counts[:, silent]) * len(ranked) / depth
             usual_background = usual[silent].mean() / usual[ranked].mean()
             too_much = max(_MOST_BACKGROUND, _TIMES_USUAL_BACKGROUND * usual_background)
     failures = {
         "empty": is_empty(counts),
-        "too few reads": core_detected < _LEAST_CORE_DETECTED,
+        "too few reads": (core_detected < _LEAST_CORE_DETECTED) & (depth < _LOW_DEPTH * usual.sum()),
         "genomic DNA": background > too_much,
     }
     return _library_table(core_detected, background, failures)
@@ -197,8 +205,8 @@ def _floor_level(silent: FloatArray) -> FloatArray:
     return np.where(n_measured >= _GENES_TO_FIND_SILENT / 4, level, np.nan)
 
 
-def _copies_of_each(values: np.ndarray, ids: pd.Index) -> list[str]:
-    codes = pd.Series(patient_codes(values))
+def _copies_of_each(X: pd.DataFrame, copies: pd.DataFrame | None) -> list[str]:
+    ids, codes = X.index, pd.Series(fold_units(X, copies))
     members = codes.groupby(codes).indices
     named = [
         [str(ids[other]) for other in members[code][:_COPIES_NAMED] if other != row] for row, code in codes.items()

@@ -29,7 +29,7 @@ def test_failed_libraries_are_flagged():
     counts[0] //= 50
     counts[1, :5] = 100 * np.nansum(counts[1])
     counts[2] = rng.permutation(counts[2])
-    counts[3, :500] = 0
+    counts[3, :900] = 0
     counts[4] = np.nan
     original = counts.copy()
     table = sample_qc(counts)
@@ -88,3 +88,30 @@ def test_a_model_of_logs_fails_only_an_empty_sample():
     model = make_pipeline(GeneAligner("log")).fit(logs)
     logs.iloc[2] = np.nan
     assert failed_libraries(logs, model).query("failed").index.tolist() == [2]
+
+
+def test_a_cohort_full_of_zeros_has_not_failed(transcriptome):
+    rng = np.random.default_rng(0)
+    with_dropout = transcriptome * (rng.random(transcriptome.shape) > 0.4)
+    shallow = rng.binomial(transcriptome, 0.001)
+    assert not failed_libraries(with_dropout).failed.any() and not failed_libraries(shallow).failed.any()
+
+
+def test_near_copies_at_hand_are_used(transcriptome):
+    copies = pd.DataFrame({"sample_id": [0], "copy_id": [2]})
+    assert sample_qc(transcriptome[:4], copies=copies).near_copies.tolist() == ["2", "", "0", ""]
+
+
+@pytest.mark.parametrize("name", ["ccrcc_ffpe_rnalater", "tcga_kirc_pairs", "sarcoma_mirna_two_runs"])
+def test_no_sound_library_fails(name, real_cohort):
+    counts = real_cohort(name)[0]
+    for panel in (counts, *(GeneFilter(n_top=size).fit_transform(counts) for size in (200, 2000))):
+        assert not failed_libraries(panel).failed.any()
+
+
+def test_sarcomas_of_genomic_dna_fail(real_cohort):
+    counts, meta = real_cohort("sarcoma_ffpe_ff")
+    for cohort in (counts, counts[meta.preservation == "FFPE"]):
+        table = failed_libraries(cohort).query("failed")
+        assert table.reason[["S946", "T900"]].eq("genomic DNA").all()
+        assert meta.preservation[table.index].eq("FFPE").all() and len(table) <= 12
