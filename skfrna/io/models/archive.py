@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import cache
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
@@ -46,6 +47,7 @@ def read_members(archive: ZipFile, version: int, trusted: Trusted) -> Model:
     others = load_with_skops(content, trusted) if content else []
     estimators: list[Model] = []
 
+    @cache
     def array(member: str) -> np.ndarray:
         return np.load(io.BytesIO(archive.read(member)), allow_pickle=False)
 

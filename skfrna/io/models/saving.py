@@ -9,6 +9,7 @@ import skfrna
 from skfrna.io.models.archive import WHAT, member_info, read_members, write_members
 from skfrna.io.models.format1 import read_format_1
 from skfrna.io.models.names import Trusted
+from skfrna.io.models.size import check_size, within_limit
 from skfrna.io.source import parsing, reading
 from skfrna.io.writing import write_atomically
 from skfrna.typing import FilePath, Model
@@ -53,12 +54,13 @@ def save(model: Model, path: FilePath, *, trusted: Trusted = ()) -> None:
             write_members(model, archive)
             manifest = {"format": FORMAT_VERSION, "skfrna": skfrna.__version__}
             archive.writestr(member_info(_MANIFEST), json.dumps(manifest))
-        _open(content.getvalue(), trusted)
+        saved = within_limit(content.getvalue())
+        _open(saved, trusted)
     except MemoryError:
         raise
     except Exception as error:
         raise ValueError(f"The model cannot be saved: {str(error.__cause__ or error).rstrip('.')}.") from error
-    write_atomically(content.getvalue(), path)
+    write_atomically(saved, path)
 
 
 def load(path: FilePath, *, trusted: Trusted = ()) -> Model:
@@ -78,7 +80,8 @@ def load(path: FilePath, *, trusted: Trusted = ()) -> Model:
     Raises
     ------
     ValueError
-        If the file is damaged, has a newer format, or refers to something untrusted.
+        If the file is damaged, has a newer format, refers to something untrusted, or would take more memory than
+        500 MB plus 50 times its own size.
 
     Examples
     --------
@@ -94,6 +97,7 @@ def load(path: FilePath, *, trusted: Trusted = ()) -> Model:
 
 
 def _open(content: bytes, trusted: Trusted) -> Model:
+    check_size(content)
     with parsing(WHAT):
         archive = ZipFile(io.BytesIO(content))
         manifest = json.loads(archive.read(_MANIFEST))

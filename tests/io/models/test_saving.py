@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import zipfile
@@ -213,3 +214,22 @@ def test_modules_given_as_views_and_groups(again):
     for modules in ({"M": frozenset(logs)}, {"M": dict.fromkeys(logs).keys()}, groups):
         model = skfrna.WGCNATransformer(modules=modules).fit(logs)
         pd.testing.assert_frame_equal(again(model).fit_transform(logs), model.transform(logs))
+
+
+@pytest.mark.parametrize("name", ["model.json", "others.skops"])
+def test_a_small_file_that_would_fill_the_memory_is_refused(path, name):
+    text, inner = b"[" + b"[]," * 10_000_000 + b"[]]", io.BytesIO()
+    with zipfile.ZipFile(inner, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("schema.json", text)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("skfrna.json", json.dumps({"format": 3, "skfrna": "0.4.0"}))
+        archive.writestr(name, text if name == "model.json" else inner.getvalue())
+    with pytest.raises(ValueError, match="500 MB of memory plus 50 times its size"):
+        load(path)
+
+
+def test_a_model_that_packs_too_well_still_opens(again, monkeypatch):
+    monkeypatch.setattr("skfrna.io.models.size._ALLOWANCE", 0)
+    model = GeneFilter()
+    model.tallies = np.zeros(1_000_000, int)
+    np.testing.assert_array_equal(again(model).tallies, model.tallies)
