@@ -87,7 +87,7 @@ def test_one_of_several_platforms_must_be_chosen(geo):
 
 
 def test_a_matrix_without_values_names_the_supplementary_files(geo):
-    with pytest.raises(ValueError, match=r"holds no values.*example\.org/counts\.txt\.gz"):
+    with pytest.raises(ValueError, match=r"holds no values.*count table.*example\.org/counts\.txt\.gz"):
         geo.fetch("GSE7")
 
 
@@ -97,6 +97,25 @@ def test_a_bad_answer_is_not_cached(geo, answer):
     with pytest.raises(ConnectionError, match="whole platform table"):
         geo.fetch("GSE12345")
     geo.pages[RECORD] = PLATFORM
+    assert list(geo.fetch("GSE12345")) == ["ESR1", "PGR"]
+
+
+@pytest.mark.parametrize(
+    "answer", [b"<html>Error</html>", matrix()[:-30], matrix()[:-4], gzip.compress(b"!Series_", mtime=0)]
+)
+def test_a_bad_matrix_is_not_cached(geo, tmp_path, answer):
+    address = "/geo/series/GSE12nnn/GSE12345/matrix/GSE12345_series_matrix.txt.gz"
+    geo.pages[address] = answer
+    with pytest.raises(ConnectionError, match="Try again"):
+        geo.fetch("GSE12345")
+    assert list(tmp_path.iterdir()) == []
+    geo.pages[address] = matrix()
+    assert list(geo.fetch("GSE12345")) == ["ESR1", "PGR"]
+
+
+def test_the_annotation_serves_if_the_record_is_a_challenge(geo):
+    geo.pages[RECORD] = b"<html>Are you a person?</html>"
+    geo.pages["/geo/platforms/GPLnnn/GPL1/annot/GPL1.annot.gz"] = gzip.compress(PLATFORM)
     assert list(geo.fetch("GSE12345")) == ["ESR1", "PGR"]
 
 

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from skfrna import CountNormalizer, from_anndata, to_anndata
 from skfrna.cohort import drop_annotations
-from skfrna.io import read_annotations, write_expression
+from skfrna.io import read_annotations, read_cohort, write_expression
 
 
 @pytest.fixture
@@ -48,3 +48,22 @@ def test_annotations_of_any_type_reach_the_file(adata, tmp_path):
 def test_the_names_of_obs_are_its_ids(adata, tmp_path):
     anndata.AnnData(obs=adata.obs[["sample", "age"]]).write_h5ad(tmp_path / "x.h5ad")
     assert list(read_annotations(tmp_path / "x.h5ad").index) == ["a", "b", "c"]
+
+
+def test_counts_in_raw_and_symbols_in_feature_name(tmp_path):
+    whole = anndata.AnnData(np.array([[5.0, 9.0]]), var=pd.DataFrame({"feature_name": ["ESR1", "PGR"]}, ["E1", "E2"]))
+    logs = whole[:, ["E2"]].copy()
+    logs.X, logs.raw = np.log1p(logs.X), whole
+    assert from_anndata(logs, "raw").to_dict("list") == {"E1": [5], "E2": [9]}
+    logs.write_h5ad(tmp_path / "x.h5ad")
+    assert read_cohort(tmp_path / "x.h5ad", sheet="raw", symbols=True).X.to_dict("list") == {"ESR1": [5], "PGR": [9]}
+    assert read_cohort(tmp_path / "x.h5ad").decisions[["names", "option"]].to_numpy().tolist() == [[("raw",), "sheet"]]
+
+
+def test_a_slash_in_the_name_of_an_annotation(adata, tmp_path):
+    adata.obs["ER/PR"] = ["+", "-", "+"]
+    write_expression(from_anndata(adata), tmp_path / "x.h5ad")
+    assert anndata.read_h5ad(tmp_path / "x.h5ad").obs.ER_PR.tolist() == ["+", "-", "+"]
+    adata.obs["ER_PR"] = 1
+    with pytest.raises(ValueError, match="ER_PR"):
+        to_anndata(from_anndata(adata))

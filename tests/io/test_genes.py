@@ -107,6 +107,8 @@ def test_gene_map_of_entrez_ids(file, content):
     [
         ("Gene symbol", ["ESR1", "UBB///UBC", "---", "1-Mar"]),
         ("GENE_SYMBOL", ["ESR1 /// ESR1", "UBB /// UBC", "", ""]),
+        ("GENE_SYM", ["ESR1", "", "", ""]),
+        ("ORF", ["2099", "7314 /// 7316", "", ""]),
         (
             "gene_assignment",
             ["NM_1 // ESR1 // a/b // 6q /// NM_2 // ESR1 // x", "N // UBB // x /// N // UBC // x", "---", ""],
@@ -119,6 +121,15 @@ def test_gene_map_of_a_geo_platform(file, name, cells):
         file(f"^PLATFORM = G\n!platform_table_begin\nID\tGENE_NAME\t{name}\n{rows}!platform_table_end\n")
     )
     assert table.dropna().to_numpy().tolist() == [["0", "ESR1"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "gene", "control"), [("Class Name", "Endogenous", "Positive"), ("CONTROL_TYPE", "FALSE", "neg")]
+)
+def test_the_controls_of_a_platform_are_no_genes(file, name, gene, control):
+    rows = f"ID\tGENE_SYMBOL\t{name}\n1\tESR1\t{gene}\n2\tPOS_A\t{control}\n"
+    table = read_gene_map(file(f"!platform_table_begin\n{rows}!platform_table_end\n"))
+    assert table.gene.dropna().tolist() == ["ESR1"]
 
 
 def test_transcripts_of_a_gene_without_a_symbol_still_join(file):

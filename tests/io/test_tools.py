@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from skfrna.io import read_annotations, read_expression
+from skfrna import GeneMapper
+from skfrna.cohort import annotation_table
+from skfrna.io import read_annotations, read_cohort, read_expression
 
 
 def tabs(text):
@@ -170,3 +172,50 @@ def test_geo_traits_are_read_by_their_own_names(file):
 )
 def test_real_files(data_folder, pattern, shape):
     assert read_expression((data_folder / "formats").glob(pattern)).shape == shape
+
+
+@pytest.mark.parametrize("before", ["", "row"])
+def test_a_gct_with_a_column_before_its_names(file, before):
+    path = file(tabs(f"#1.2\n2 1\n{before} Name Description a\n1 X x 5\n2 Y y 6\n"))
+    assert read_expression(path).to_dict("index") == {"a": {"X": 5, "Y": 6}}
+
+
+@pytest.mark.parametrize("announced", [1, 3])
+def test_a_gct_with_other_samples_than_it_announces(file, announced):
+    with pytest.raises(ValueError, match=f"announces 1 genes and {announced} samples"):
+        read_expression(file(tabs(f"#1.2\n1 {announced}\nName Description a b\nX 7 5 6\n")))
+
+
+def test_what_a_tool_adds_is_on_the_record(file):
+    decided = read_cohort(file(tabs(GDC))).decisions.set_index(["action", "what"]).names
+    assert decided["left out", "rows"] == ("N_noFeature", "N_unmapped")
+    assert "tpm_unstranded" in decided["left out", "columns"]
+    assert decided["renamed", "ids"] == ("A", "B")
+
+
+def test_ncbi_count_tables_have_entrez_ids(file):
+    counts = file("GeneID,GSM1,GSM2\n7157,1,2\n2099,3,4\n")
+    X = read_expression(counts)
+    assert list(X) == ["GeneID:7157", "GeneID:2099"]
+    assert list(GeneMapper({7157: "TP53", 2099: "ESR1"}).fit_transform(X)) == ["TP53", "ESR1"]
+
+
+def test_two_channels_and_a_trait_called_sample(file):
+    lines = [
+        'characteristics_ch1 "sample:~a" "sample:~b"',
+        'characteristics_ch2 "age:~7" "dye:~red"',
+        'source_name_ch2 "T1" "T2"',
+    ]
+    added = "".join(f"!Sample_{line}\n" for line in lines)
+    X = read_cohort(file(tabs(GEO.replace("!series_matrix_table_begin", added + "!series_matrix_table_begin")))).X
+    traits = annotation_table(X).loc["GSM1"]
+    assert traits[["sample_ch1", "age", "age_ch2", "source_name_ch2"]].tolist() == ["a", 50, 7, "T1"]
+
+
+def test_an_rcc_file_with_proteins_and_variants(file):
+    probes = "Endogenous,ESR1,X,5\nSNV_VAR,BRAF V600E|hg19,X,6\nPROTEIN,ER|NA,X,7\nPROTEIN_NEG,IgG|NA,X,8\n"
+    lane = "<Lane_Attributes>\nBindingDensity,0.08\n</Lane_Attributes>\n"
+    found = read_cohort(file(f"{lane}<Code_Summary>\nCodeClass,Name,Accession,Count\n{probes}</Code_Summary>\n"))
+    assert list(found.X) == ["ESR1"]
+    assert found.decisions.names.tolist() == [("BRAF V600E", "ER", "IgG")]
+    assert found.control_qc.reason.item() == "binding density out of range"

@@ -1,10 +1,14 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
-from skfrna import GeneMapper
+from skfrna import CountNormalizer, GeneAligner, GeneMapper, MetaGeneSurvival, load, save
+from skfrna.cohort.gene_lengths import stated_lengths
 from skfrna.io import read_cohort, read_expression, read_gene_map, read_gtf
+from skfrna.prognosis import survival_outcome
 
 FOLDER = Path(__file__).with_name("transcripts")
 ROWS = [line.split("\t") for line in (FOLDER / "tx2gene.tsv").read_text().splitlines()]
@@ -19,8 +23,8 @@ MAPS = {
 }
 
 
-def tximport(tool):
-    return pd.read_csv(FOLDER / f"tximport_{tool}.csv", index_col=0).T.rename_axis("sample")
+def tximport(tool, counts="lengthScaledTPM"):
+    return pd.read_csv(FOLDER / f"tximport_{tool}_{counts}.csv", index_col=0).T.rename_axis("sample").astype(float)
 
 
 @pytest.mark.parametrize("tool", ["salmon", "kallisto"])
@@ -29,8 +33,40 @@ def test_gene_counts_are_those_of_tximport(file, tool, form):
     found = read_cohort(FOLDER / tool, gene_map=file(MAPS[form]))
     assert found.scale == "counts"
     pd.testing.assert_frame_equal(found.X, tximport(tool), rtol=1e-12)
+    decided = found.decisions.set_index(["action", "what"])
+    assert decided.option["converted", "the counts of"] == "length_correction"
+    assert len(decided.names["left out", "transcripts"]) == 2
+    summed = read_expression(FOLDER / tool, gene_map=file(MAPS[form]), length_correction=False)
+    pd.testing.assert_frame_equal(summed, tximport(tool, "no"), rtol=1e-12)
     mapper = GeneMapper(read_gene_map(file(MAPS[form])), unmapped="drop")
-    pd.testing.assert_frame_equal(mapper.fit_transform(read_expression(FOLDER / tool)), tximport(tool), rtol=1e-12)
+    pd.testing.assert_frame_equal(mapper.fit_transform(read_expression(FOLDER / tool)), summed, rtol=1e-12)
+
+
+def test_a_patient_who_is_read_alone_gets_the_same_risk(file, tmp_path):
+    rng, lengths = np.random.default_rng(0), np.tile([3000, 600], 100)
+    names = [f"tx{gene}{isoform}" for gene in range(100) for isoform in "LS"]
+    gene_map = file("".join(f"{name},GN{name[2:-1]}\n" for name in names))
+    levels, trait = rng.lognormal(3, 1, 100), rng.normal(size=40)
+    for i, value in enumerate(trait):
+        molecules = levels * rng.gamma(20, 1 / 20, 100) * np.exp(0.4 * value * (np.arange(100) < 30))
+        reads = rng.poisson((rng.dirichlet([1, 1], 100) * molecules[:, None]).ravel() * lengths / 50)
+        tpm = 1e6 * reads / lengths / (reads / lengths).sum()
+        table = pd.DataFrame({"Name": names, "EffectiveLength": lengths, "TPM": tpm, "NumReads": reads})
+        file(table.to_csv(sep="\t", index=False), f"salmon/T{i:02}/quant.sf")
+    X = read_cohort(tmp_path / "salmon", gene_map=gene_map).X
+    y = survival_outcome(np.ones(40, bool), rng.exponential(np.exp(-2 * trait)))
+    save(make_pipeline(GeneAligner(), CountNormalizer(), MetaGeneSurvival()).fit(X, y), tmp_path / "model")
+    model, alone = load(tmp_path / "model"), read_cohort(tmp_path / "salmon/T07", gene_map=gene_map).X
+    assert not np.allclose(alone, X.loc[["T07"]], rtol=0.1)
+    assert model.predict(X).std() > 0.01
+    np.testing.assert_allclose(model.predict(alone), model.predict(X)[7], rtol=1e-6)
+
+
+def test_the_lengths_do_not_hinder_pandas(tmp_path):
+    apart = [read_expression(FOLDER / "salmon" / name, gene_map=FOLDER / "tx2gene.tsv") for name in ("T1", "T2")]
+    apart[0].to_parquet(tmp_path / "x.parquet")
+    assert stated_lengths(pd.read_parquet(tmp_path / "x.parquet")).equals(stated_lengths(apart[0]))
+    assert stated_lengths(pd.concat(apart)) is None
 
 
 def test_a_gtf_gives_the_gene_types_and_the_transcripts(file):
@@ -49,7 +85,7 @@ def test_the_map_of_another_transcriptome_is_refused(file):
 def test_gencode_names_carry_their_genes(file, tmp_path):
     genes = [("ESR1", "protein_coding"), ("ESR1", "retained_intron"), ("XIST", "lncRNA")]
     rows = [
-        f"ENST{i:011}.1|ENSG{i:011}.1|-|-|{g}-20{i}|{g}|900|{kind}|\t900\t800\t1\t{i + 1}\n"
+        f"ENST{i:011}.1|ENSG{i:011}.1|-|-|{g}-20{i}|{g}|900|{kind}|\t900\t512\t{i + 1}\t{i + 1}\n"
         for i, (g, kind) in enumerate(genes)
     ]
     file("Name\tLength\tEffectiveLength\tTPM\tNumReads\n" + "".join(rows), "salmon/T1/quant.sf")
