@@ -28,7 +28,6 @@ from skfrna.io.vocabulary import (
     find_dates,
     heading,
     is_row_numbers,
-    is_summary,
     refuse_dates,
 )
 from skfrna.typing import FilePath
@@ -175,8 +174,8 @@ def _from_columns(columns: list[Column]) -> pd.DataFrame:
     gene_ids = next((column for column in ids if _holds(_GENE_OF_TRANSCRIPT, column)), None)
     # A transcript whose gene has no symbol still joins that gene.
     of_others = [gene or name for gene, name in zip(genes, gene_ids, strict=True)] if gene_ids else genes
-    table = pd.concat([_table(column, genes if column is gene_ids else of_others, biotypes) for column in ids])
-    return table[~table.gene_id.map(is_summary)].reset_index(drop=True)
+    tables = [_table(column, genes if column is gene_ids else of_others, biotypes) for column in ids]
+    return pd.concat(tables, ignore_index=True)
 
 
 def _two_columns(columns: list[Column]) -> tuple[list[Column], Column]:

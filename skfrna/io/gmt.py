@@ -7,12 +7,12 @@ from functools import cache
 from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.exceptions import InputError
+from skfrna.genome import annotate_genes
 from skfrna.io.kinds import Kind, read_file
 from skfrna.io.numbers import is_number
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,
-    GENE_NAME,
     PATIENT_HEADINGS,
     SAMPLE_HEADINGS,
     heading,
@@ -114,11 +114,16 @@ def _check_members(genes: list[str]) -> None:
 
 
 def _refuse_genes_as_descriptions(rows: list[list[str]], members: set[str]) -> None:
-    seconds = [row[1].strip() for row in rows if len(row) > 1 and row[1].strip() not in ("", "NA", row[0].strip())]
-    words = [cell for cell in seconds if not re.search(r"[ /:]", cell)]
-    genes = [cell for cell in words if cell in members or GENE_NAME.fullmatch(cell)]
-    # Only some genes are well known, or in another set too.
-    if len(words) > len(rows) / 2 and len(genes) >= len(rows) / 4:
+    # Descriptions are mostly sentences or addresses, and then no table of genes is loaded.
+    words = [
+        row[1].strip() for row in rows if re.fullmatch(r"[^ /:]+", row[1].strip()) and row[1] not in ("NA", row[0])
+    ]
+    if len(words) <= len(rows) / 2:
+        return
+    is_known = annotate_genes(words).symbol.notna()
+    genes = [cell for cell, known in zip(words, is_known, strict=True) if known or cell in members]
+    # Of another species' genes, only those that are in a second set show.
+    if len(genes) >= len(rows) / 4:
         raise InputError(
             f"the second cells, which a GMT file keeps for descriptions, look like genes: {first_few(genes)}. "
             "Give each line a description after its name.",
