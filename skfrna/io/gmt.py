@@ -13,6 +13,7 @@ from skfrna.io.numbers import is_number
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,
+    GENE_ID,
     PATIENT_HEADINGS,
     SAMPLE_HEADINGS,
     heading,
@@ -114,14 +115,13 @@ def _check_members(genes: list[str]) -> None:
 
 
 def _refuse_genes_as_descriptions(rows: list[list[str]], members: set[str]) -> None:
+    seconds = [row[1].strip() for row in rows if row[1].strip() not in ("NA", row[0].strip())]
+    words = [cell for cell in seconds if re.fullmatch(r"[^ /:]+", cell)]
     # Descriptions are mostly sentences or addresses, and then no table of genes is loaded.
-    words = [
-        row[1].strip() for row in rows if re.fullmatch(r"[^ /:]+", row[1].strip()) and row[1] not in ("NA", row[0])
-    ]
     if len(words) <= len(rows) / 2:
         return
-    is_known = annotate_genes(words).symbol.notna()
-    genes = [cell for cell, known in zip(words, is_known, strict=True) if known or cell in members]
+    known = members.union(annotate_genes(words).symbol.dropna())
+    genes = [cell for cell in words if cell in known or GENE_ID.fullmatch(cell)]
     # Of another species' genes, only those that are in a second set show.
     if len(genes) >= len(rows) / 4:
         raise InputError(

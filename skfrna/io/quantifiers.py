@@ -46,12 +46,6 @@ _LAYOUTS = (
     _Layout("Cufflinks", "linear", "trackingid", "fpkm", ("fpkmconflo",)),
     _Layout("GEO", None, "idref", "value"),
 )
-_HTSEQ_TALLIES = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-# HTSeq puts two underscores before them since version 0.6.
-_TALLIES = frozenset(
-    ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", *_HTSEQ_TALLIES]
-    + [f"__{name}" for name in _HTSEQ_TALLIES]
-)
 # With this many reads the forward share has a standard error of 0.035, against the margins below.
 _MIN_READS_TO_TELL_STRAND = 200
 # How far the forward share is from a half: near 0 in an unstranded library, and near 0.5 in a stranded one.
@@ -85,7 +79,7 @@ def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> Expres
         matrix = replace(matrix, measures={"tpm": matrix.values[:, 1], "length": matrix.values[:, 2]})
     return ExpressionFile(
         path=path,
-        matrix=_without_tallies(matrix.with_columns([0], [""])),
+        matrix=matrix.with_columns([0], [""]),
         scale=layout.scale,
         from_gdc=layout is _GDC,
         holds_transcripts=of_transcripts,
@@ -122,15 +116,16 @@ def read_htseq(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionF
     if headed or not re.search(rb"[\r\n]\W*(__)?(no_feature|alignment_not_unique)\b", sheet.data):
         return None
     matrix = stated_matrix(sheet.without_header(), 0, [len(sheet.header) - 1], options.decimal)
-    return ExpressionFile(path=path, matrix=_without_tallies(matrix), scale="counts")
+    return ExpressionFile(path=path, matrix=matrix, scale="counts")
 
 
 def read_star(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
     """STAR's file, which has no header: tallies in the first rows, and a column for each of the `STRANDS`."""
     if heading(sheet.header[0]) != "nunmapped" or len(sheet.header) != 1 + len(STRANDS):
         return None
-    matrix = _without_tallies(stated_matrix(sheet.without_header(), 0, [1, 2, 3], options.decimal))
-    strand = options.strand or _star_strand(matrix.values)
+    matrix = stated_matrix(sheet.without_header(), 0, [1, 2, 3], options.decimal)
+    genes = [not name.lower().startswith("n_") for name in matrix.rows]
+    strand = options.strand or _star_strand(matrix.values[genes])
     if options.strand is None:
         record("assumed", "strand", [strand], "STAR's counts on the two strands show it", "strand", str(path))
     return ExpressionFile(path=path, matrix=matrix.with_columns([STRANDS.index(strand)]), scale="counts")
@@ -149,11 +144,3 @@ def _star_strand(counts: FloatArray) -> Strand:
         Option("strand"),
         f" one of {first_few(STRANDS)}.",
     )
-
-
-def _without_tallies(matrix: Matrix) -> Matrix:
-    tallies = _TALLIES.intersection(matrix.rows)
-    if not tallies:
-        return matrix
-    record("left out", "rows", sorted(tallies), "they count the reads of no one gene")
-    return matrix.with_rows(np.array([name not in tallies for name in matrix.rows]))
