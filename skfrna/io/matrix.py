@@ -19,6 +19,7 @@ from skfrna.io.numbers import MISSING, evident_decimal, is_missing, is_number, i
 from skfrna.io.sheet import MEMORY_PER_TEXT, Cells, Sheet, texts
 from skfrna.io.source import refuse_undecoded
 from skfrna.io.vocabulary import (
+    ANNOTATION_HEADINGS,
     CHROMOSOME_HEADINGS,
     COORDINATE_HEADINGS,
     GENE_HEADINGS,
@@ -30,7 +31,6 @@ from skfrna.io.vocabulary import (
     all_headings,
     are_row_names,
     counts_rows,
-    describes_genes,
     heading,
     is_row_numbers,
 )
@@ -242,10 +242,10 @@ def _label_column(
     named = [i for i in named if i in wordy or not i or headings[i] not in ("case", "patient", "subject")]
     named.sort(key=lambda i: headings[i] in PATIENT_HEADINGS)
     # A class repeats and a name does not, so the columns of few words come last.
-    unheaded = [i for i in sorted(wordy) if i not in named and not describes_genes(header[i])]
+    unheaded = [i for i in sorted(wordy) if i not in named and headings[i] not in ANNOTATION_HEADINGS]
     repetitive = {i for i in unheaded if len(pc.unique(text[i])) <= len(text[i]) / 2}
     candidates = named + sorted(unheaded, key=repetitive.__contains__)
-    first = texts(text[0]) if 0 in text and (0 in named or not describes_genes(header[0])) else []
+    first = texts(text[0]) if 0 in text and headings.get(0) not in ANNOTATION_HEADINGS else []
     others = [i for i in candidates if i]
     if others and first and _is_beside_names(header[0], first, headings[others[0]], samples):
         return others[0]

@@ -16,9 +16,11 @@ from skfrna.io.sheet import Sheet
 from skfrna.io.source import refuse_undecoded
 from skfrna.io.suspects import MEASURES, sample_columns
 from skfrna.io.vocabulary import (
-    CLASS_HEADINGS,
+    ANNOTATION_HEADINGS,
     GENE_NAME,
     NAME_HEADINGS,
+    PATIENT_HEADINGS,
+    SAMPLE_HEADINGS,
     counts_rows,
     describes_genes,
     find_traits,
@@ -45,7 +47,7 @@ def _under_one_header(sheet: Sheet) -> Sheet:
         label, *cells = tidy_all(sheet.first_rows[0].cells)
         if not any(map(is_word, cells)) or any(map(is_number, cells)):
             break
-        if label and heading(label) not in NAME_HEADINGS.union(CLASS_HEADINGS) and not find_traits([label]):
+        if label and heading(label) not in NAME_HEADINGS | ANNOTATION_HEADINGS and not find_traits([label]):
             break
         record("left out", "rows", [label or cells[0]], "they hold text below the header")
         corner, *names = sheet.header
@@ -92,6 +94,8 @@ def _plain_file(path: Path, matrix: Matrix, options: ReadingOptions) -> Expressi
 
 def _measure_of_one_sample(matrix: Matrix, options: ReadingOptions) -> str | None:
     """The best measure, if the header names no sample, as ``gene,count,TPM`` does not."""
+    if options.genes_in == "columns" or heading(matrix.corner) in SAMPLE_HEADINGS + PATIENT_HEADINGS:
+        return None
     if not all(heading(name) in MEASURES or describes_genes(name) for name in matrix.columns):
         return None
     if not (options.samples | options.include).isdisjoint(matrix.columns):

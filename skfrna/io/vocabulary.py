@@ -52,16 +52,23 @@ COORDINATE_HEADINGS = CHROMOSOME_HEADINGS.union(
         ),
     )
 )
-# Headings of numbers that describe a gene, or a test of it. The single words may also be part of a heading.
-_OF_A_GENE = COORDINATE_HEADINGS.union(
+_GENE_ANNOTATIONS = COORDINATE_HEADINGS.union(_words("description type biotype locus accession version"))
+_TRAITS = _words(
+    """age sex gender batch grade stage time event status relapse recurrence outcome ostime osstatus osmonths group
+    condition label subtype cluster purity unit units"""
+)
+# Columns that never hold the names of a table's rows.
+ANNOTATION_HEADINGS = _GENE_ANNOTATIONS.union(_TRAITS, CLASS_HEADINGS, BIOTYPE_HEADINGS)
+# Headings of numbers that describe a gene, or a test of it.
+_OF_A_GENE = _GENE_ANNOTATIONS.union(
     GENE_HEADINGS,
     NEUTRAL_HEADINGS,
     _words(
-        """effectivelength efflength gccontent gcpercent percentgc description type biotype locus accession version
-        copies numexons basemean logfc log2fc log2foldchange lfcse stat aveexpr logcpm adjpval padj qvalue fdr min
-        max sd stddev var cv gc rank"""
+        """effectivelength efflength gccontent gcpercent percentgc copies numexons basemean logfc log2fc log2foldchange
+        lfcse stat aveexpr logcpm adjpval padj qvalue fdr min max sd stddev var cv gc rank"""
     ),
 )
+# The same, as one word of a heading.
 _GENE_WORDS = _words(
     """len length size bp kb start end position chromosome id hgnc entrez mim omim transcripts exons score mean
     means avg average median sum sums total variance fold fc ratio"""
@@ -70,13 +77,11 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # What tables write for a gene that has no name, in lower case.
 NO_NAME = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "---", ".", "?"])
 # Traits and totals that a table may carry among its genes.
-_OF_A_SAMPLE = frozenset(SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS).union(
+_OF_A_SAMPLE = frozenset(SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS + _TRAITS).union(
     _words(
-        """age sex gender batch grade stage time event status relapse recurrence outcome ostime osstatus osmonths
-        group condition label class subtype cluster purity unit units target response responder os dfs rfs pfs dmfs
-        dss pfi dfi recurred relapsed dead died death censored metastasis diagnosis histology gleason treatment
-        tissue phenotype type classlabel ngenes ncounts normfactors sizefactor sizefactors colsums rowsums
-        sumofcounts no nr row rownumber"""
+        """class type target response responder os dfs rfs pfs dmfs dss pfi dfi recurred relapsed dead died death
+        censored metastasis diagnosis histology gleason treatment tissue phenotype classlabel ngenes ncounts
+        normfactors sizefactor sizefactors colsums rowsums sumofcounts no nr row rownumber"""
     )
 )
 # The names that tools and kits reserve.
