@@ -31,8 +31,9 @@ from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, Outcome, PerS
 class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     """Pick the meta-genes that differ between outcomes, and fit a logistic regression on them.
 
-    The test is Welch's t-test, or an ANOVA for more than two classes. The fit is maximum likelihood; where
-    that has no answer, as under perfect separation, a weak Gaussian prior keeps it finite.
+    This is the method of Zador et al. (2020). On a panel without modules, give it the genes in their place. The
+    test is Welch's t-test, or an ANOVA for more than two classes. The fit is maximum likelihood; where that
+    has no answer, as under perfect separation, a weak Gaussian prior keeps it finite.
 
     Parameters
     ----------
@@ -232,9 +233,10 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         lost = np.isnan(values[:, self.columns_])
         if lost.any():
             raise LostModuleError(
-                f"The model needs the modules {first_few(self.selected_[lost.any(axis=0)])}, which are NaN for samples "
-                f"{first_few(sample_ids(X)[lost.any(axis=1)])}: they have no reads, or too few of those genes.",
-                advice="WGCNATransformer's modules_ lists all their genes, and its coverage(X) the share present.",
+                f"The model needs the genes or modules {first_few(self.selected_[lost.any(axis=0)])}, which are "
+                f"missing for samples {first_few(sample_ids(X)[lost.any(axis=1)])}: they have no reads, or too few of "
+                "those genes.",
+                advice="For modules, WGCNATransformer's modules_ lists the genes, and coverage(X) the share present.",
             )
         return self._terms(X, values) @ self.coef_.T + self.intercept_
 

@@ -102,8 +102,8 @@ def gray_test(y: Outcome, groups: PerSample) -> LogRankResult:
     Examples
     --------
     >>> y = pd.DataFrame({"event": [1, 1, 0] * 10, "time": range(1, 31), "competing": [0, 0, 1] * 10})
-    >>> round(gray_test(y, ["a"] * 15 + ["b"] * 15).pvalue, 2)
-    0.07
+    >>> round(gray_test(y, list("ab" * 15)).pvalue, 2)
+    0.9
     """
     return _test(_patients(y, groups), gray_statistic, "Gray's test")
 

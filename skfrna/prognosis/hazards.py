@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import exprel
 
 from skfrna.cohort.follow_up import Survival
@@ -26,28 +26,31 @@ _BASELINE_STEPS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class CauseHazard:
-    """A Cox model of one cause.
+    """A Cox model of one cause. In each period, the columns' log hazard ratios are ``coef + lateness * trend``.
 
     Attributes
     ----------
-    coef, shares : ndarray of shape (n_columns,)
-        Each standardised column's log hazard ratio, and its share of the score that they add up to.
+    coef, trend : ndarray of shape (n_columns,)
+        Each standardised column's log hazard ratio at the median event, and its change with time.
+    shares : ndarray of shape (n_columns,)
+        Its share of the score that `coef` gives.
     covariate_coef : ndarray of shape (n_terms,)
     baseline : ndarray of shape (n_times,)
-        The cumulative hazard at a score of zero, at each of the baseline's times.
-    time_factors : ndarray of shape (n_times,)
-        What multiplies the columns' score in the period that ends at each of those times.
+        The cumulative hazard of average values, at each of the baseline's times.
+    lateness : ndarray of shape (n_times,)
+        The standardised rank, among the events, of the period that ends at each of those times.
     """
 
     coef: FloatArray
+    trend: FloatArray
     shares: FloatArray
     covariate_coef: FloatArray
     baseline: FloatArray
-    time_factors: FloatArray
+    lateness: FloatArray
 
-    def by_period(self, score: FloatArray, covariates: FloatArray) -> FloatArray:
-        """Samples × periods: the hazard that each sample accrues in each."""
-        log_ratios = np.outer(score, self.time_factors) + (covariates @ self.covariate_coef)[:, None]
+    def by_period(self, score: FloatArray, trend: FloatArray) -> FloatArray:
+        """Samples × periods: the hazard that each sample accrues in each, from its risk score and that one's trend."""
+        log_ratios = score[:, None] + np.outer(trend, self.lateness)
         # Far beyond a certain event, and short of an overflow.
         return np.exp(np.minimum(log_ratios, np.log(np.finfo(float).max) / 2)) * np.diff(self.baseline, prepend=0)
 
@@ -84,59 +87,76 @@ class TrainingSet:
 
         `prior` has the columns' weights in a score of unit variance.
         """
-        weights, held_out = self._fit_score(outcome, np.zeros(self.columns.shape[1]) if prior is None else prior)
+        weights, held_out = self._fit_scores(outcome, np.zeros(self.columns.shape[1]) if prior is None else prior)
+        spreads = np.where(held_out.std(axis=0) > 0, held_out.std(axis=0), 1)
+        weights, held_out = weights / spreads, held_out / spreads
 
-        spread = held_out.std() or 1.0
-        terms, weak = np.column_stack([held_out / spread, self.covariates]), np.array([1 / PRIOR_STD**2])
+        terms, weak = np.column_stack([held_out[:, 0], self.covariates]), np.array([1 / PRIOR_STD**2])
         slopes = fit_ridge_cox(terms, RiskSets(outcome, self.strata), weak, first_at_least=_LEAST_SLOPE)[:, 0]
-        coef, covariate_coef = weights * slopes[0] / spread, slopes[1:]
+        coef, risk_score = weights[:, 0] * slopes[0], terms @ slopes
 
-        baseline, time_factors = self._fit_periods(outcome, terms[:, 0] * slopes[0], self.covariates @ covariate_coef)
+        in_period = np.searchsorted(self.times, outcome.time)[:, None] == np.arange(len(self.times))
+        lateness = _lateness(np.sum(in_period & outcome.event[:, None], axis=0))
+        # In this unit the trends have a standard normal prior, so a weak score changes little.
+        unit = _TREND_STD * slopes[0]
+        trends = unit * self._fit_trends(outcome, risk_score, unit * held_out, lateness, in_period)
+        log_ratios = risk_score[:, None] + np.outer(held_out @ trends, lateness)
+        accrued = RiskSets(outcome, counted=in_period).hazard_steps(log_ratios).sum(axis=0)
+
         # A column that works against the score would have a negative share, and push the others' sum over one.
         shares = np.maximum(coef * (self.columns @ coef @ self.columns), 0)
         hazard = CauseHazard(
             coef=coef,
+            trend=weights @ trends,
             shares=shares / (shares.sum() or 1),
-            covariate_coef=covariate_coef,
-            baseline=baseline,
-            time_factors=time_factors,
+            covariate_coef=slopes[1:],
+            baseline=np.cumsum(accrued),
+            lateness=lateness,
         )
-        return hazard, terms @ slopes
+        return hazard, risk_score
 
-    def _fit_score(self, outcome: Survival, prior: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The weight of each column, and each sample's score from a fit that has not seen its patient."""
+    def _fit_scores(self, outcome: Survival, prior: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The columns' weights in two scores, and each sample's scores from fits that have not seen its patient.
+
+        The first is of all events. The second is that of the later half less that of the earlier half.
+        """
         prior_score = self.columns @ prior
         terms = np.column_stack([_PRIOR_EFFECT_STD * prior_score, self.ridge.terms])
         offset = _PRIOR_EFFECT * prior_score
-        # The last model sees every sample.
-        included = np.column_stack([~self.folds, np.ones(len(terms), bool)])
+        # The last fit sees every sample.
+        seen = np.column_stack([~self.folds, np.ones(len(terms), bool)])
+        is_late = outcome.time > np.median(outcome.time[outcome.event])
+        counted = np.repeat(np.column_stack([outcome.event, is_late, ~is_late]), seen.shape[1], axis=1)
+        included = np.tile(seen, 3)
+        risk_sets = RiskSets(outcome, self.strata, included=included, counted=counted)
         # The same penalty per patient keeps an inner fold's scores on the scale of the final ones.
-        penalties = included.mean(axis=0)
-        fitted = fit_ridge_cox(terms, RiskSets(outcome, self.strata, included=included), penalties, offset=offset)
-        held_out = offset + (terms @ fitted[:, :-1])[self.folds]
-        prior_effect = _PRIOR_EFFECT + _PRIOR_EFFECT_STD * fitted[0, -1]
-        return prior_effect * prior + self.ridge.expand(fitted[1:, -1]) / self.ridge_unit, held_out
+        overall, late, early = np.hsplit(fit_ridge_cox(terms, risk_sets, included.mean(axis=0), offset=offset), 3)
 
-    def _fit_periods(self, outcome: Survival, score: FloatArray, fixed: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The baseline hazard, and the factors of `score`, which are linear in the rank of an event's time."""
-        in_period = np.searchsorted(self.times, outcome.time)[:, None] == np.arange(len(self.times))
-        n_events = np.sum(in_period & outcome.event[:, None], axis=0)
-        mid_ranks = (np.cumsum(n_events) - n_events / 2) / n_events.sum()
-        # Centred, at the unit variance of a uniform rank.
-        lateness = (mid_ranks - 0.5) * np.sqrt(12)
-        eventful = n_events > 0
-        within_strata = RiskSets(outcome, self.strata, counted=in_period[:, eventful])
+        weights, held_out = [], []
+        for fitted, expected in ((overall, _PRIOR_EFFECT), (late - early, 0)):
+            prior_effect = expected + _PRIOR_EFFECT_STD * fitted[0, -1]
+            weights.append(prior_effect * prior + self.ridge.expand(fitted[1:, -1]) / self.ridge_unit)
+            held_out.append(expected * prior_score + (terms @ fitted[:, :-1])[self.folds])
+        return np.column_stack(weights), np.column_stack(held_out)
 
-        def scores(trend: float) -> FloatArray:
-            return np.outer(score, 1 + trend * lateness[eventful]) + fixed[:, None]
+    def _fit_trends(
+        self, outcome: Survival, risk_score: FloatArray, scores: FloatArray, lateness: FloatArray, in_period: BoolArray
+    ) -> FloatArray:
+        """The coefficients of the two `scores`' products with `lateness`, under a standard normal prior."""
+        eventful = in_period[outcome.event].any(axis=0)
+        risk_sets, lateness = RiskSets(outcome, self.strata, counted=in_period[:, eventful]), lateness[eventful]
 
-        def loss(trend: float) -> float:
-            return (trend / _TREND_STD) ** 2 / 2 - within_strata.log_likelihood(scores(trend))[0]
+        def loss(trends: FloatArray) -> tuple[float, FloatArray]:
+            value, residuals = risk_sets.log_likelihood(risk_score[:, None] + np.outer(scores @ trends, lateness))
+            return float(trends @ trends) / 2 - value, trends - residuals @ lateness @ scores
 
-        trend = minimize_scalar(loss, bracket=(0, _TREND_STD), tol=1e-4).x
-        accrued = np.zeros(len(self.times))
-        accrued[eventful] = RiskSets(outcome, counted=in_period[:, eventful]).hazard_steps(scores(trend)).sum(axis=0)
-        return np.cumsum(accrued), 1 + trend * lateness
+        # What marked the late events in training cannot mark the early ones.
+        return minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(None, None), (0, None)]).x
+
+
+def _lateness(n_events: IntArray) -> FloatArray:
+    """Each period's mid-rank among the events: centred, at the unit variance of a uniform rank."""
+    return ((np.cumsum(n_events) - n_events / 2) / n_events.sum() - 0.5) * np.sqrt(12)
 
 
 def cumulative_incidences(by_period: list[FloatArray], ends: FloatArray, times: FloatArray) -> FloatArray:

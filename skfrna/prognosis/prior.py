@@ -13,7 +13,7 @@ from skfrna.typing import BoolArray, FloatArray, NameArray
 
 Prior: TypeAlias = Literal["general"] | pd.Series | pd.DataFrame | None
 
-# Proliferation, growth and hypoxia, which go with a poor outcome in most cancers (Gentles et al. 2015).
+# Proliferation, growth and hypoxia, which go with a poor outcome in most cancers.
 _GENERAL_SETS = ("E2F_TARGETS", "G2M_CHECKPOINT", "MYC_TARGETS_V1", "MTORC1_SIGNALING", "GLYCOLYSIS", "HYPOXIA")
 # Fewer say more about themselves than about the programs. Of a short signature, half will do.
 _LEAST_GENES = 30
@@ -24,8 +24,8 @@ def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArr
     if prior is None:
         return None
     is_general = isinstance(prior, str) and prior == "general"
-    listed = _general_sets() if is_general else _checked_weights(prior).to_frame()
-    listed = listed[(listed != 0).any(axis=1)]
+    listed = _general_weights() if is_general else _checked_weights(prior)
+    listed = listed[listed != 0]
     places = match_genes(listed.index, genes, any_case=is_general)
     found = (places >= 0) & usable[places]
     if not is_general and not found.any():
@@ -37,17 +37,15 @@ def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArr
         why = f"{found.sum()} of its genes are measured, and it needs {least}"
         record("left out", "prior", ["general" if is_general else "gene weights"], why, "prior")
         return None
-    # Each set counts alike, however many of its genes are measured.
-    measured = listed[found]
     weights = np.zeros(len(genes))
-    weights[places[found]] = (measured / measured.abs().sum()).sum(axis=1)
+    weights[places[found]] = listed[found]
     return weights
 
 
-def _general_sets() -> pd.DataFrame:
-    """Genes × sets: 1 for a member."""
+def _general_weights() -> pd.Series:
+    """In how many of the sets each gene is."""
     sets = hallmarks()
-    return pd.DataFrame({name: pd.Series(1.0, sets[f"HALLMARK_{name}"]) for name in _GENERAL_SETS}).fillna(0)
+    return pd.Series([gene for name in _GENERAL_SETS for gene in sets[f"HALLMARK_{name}"]]).value_counts()
 
 
 def _checked_weights(prior: Prior) -> pd.Series:

@@ -80,8 +80,6 @@ class MetaGeneSurvival(CohortEstimator):
         The same by module: ``n_genes``, ``share``, its meta-gene's ``correlation`` with the score, ``leading_genes``.
     covariate_risk_ : Series
         The hazard ratio of each covariate, per standard deviation or for a level.
-    time_factors_ : Series
-        What multiplies the expression's part of the risk score, in the period up to each time. Its mean is about 1.
     prior_coef_ : ndarray of shape (n_genes,) or None
         The weights of the prior's score, at unit variance. None if the model has no prior.
     hazards_ : list
@@ -183,14 +181,15 @@ class MetaGeneSurvival(CohortEstimator):
         check_is_fitted(network)
         if not self.takes_genes:
             raise InputError("Modules explain a model of genes: fit it with ", Option("genes", True), ".")
-        score = self._score_by(self.hazards_[0], check_meta_genes(self, X, reset=False))
+        values = check_meta_genes(self, X, reset=False)
+        score = self._standardised(values) @ self.coef_
         self._explain(score, network.modules_, np.asarray(network.transform(X)))
         return self
 
     def predict(self, X: Cohort) -> FloatArray:
         """The risk score: the log hazard ratio, averaged over time, against average values and first levels."""
         values = self._checked(X)
-        score = self._score_by(self.hazards_[0], values)
+        score = self._standardised(values) @ self.coef_ / self._coverage_of(self.hazards_[0], values)
         return score + self.covariate_score(X) if self.coding_ else score
 
     def covariate_score(self, X: Cohort) -> FloatArray:
@@ -218,10 +217,12 @@ class MetaGeneSurvival(CohortEstimator):
         """The risk score, and the risk of the event by each of the `times`; NaN beyond all follow-up."""
         values = self._checked(X)
         covariates = design_matrix(X if self.coding_ else values, self.coding_)
-        scores = [self._score_by(hazard, values) for hazard in self.hazards_]
-        by_period = [hazard.by_period(score, covariates) for hazard, score in zip(self.hazards_, scores, strict=True)]
-        risks = cumulative_incidences(by_period, self.baseline_times_, times)
-        return scores[0] + covariates @ self.hazards_[0].covariate_coef, risks
+        standardised, scores, by_period = self._standardised(values), [], []
+        for hazard in self.hazards_:
+            coverage = self._coverage_of(hazard, values)
+            scores.append(standardised @ hazard.coef / coverage + covariates @ hazard.covariate_coef)
+            by_period.append(hazard.by_period(scores[-1], standardised @ hazard.trend / coverage))
+        return scores[0], cumulative_incidences(by_period, self.baseline_times_, times)
 
     def group_of(self, score: FloatArray) -> pd.Categorical:
         """The risk group of each risk score, as ordered categories."""
@@ -246,10 +247,6 @@ class MetaGeneSurvival(CohortEstimator):
     @property
     def baseline_hazard_(self) -> FloatArray:
         return self.hazards_[0].baseline
-
-    @property
-    def time_factors_(self) -> pd.Series:
-        return pd.Series(self.hazards_[0].time_factors, pd.Index(self.baseline_times_, name="time"), name="factor")
 
     @property
     def gene_risk_(self) -> pd.DataFrame:
@@ -348,10 +345,9 @@ class MetaGeneSurvival(CohortEstimator):
     def _least_coverage(self) -> float:
         return _LEAST_COVERAGE_OF_GENES if self.takes_genes else _LEAST_COVERAGE_OF_MODULES
 
-    def _score_by(self, hazard: CauseHazard, values: FloatArray) -> FloatArray:
-        """The columns' part of a cause's log hazard ratio. Those present are scaled up to stand in for the rest."""
-        coverage = np.maximum(_measured_share(values, hazard.shares), self._least_coverage)
-        return self._standardised(values) @ hazard.coef / coverage
+    def _coverage_of(self, hazard: CauseHazard, values: FloatArray) -> FloatArray:
+        """What divides a cause's scores, so that the columns present stand in for the rest."""
+        return np.maximum(_measured_share(values, hazard.shares), self._least_coverage)
 
 
 def _inner_folds(X: Cohort, outcome: Survival) -> BoolArray:

@@ -97,7 +97,7 @@ def tabulate(sets: Sequence[HeldOut], options: ValidationOptions, summary: Summa
             cohorts=cohorts,
         )
 
-    at_times = {time: [replace(held, observed=held.observed.at(time)) for held in sets] for time in options.times}
+    at_times = {time: [_at_time(held, time) for held in sets] for time in options.times}
     aucs = {time: discrimination_table(at_time, options, summary) for time, at_time in at_times.items()}
 
     def calibration(table: Callable[[Sequence[HeldOut], str, Summary], pd.DataFrame]) -> pd.DataFrame:
@@ -120,6 +120,13 @@ def tabulate(sets: Sequence[HeldOut], options: ValidationOptions, summary: Summa
         predictions=predictions,
         cohorts=cohorts,
     )
+
+
+def _at_time(held: HeldOut, time: float) -> HeldOut:
+    """The event by `time`, and as its score the risk by then, which need not order the patients as at other times."""
+    risk = held.risks.get(risk_column(time))
+    score = held.score if risk is None or risk.isna().any() else risk.to_numpy()
+    return replace(held, observed=held.observed.at(time), score=score)
 
 
 def _by_time(tables: dict[float, pd.DataFrame]) -> pd.DataFrame:

@@ -15,7 +15,8 @@ def _upgrade_survival(entry: Entry) -> None:
     if "coef" in fitted:
         hazard = {key: fitted.pop(key) for key in ("coef", "shares", "covariate_coef")}
         baseline = fitted.pop("baseline_hazard")
-        fitted["hazards"] = [hazard | {"baseline": baseline, "time_factors": np.ones(len(baseline))}]
+        constant = {"trend": np.zeros(len(hazard["coef"])), "lateness": np.zeros(len(baseline))}
+        fitted["hazards"] = [hazard | constant | {"baseline": baseline}]
         fitted["prior_coef"] = None
 
 
