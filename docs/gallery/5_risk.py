@@ -25,6 +25,12 @@ grade = clinical["grade"].map("G{}".format)
 plot.KaplanMeierDisplay.from_outcome(y, grade, time_label="Years")
 
 # %%
+# With competing events, here made of a third of the censorings, it draws cumulative incidences.
+
+other_deaths = ~y["event"] & (clinical["age"].rank(method="first") % 3 == 0)
+plot.KaplanMeierDisplay.from_outcome(y.assign(competing=other_deaths), grade, time_label="Years")
+
+# %%
 # ForestDisplay
 # -------------
 # How large is each effect, given the others?

@@ -82,11 +82,11 @@ print(len(list(Path(cache.name).rglob("output.pkl"))), "steps were fitted")
 # twelve inner folds train on only six different pairs of runs, so the imputer is fitted six times for them, not 48.
 
 result = cross_validate_risk(search, X, y, batch="batch", grade="grade")
-result.cohorts.drop(columns=["patients", "relative_risk"])
+result.cohorts.drop(columns=["patients", "ranking_only"])
 
 # %%
-# That table has the parameters that each outer fold chose. The next has the figure to report, with its 95% interval,
-# and its rivals:
+# That table has the parameters that each outer fold chose. The next has the figure to report, with its 95% confidence
+# interval, and its rivals:
 #
 # - `model` is the AUC of the whole procedure on a new run.
 # - `grade` is that of the clinical score alone. `model_gain` is the model's lead over it.

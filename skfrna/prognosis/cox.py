@@ -98,7 +98,7 @@ def proportional_hazards_test(
     >>> proportional_hazards_test(y, pd.DataFrame({"size": [9, 5, 7, 2, 1, 6, 3, 0]})).round(2)
           statistic  df  pvalue
     term
-    size       0.63   1    0.43
+    size       0.51   1    0.48
     """
     rows, coded = _complete_rows(y, table, strata)
     fit, columns = CoxRegression(*rows), pd.Index(coded["column"].unique(), name="term")

@@ -103,7 +103,7 @@ def gray_test(y: Outcome, groups: PerSample) -> LogRankResult:
     --------
     >>> y = pd.DataFrame({"event": [1, 1, 0] * 10, "time": range(1, 31), "competing": [0, 0, 1] * 10})
     >>> round(gray_test(y, list("ab" * 15)).pvalue, 2)
-    0.9
+    0.99
     """
     return _test(_patients(y, groups), gray_statistic, "Gray's test")
 

@@ -85,7 +85,7 @@ def test_uncovered_module_matters_only_if_needed(study):
     X, _, y = study
     model = MetaGeneClassifier().fit(X, y)
     assert_allclose(model.predict_proba(X.assign(M1=np.nan)), model.predict_proba(X))
-    with pytest.raises(ValueError, match="needs the modules 'M4'"):
+    with pytest.raises(ValueError, match="needs the genes or modules 'M4'"):
         model.predict_proba(X.assign(M4=np.nan))
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
 from statsmodels.regression.linear_model import OLS
 
 from skfrna import MetaGeneClassifier, MetaGeneSurvival, WGCNATransformer, annotate
 from skfrna.cohort.folds import split_patients
 from skfrna.metrics.estimates import Estimate
-from skfrna.prognosis import cross_validate_risk
+from skfrna.prognosis import cross_validate_risk, validate
 from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.pooling import fold_dependence, mean_of_folds, pooled_over_cohorts
 
@@ -142,3 +143,33 @@ def test_the_tables_hold_these_estimates(timed):
     table = result.hazard_ratios if timed else result.odds_ratios
     expected = ratio._replace(variance=ratio.variance * fold_dependence(3)).bounds()
     assert_allclose(np.log(table[["low", "high"]].loc["all folds", "model"]), expected, atol=1e-6)
+
+
+def validated_score(score, time, rng, grade):
+    """The validation of a model that is this score."""
+    last_seen = rng.uniform(0, 3, len(score))
+    y = pd.DataFrame({"event": time < last_seen, "time": np.minimum(time, last_seen)})
+    X = annotate(pd.DataFrame({"score": score}), pd.Series(grade, name="grade"))
+    return validate(LinearRegression().fit(X, score), {"new": (X, y)}, grade="grade", strata=[], times=1)
+
+
+def test_a_score_adds_nothing_to_a_grade_whose_hazard_rises_in_one_step(real):
+    rng, results = np.random.default_rng(0), []
+    for _ in range(100):
+        grade = rng.integers(1, 4, 300)
+        score = rng.choice(real[:, 0], 300) + 2 * (grade == 3)
+        results.append(validated_score(score, rng.exponential(np.where(grade == 3, 0.4, 2)), rng, grade))
+    assert np.mean([each.hazard_ratios.pvalue.item() < 0.05 for each in results]) <= 0.08
+    assert np.mean([len(each.hazard_ratios_by_period) > 0 for each in results]) <= 0.08
+
+
+def test_a_fading_effect_is_reported_by_period():
+    rng = np.random.default_rng(0)
+    score, exposure = rng.normal(size=1000), rng.exponential(size=1000)
+    early = exposure * np.exp(-score)
+    time = np.where(early < 0.5, early, 0.5 + rng.exponential(size=1000))
+    result = validated_score(score, time, rng, np.ones(1000))
+    assert result.proportional_hazards.pvalue["new"] < 1e-6
+    ratios = result.hazard_ratios_by_period.loc["new"]
+    assert ratios.index.tolist() == ["0 to 0.5", "after 0.5"]
+    assert ((ratios.low < [np.e, 1]) & (ratios.high > [np.e, 1])).all()

@@ -13,6 +13,7 @@ from skfrna.prognosis import (
     kaplan_meier,
     logrank_test,
     module_anova,
+    proportional_hazards_test,
     time_to_recurrence,
 )
 
@@ -25,8 +26,23 @@ def followed(r_output):
 def test_hazard_ratios_match_r(followed, r_output):
     table = followed[["size", "stage"]]
     assert hazard_ratios(followed, table).index.tolist() == ["size", "stage[II]", "stage[III]"]
-    assert_allclose(hazard_ratios(followed, table), r_output("cox"), rtol=1e-6)
-    assert_allclose(hazard_ratios(followed, table, strata=followed.site), r_output("cox_strata"), rtol=1e-6)
+    assert_allclose(hazard_ratios(followed, table).iloc[:, :4], r_output("cox"), rtol=1e-6)
+    assert_allclose(hazard_ratios(followed, table, strata=followed.site).iloc[:, :4], r_output("cox_strata"), rtol=1e-6)
+
+
+def test_hazard_ratios_by_period_match_r(followed, r_output):
+    ratios = hazard_ratios(followed, followed["size"], periods=5)
+    assert ratios.index.tolist() == [("0 to 5", "size"), ("after 5", "size")]
+    assert_allclose(ratios.iloc[:, :4], r_output("cox_periods"), rtol=1e-6)
+    assert ratios.n.tolist() == [90, np.sum(followed.time > 5)]
+    assert ratios.events.sum() == followed.event.sum()
+
+
+def test_the_test_of_proportional_hazards_matches_r(followed, r_output):
+    table = followed[["size", "stage"]]
+    assert proportional_hazards_test(followed, table).index.tolist() == ["size", "stage"]
+    assert_allclose(proportional_hazards_test(followed, table), r_output("zph"), rtol=1e-6)
+    assert_allclose(proportional_hazards_test(followed, table, followed.site), r_output("zph_strata"), rtol=1e-6)
 
 
 def test_curves_match_r(followed, r_output):
@@ -90,6 +106,7 @@ def test_a_level_without_events_has_no_finding(followed):
 def test_gaps_are_left_out_and_useless_terms_refused(followed):
     gapped = followed[["size"]].mask(followed.site == 1)
     assert_allclose(hazard_ratios(followed, gapped), hazard_ratios(followed[45:], followed["size"][45:]))
+    assert hazard_ratios(followed, gapped).loc["size", ["n", "events"]].tolist() == [45, followed.event[45:].sum()]
     with pytest.raises(ValueError, match="'one' are constant"):
         hazard_ratios(followed, followed[["size"]].assign(one=1))
     with pytest.raises(ValueError, match="two groups"):
@@ -122,7 +139,7 @@ def test_a_small_group_with_long_follow_up_gets_the_usual_logrank_pvalue():
     rng, groups = np.random.default_rng(0), np.arange(215) < 15
     time, end = rng.exponential(5, 215), np.where(groups, 10, 1)
     test = logrank_test(pd.DataFrame({"event": time < end, "time": np.minimum(time, end)}), groups)
-    assert test.pvalue == chi2.sf(test.statistic, 1)
+    assert_allclose(test.pvalue, chi2.sf(test.statistic, 1), rtol=1e-12)
 
 
 def test_logrank_of_six_patients_is_that_of_all_their_groupings():

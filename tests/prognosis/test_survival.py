@@ -18,7 +18,6 @@ from skfrna.cohort import gives_relative_risks
 from skfrna.cohort.follow_up import check_survival
 from skfrna.exceptions import InputError, LostModuleError
 from skfrna.prognosis import (
-    concordance_interval,
     cross_validate_risk,
     kaplan_meier,
     predict_risk,
@@ -26,7 +25,7 @@ from skfrna.prognosis import (
     validate,
 )
 from skfrna.prognosis.prediction import _resamples, _under_new_ids
-from skfrna.prognosis.ridge_cox import fit_ridge_cox
+from skfrna.prognosis.ridge_cox import ReducedTerms, RiskSets, fit_ridge_cox
 
 
 def followed(log_hazard, rng):
@@ -55,19 +54,57 @@ def model(training):
     return make_survival_pipeline(covariates="age").fit(*training)
 
 
-def test_ridge_fit_matches_scikit_survival(training):
+@pytest.mark.parametrize("n_terms", [30, 150], ids=["fewer terms than patients", "more"])
+def test_each_of_several_ridge_fits_matches_scikit_survival(training, n_terms):
+    X, y = training[0][:100].to_numpy(), training[1][:100].round(0)
+    terms, included = X[:, :n_terms] - X[:, :n_terms].mean(axis=0), np.arange(100)[:, None] < [70, 100]
+    reduced = ReducedTerms(terms)
+    fitted = fit_ridge_cox(reduced.terms, RiskSets(check_survival(y), included=included), np.array([20, 30]))
+    for ours, n, penalty in zip(fitted.T, [70, 100], [20, 30], strict=True):
+        peer = CoxPHSurvivalAnalysis(alpha=penalty).fit(terms[:n], Surv.from_dataframe("event", "time", y[:n]))
+        assert_allclose(reduced.expand(ours), peer.coef_, atol=1e-5)
+
+
+def test_modules_explain_the_risk_and_do_not_shape_it(model, training, monkeypatch):
     X, y = training
-    terms = X.to_numpy()[:, ::10] - X.to_numpy()[:, ::10].mean(axis=0)
-    peer = CoxPHSurvivalAnalysis(alpha=20).fit(terms, Surv.from_dataframe("event", "time", y))
-    assert_allclose(fit_ridge_cox(terms, check_survival(y), 20), peer.coef_, atol=1e-5)
+    plain = MetaGeneSurvival("age", genes=True).fit(X, y)
+    assert_allclose(plain.predict(X), model.predict(X))
+    pd.testing.assert_frame_equal(plain.explain(X, WGCNATransformer().fit(X)).module_risk_, model[-1].module_risk_)
+    monkeypatch.setattr(WGCNATransformer, "fit_transform", None)
+    assert cross_validate_risk(model, X, y, cv=2).concordance.low["all folds", "model", "all"] > 0.6
+
+
+def test_a_short_signature_keeps_what_its_genes_share(training):
+    X, y = training[0].iloc[:, :50], training[1]
+    assert MetaGeneSurvival(genes=True).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.68
+
+
+def test_early_and_late_risks_may_have_different_markers():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 5)), columns=["early", "late", *"abc"])
+    early, late = rng.exponential(10 * np.exp(-X["early"])), 3 + rng.exponential(10 * np.exp(-X["late"]))
+    time = np.where(early < 3, early, late)
+    y = pd.DataFrame({"event": time < 8, "time": time.clip(max=8)})
+    risks = predict_risk(MetaGeneSurvival().fit(X[:1000], y[:1000]), X[1000:], times=3)["risk[3]"]
+    assert np.abs(risks - (1 - np.exp(-0.3 * np.exp(X["early"][1000:])))).mean() < 0.06
+
+
+def test_an_interval_takes_arrays_as_a_prediction_does(training):
+    X, y = training
+    model = make_survival_pipeline().fit(X.to_numpy(), y)
+    table = risk_interval(model, X[:20].to_numpy(), X[20:23].to_numpy(), times=5, n_resamples=4)
+    assert_allclose(
+        table["risk[5]"], predict_risk(adapt(model, X[:20].to_numpy()), X[20:23].to_numpy(), times=5)["risk[5]"]
+    )
+    assert ((table["risk[5]_low"] < table["risk[5]"]) & (table["risk[5]"] < table["risk[5]_high"])).all()
 
 
 def test_risks_of_new_patients_are_the_true_ones(model):
     X, y, truth = simulate(1000, 1)
     table = predict_risk(model, X, times=[5])
     assert np.abs(table["risk[5]"] - (1 - np.exp(-0.5 * np.exp(truth)))).mean() < 0.08
-    # One training cohort's slope has a standard error of 0.1.
-    others = [clone(model).fit(*simulate(311, seed)[:2]) for seed in range(2, 7)]
+    # One training cohort's slope has a standard error of 0.15.
+    others = [MetaGeneSurvival("age", genes=True).fit(*simulate(311, seed)[:2]) for seed in range(2, 21)]
     assert 0.85 < np.mean([np.polyfit(each.predict(X), truth, 1)[0] for each in [model, *others]]) < 1.15
     assert 0.42 < (table.risk_group == "high").mean() < 0.58
     assert_allclose(model[-1].predict_survival(model[:-1].transform(X), 5)[5], 1 - table["risk[5]"])
@@ -77,9 +114,9 @@ def test_risks_of_new_patients_are_the_true_ones(model):
 
 def test_noise_gives_everyone_the_average_risk():
     spreads = []
-    for seed in range(6):
+    for seed in range(20):
         X, y, _ = simulate(100, seed)
-        shuffled = make_survival_pipeline().fit(X, y[::-1].reset_index(drop=True))
+        shuffled = MetaGeneSurvival(genes=True).fit(X, y[::-1].reset_index(drop=True))
         spreads.append(predict_risk(shuffled, simulate(100, 50)[0], times=5)["risk[5]"].std())
     assert np.mean(spreads) < 0.04
 
@@ -87,6 +124,7 @@ def test_noise_gives_everyone_the_average_risk():
 def test_the_model_names_what_carries_the_risk(model):
     modules, genes = model[-1].module_risk_, model[-1].gene_risk_
     assert_allclose([modules.share.sum(), genes.share.sum()], 1)
+    assert min(modules.share.min(), genes.share.min()) >= 0
     assert modules.share.iloc[0] > 0.7
     assert modules.correlation.iloc[0] > 0.9
     assert set(genes.index[:30]) <= {f"g{i}" for i in range(50)}

@@ -9,11 +9,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import brier_score, concordance_index_censored, cumulative_dynamic_auc
 from sksurv.util import Surv
 
-from skfrna import AnnotationKFold, MetaGeneClassifier, MetaGeneSurvival, adapt, annotate
+from skfrna import AnnotationKFold, GeneAligner, MetaGeneClassifier, MetaGeneSurvival, adapt, annotate
 from skfrna.metrics import auc_interval, delong_test
 from skfrna.prognosis import concordance_interval, cross_validate_risk, validate
 
@@ -29,7 +30,8 @@ def test_external_tables_match_independent_answers(relapse_study):
     assert 0.5 <= auc.auc["batch", "all"] < 0.62
     assert auc.auc[model[-1].selected_[0], "all"] > 0.75
 
-    adjusted = sm.Logit(y.to_numpy(), sm.add_constant(np.c_[log_odds / log_odds.std(ddof=1), grade])).fit(disp=0)
+    terms = np.c_[log_odds / log_odds.std(ddof=1), grade == 2, grade == 3]
+    adjusted = sm.Logit(y.to_numpy(), sm.add_constant(terms)).fit(disp=0)
     expected = np.exp([adjusted.params[1], *adjusted.conf_int()[1]])
     assert_allclose(result.odds_ratios[["odds_ratio", "low", "high"]].loc["new", "model"], expected, atol=1e-6)
     line = sm.Logit(y.to_numpy(), sm.add_constant(log_odds)).fit(disp=0).params
@@ -172,10 +174,10 @@ def test_survival_tables_match_independent_answers(relapse_study):
     assert c.c_index[:, "model"].drop("all cohorts").min() < c.c_index["all cohorts", "model"]
     assert c.c_index[:, "model"].drop("all cohorts").max() > c.c_index["all cohorts", "model"]
     assert_allclose(
-        result.auc.auc.sort_index()["all", "model", "all"], cumulative_dynamic_auc(y, y, score, [3, 5])[0], atol=1e-3
+        result.auc.auc.sort_index()["all", "model", "all"], cumulative_dynamic_auc(y, y, 1 - free, [3, 5])[0], atol=1e-3
     )
     assert_allclose(result.calibration.brier["all"], brier_score(y, y, free, [3, 5])[1], atol=1e-3)
-    terms = np.c_[score / score.std(ddof=1), clinical.grade, clinical.age]
+    terms = np.c_[score / score.std(ddof=1), clinical.grade == 2, clinical.grade == 3, clinical.age]
     adjusted = CoxPHSurvivalAnalysis(ties="efron").fit(terms, y).coef_[0]
     assert_allclose(result.hazard_ratios.hazard_ratio["all", "model"], np.exp(adjusted), rtol=1e-5)
     assert result.hazard_ratios.adjusted_for["all cohorts", "model"] == "grade, age"
@@ -210,3 +212,19 @@ def test_the_pooled_slope_is_not_pulled_down_by_the_folds_event_rates(effect, ca
     y = rng.random(3000) < 1 / (1 + np.exp(-effect * X["gene"] - baseline * hospital))
     result = cross_validate_risk(LogisticRegression(), X, y * 1, cv=KFold(3))
     assert result.calibration.loc["all folds", "slope"] == pytest.approx(1, abs=0.25)
+
+
+def test_a_continuous_grade_has_no_strata(relapse_study):
+    result = validate(relapse_study.model, {"new": (relapse_study.X, relapse_study.y)}, grade="age")
+    assert result.auc.index.unique("stratum").tolist() == ["all"]
+    assert result.auc.auc.notna().all()
+
+
+def test_a_classifier_takes_a_panels_genes_in_place_of_modules():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(8, size=(300, 40))).add_prefix("g")
+    y = X.g3 + rng.normal(size=300) > 8
+    model = make_pipeline(GeneAligner(), MetaGeneClassifier()).fit(X[:200], y[:200])
+    assert model[-1].selected_[0] == "g3"
+    assert cross_validate_risk(model, X, y).auc.low["all folds", "model", "all"] > 0.7
+    assert validate(model, {"new": (X[200:] / 2 - 3, y[200:])}, adapt=True).auc.auc["new", "model", "all"] > 0.75

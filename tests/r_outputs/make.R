@@ -48,5 +48,18 @@ order <- concordance(Surv(time, event) ~ size, followed, reverse = TRUE)
 logrank <- survdiff(Surv(time, event) ~ stage, followed)
 save_table(data.frame(c = order$concordance, error = sqrt(order$var), chisq = logrank$chisq, p = logrank$pvalue), "ranks")
 
-packages <- c("base", "sva", "limma", "edgeR", "pROC", "survival")
+zph <- function(fit) as.data.frame(head(cox.zph(fit)$table, -1))
+save_table(zph(coxph(Surv(time, event) ~ size + stage, followed)), "zph")
+save_table(zph(coxph(Surv(time, event) ~ size + stage + strata(site), followed)), "zph_strata")
+periods <- survSplit(Surv(time, event) ~ ., followed, cut = 5, episode = "period")
+save_table(ratios(coxph(Surv(tstart, time, event) ~ size:strata(period), periods)), "cox_periods")
+
+# Every fifth row with an event, and every fourth without, becomes a competing event.
+cause <- with(followed, ifelse(seq_along(event) %% ifelse(event == 1, 5, 4) == 0, 2, event))
+save_table(data.frame(cause), "causes")
+incidence <- survfit(Surv(time, factor(cause)) ~ stage, followed, conf.type = "log-log")
+save_table(with(incidence, data.frame(time, p = pstate[, 2], low = lower[, 2], high = upper[, 2])), "incidence")
+save_table(as.data.frame(with(followed, cmprsk::cuminc(time, cause, stage))$Tests)[1, ], "gray")
+
+packages <- c("base", "sva", "limma", "edgeR", "pROC", "survival", "cmprsk")
 writeLines(paste(packages, sapply(packages, function(name) format(packageVersion(name)))), "versions.txt")
