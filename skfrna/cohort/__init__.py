@@ -1,7 +1,7 @@
 """The input contract: what a cohort is, and how a new one meets a fitted model."""
 
 from skfrna.cohort.adaptation import adapt, gives_relative_risks
-from skfrna.cohort.aligner import GeneAligner
+from skfrna.cohort.aligner import GeneAligner, unusable_samples
 from skfrna.cohort.annotations import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.confounding import batch_confounding
 from skfrna.cohort.copies import near_copies
@@ -23,4 +23,5 @@ __all__ = [
     "near_copies",
     "patient_codes",
     "sample_ids",
+    "unusable_samples",
 ]

@@ -5,33 +5,47 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort import scale_guard
+from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.case_mix import learn_platform
 from skfrna.cohort.depth import depth_reference, logs_at_reference_depth
 from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_like
 from skfrna.cohort.profile import GeneProfile, describe_genes, without_components
-from skfrna.cohort.scale import LARGEST_LOG_VALUE, Scale, StatedScale, decide_scale, linear_floor, to_counts_or_logs
-from skfrna.cohort.scale_guard import RANGE_SCHEMA, Range
+from skfrna.cohort.scale import (
+    LARGEST_LOG_VALUE,
+    Scale,
+    StatedScale,
+    decide_scale,
+    linear_floor,
+    log_base,
+    to_counts_or_logs,
+)
+from skfrna.cohort.scale_guard import RANGE_SCHEMA, Measures, Range, Ranges
+from skfrna.cohort.steps import pipeline_steps
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_values, numeric_part, with_text_gene_names
-from skfrna.exceptions import FewGenesError, InputError
+from skfrna.exceptions import FewGenesError, InputError, ScaleError
+from skfrna.genome import match_genes
 from skfrna.numerics.blocks import take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Part, Schema
-from skfrna.typing import Cohort, FloatArray, NameArray, Outcome
+from skfrna.typing import BoolArray, Cohort, FloatArray, Model, NameArray, Outcome
 
 # Below this share, the genes in common are more likely an accident of naming than a panel.
 MIN_OVERLAP = 0.05
 COUNT_SCALES = ("counts", "log_counts")
+_ADAPT = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
 
 
 class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     """Give every cohort the training cohort's genes, in its order, as counts or as logs.
 
-    Genes are matched by name: extra ones are dropped and absent ones become NaN, which the later steps
-    handle. A cohort with under 5% of the genes is refused. So is one on another scale or in another unit, until
-    :func:`skfrna.adapt` has learned its platform; depth is no difference of scale.
+    Genes are matched by :func:`skfrna.genome.match_genes`, so also under earlier symbols and Ensembl ids. Extra ones
+    are dropped and absent ones become NaN, which the later steps handle. A cohort with under 5% of the genes is
+    refused. The scale is decided in ``fit``. Samples on another scale or in another unit are refused, until
+    :func:`skfrna.adapt` has learned their platform; depth is no difference of scale.
 
     Parameters
     ----------
@@ -49,6 +63,10 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         The scale of the training cohort, and the one that the aligner expects: the same until it is adapted.
     floor_ : float or None
         The value to which lower ``linear`` ones are raised.
+    log_base_ : float or None
+        The base of ``log_counts``. In a model saved before 0.5.0 it is None, and each call's values show it.
+    exact_names_ : bool
+        Whether only identical names match, as in a model saved before 0.5.0.
     log_scale_ : bool
         Whether it hands on logs rather than counts.
     mean_, std_ : ndarray of shape (n_genes,)
@@ -71,6 +89,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     scale_: Scale
     source_scale_: Scale
+    floor_: float | None
+    log_base_: float | None
     depth_reference_: pd.Series | None
 
     _takes_missing = True
@@ -84,6 +104,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         source_mean="source_mean_",
         source_std="source_std_",
         floor="floor_",
+        log_base="log_base_",
+        exact_names="exact_names_",
         depth_reference="depth_reference_",
         ranges=Part("ranges_", Range, RANGE_SCHEMA, many=True),
         case_mix_known="case_mix_known_",
@@ -101,28 +123,28 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     def fit(self, X: Cohort, y: Outcome | None = None) -> Self:
         """Record the genes of `X` and their scale."""
         values = check_cohort(self, X, reset=True)
-        scale = decide_scale(values, self.scale)
-        floor = linear_floor(values) if scale == "linear" else None
-        values = to_counts_or_logs(values, scale, floor)
-        if scale == "log_counts" and self.scale == "auto":
-            return self._fit_logs_of(pd.DataFrame(values, columns=getattr(self, "feature_names_in_", None)))
-        if scale in COUNT_SCALES:
-            _, mean, variance = gene_moments(values)
-            profile = without_components(mean, np.sqrt(variance))
-            ranges = scale_guard.learn_count_ranges(X, values, mean)
+        self.scale_ = source_scale = decide_scale(values, self.scale)
+        if self.scale_ == "log_counts" and self.scale == "auto":
+            # The steps after an aligner that is given logs take logs, which must then be free of the depth.
+            self.scale_ = "log"
+        self.exact_names_ = False
+        self._learn_conversion(X, values, source_scale)
+        values = self._convert(X, values)
+        if self.log_scale_:
+            self._expect(describe_genes(values))
         else:
-            profile = describe_genes(values)
-            ranges = scale_guard.learn_log_ranges(values, profile.mean, profile.std)
-        return self._expect(scale, floor, profile, ranges)
+            _, mean, variance = gene_moments(values)
+            self._expect(without_components(mean, np.sqrt(variance)))
+        self.ranges_ = self._learn_ranges(X, values)
+        self.adapted_ = False
+        return self
 
     def transform(self, X: Cohort) -> Cohort:
         """`X` with the training cohort's genes, as counts or as logs."""
         given = self._match_genes(X)
-        values = self._logs(X, given) if self.log_scale_ else self._counts(given)
-        if self.check_scale and self.log_scale_:
-            scale_guard.check_logs(X, values, self.source_mean_, self.source_std_, self.ranges_)
-        elif self.check_scale:
-            scale_guard.check_counts(X, given, values, self.mean_, self.ranges_)
+        values = self._convert(X, given)
+        if self.check_scale:
+            _refuse_other_scale(self._other_scale(X, given, values))
         if self.adapted_:
             stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
             values = values - self.source_mean_
@@ -139,67 +161,79 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         aligner.n_features_in_ = len(profile.mean)
         if genes is not None:
             aligner.feature_names_in_ = genes
-        return aligner._expect("log", None, profile, {})
+        aligner.scale_, aligner.exact_names_, aligner.adapted_ = "log", False, False
+        aligner._expect(profile)
+        return aligner
 
-    def _fit_logs_of(self, counts: pd.DataFrame) -> Self:
-        """The steps after an aligner that is given logs take logs, which must then be free of the depth."""
-        reference = depth_reference(counts)
-        logs = logs_at_reference_depth(counts.to_numpy(), counts, reference)
-        profile = describe_genes(logs)
-        self._expect("log", None, profile, scale_guard.learn_log_ranges(logs, profile.mean, profile.std))
-        self.source_scale_, self.depth_reference_ = "log_counts", reference
-        return self
-
-    def _expect(self, scale: Scale, floor: float | None, profile: GeneProfile, ranges: scale_guard.Ranges) -> Self:
-        self.scale_ = self.source_scale_ = scale
-        self.floor_, self.ranges_ = floor, ranges
-        self.depth_reference_ = None
+    def _expect(self, profile: GeneProfile) -> None:
         self.mean_, self.std_, self.components_ = profile
         self.source_mean_, self.source_std_ = self.mean_, self.std_
         self.case_mix_known_ = True
-        self.adapted_ = False
-        return self
 
     def _adapt(self, X: Cohort, scale: Scale) -> None:
-        values = self._match_genes(X)
-        self.source_scale_ = scale
+        given = self._match_genes(X)
+        self._learn_conversion(X, _all_genes(X).to_numpy(), scale)
+        values = self._convert(X, given)
         if not self.log_scale_:
             # The new samples are stated to be counts, and so is whatever resembles them.
-            ranges = scale_guard.learn_count_ranges(X, self._counts(values), self.mean_)
-            self.ranges_ = scale_guard.widened(self.ranges_, ranges)
+            self.ranges_ = scale_guard.widened(self.ranges_, self._learn_ranges(X, values))
             return
-        self.floor_ = linear_floor(_all_genes(X).to_numpy()) if scale == "linear" else None
-        self.depth_reference_ = depth_reference(_all_genes(X, scale)) if scale in COUNT_SCALES else None
-        logs = self._logs(X, values)
-        platform = learn_platform(GeneProfile(self.mean_, self.std_, self.components_), logs)
+        platform = learn_platform(GeneProfile(self.mean_, self.std_, self.components_), values)
         self.source_mean_, self.source_std_, self.case_mix_known_ = platform
         if np.isnan(self.source_mean_).all():
             raise InputError("No gene of the model varies in the cohort to adapt to.")
         if np.isnan(self.std_).all():
             # The training spread is not known, so the genes are only shifted.
             self.std_ = self.source_std_
-        self.ranges_ = scale_guard.learn_log_ranges(logs, self.source_mean_, self.source_std_)
+        self.ranges_ = self._learn_ranges(X, values)
         self.adapted_ = True
 
-    def _counts(self, values: FloatArray) -> FloatArray:
-        """Counts and their logs show which they are, so a model of either takes both."""
-        if self.source_scale_ == "log_counts":
-            # Logs of counts are never all whole, unless next to nothing was counted.
-            top = np.fmax.reduce(values, axis=None)
-            logged = top <= 2 or (top <= LARGEST_LOG_VALUE and (values % 1 > 0).any())
-        else:
-            logged = decide_scale(values) == "log_counts"
-        return to_counts_or_logs(values, "log_counts") if logged else values
+    def _learn_conversion(self, X: Cohort, values: FloatArray, scale: Scale) -> None:
+        self.source_scale_ = scale
+        self.floor_ = linear_floor(values) if scale == "linear" else None
+        self.log_base_ = log_base(values) if scale == "log_counts" else None
+        corrects_depth = self.log_scale_ and scale in COUNT_SCALES
+        self.depth_reference_ = depth_reference(self._all_counts(X)) if corrects_depth else None
 
-    def _logs(self, X: Cohort, values: FloatArray) -> FloatArray:
-        if self.source_scale_ == "log":
-            return values
-        if self.check_scale:
-            scale_guard.check_logged_or_not(values, self.source_scale_)
-        values = to_counts_or_logs(values, self.source_scale_, self.floor_)
+    def _convert(self, X: Cohort, given: FloatArray) -> FloatArray:
+        values = to_counts_or_logs(given, self.source_scale_, self.floor_, self.log_base_)
         if self.depth_reference_ is None:
             return values
-        return logs_at_reference_depth(values, _all_genes(X, self.source_scale_), self.depth_reference_)
+        with np.errstate(invalid="ignore"):
+            return logs_at_reference_depth(values, self._all_counts(X), self.depth_reference_, exact=self.exact_names_)
+
+    def _all_counts(self, X: Cohort) -> pd.DataFrame:
+        given = _all_genes(X)
+        return wrap_like(given, to_counts_or_logs(given.to_numpy(), self.source_scale_, base=self.log_base_))
+
+    def _learn_ranges(self, X: Cohort, values: FloatArray) -> Ranges:
+        if self.log_scale_:
+            total = scale_guard.are_per_million(values)
+            return scale_guard.measure_logs(values, self.source_mean_, self.source_std_, total=total).ranges()
+        return self._measure_counts(X, values, training=True).ranges()
+
+    def _measure_counts(self, X: Cohort, counts: FloatArray, *, training: bool) -> Measures:
+        same_genes = not isinstance(X, pd.DataFrame) or np.array_equal(X.columns, self.get_feature_names_out())
+        every_count = counts if same_genes else self._all_counts(X).to_numpy()
+        totals = every_count.sum(axis=1, where=~np.isnan(every_count))
+        return scale_guard.measure_counts(counts, self.mean_, self.std_, totals, training=training)
+
+    def _other_scale(self, X: Cohort, given: FloatArray, values: FloatArray) -> pd.Series:
+        """By sample id: why `given`, which converts to `values`, is on another scale; empty if it is not."""
+        if self.log_scale_:
+            measures = scale_guard.measure_logs(
+                values, self.source_mean_, self.source_std_, total="total" in self.ranges_
+            )
+        else:
+            measures = self._measure_counts(X, values, training=False)
+        findings = measures.findings(self.ranges_)
+        if self.source_scale_ in COUNT_SCALES:
+            findings[np.fmin.reduce(given, axis=1) < 0] = (
+                "there are negative values, and the model was trained on counts"
+            )
+        if self.source_scale_ == "log_counts":
+            findings[np.fmax.reduce(given, axis=1) > LARGEST_LOG_VALUE] = "the values are too large for logs of counts"
+        return findings.set_axis(sample_ids(X))
 
     def _match_genes(self, X: Cohort) -> FloatArray:
         check_is_fitted(self)
@@ -207,22 +241,64 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
             return check_cohort(self, X, reset=False)
         genes = pd.Index(self.feature_names_in_)
-        return check_values(X if X.columns.equals(genes) else _reindexed(X, genes), "GeneAligner", allow_nan=True)
+        matched = X if X.columns.equals(genes) else _reindexed(X, genes, exact=self.exact_names_)
+        return check_values(matched, "GeneAligner", allow_nan=True)
 
 
-def _all_genes(X: Cohort, scale: Scale = "counts") -> pd.DataFrame:
-    """The numbers of `X`, also for genes that the model lacks; as counts if they are logs of counts."""
+def unusable_samples(model: Model, X: Cohort) -> pd.Series:
+    """Why `model` cannot score each sample of `X`, by sample id; empty for those that it can.
+
+    A sample is unusable if it has under 5% of the genes of the `GeneAligner` that the model starts with, or is on
+    another scale. If most are on another scale, a `ScaleError` names :func:`skfrna.adapt`.
+
+    Examples
+    --------
+    >>> logs = np.random.default_rng(0).normal(8, size=(40, 100))
+    >>> unusable_samples(GeneAligner().fit(logs), logs[:3] + [[0], [0], [2]]).tolist()
+    ['', '', 'another scale: the values are shifted']
+    """
+    reasons, aligner = pd.Series("", sample_ids(X), dtype=object, name="reason"), pipeline_steps(model)[0]
+    if not isinstance(aligner, GeneAligner):
+        return reasons
+    given = aligner._match_genes(X)
+    few_genes: BoolArray = np.mean(~np.isnan(given), axis=1) < MIN_OVERLAP
+    reasons[few_genes] = "too few of the model's genes"
+    # The rest are judged again as a cohort, as the model will judge them.
+    while aligner.check_scale and (usable := (reasons == "").to_numpy()).any():
+        rest = _safe_indexing(X, usable)
+        findings = aligner._other_scale(rest, given[usable], aligner._convert(rest, given[usable]))
+        if (findings == "").all():
+            break
+        reasons[usable] = ("another scale: " + findings).where(findings != "", "").to_numpy()
+    other_scale = reasons[~few_genes].str.removeprefix("another scale: ")
+    if (other_scale != "").mean() > 0.5:
+        _refuse_other_scale(other_scale)
+    return reasons
+
+
+def _refuse_other_scale(findings: pd.Series) -> None:
+    unlike = findings[findings != ""]
+    if len(unlike):
+        raise ScaleError(
+            f"The values are on another scale than the model expects: in samples {first_few(unlike.index)} "
+            f"{unlike.mode()[0]}. Leave out any that have failed.",
+            advice=_ADAPT,
+        )
+
+
+def _all_genes(X: Cohort) -> pd.DataFrame:
+    """The numbers of `X`, also for genes that the model lacks."""
     numbers = numeric_part(with_text_gene_names(X))
-    values = to_counts_or_logs(check_values(numbers, "GeneAligner", allow_nan=True), scale)
+    values = check_values(numbers, "GeneAligner", allow_nan=True)
     return pd.DataFrame(values, columns=getattr(numbers, "columns", None), copy=False)
 
 
-def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
-    if not X.columns.is_unique:
-        X = X.loc[:, X.columns.isin(genes)]
-        refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
-    positions, cells = X.columns.get_indexer(genes), X.to_numpy()
+def _reindexed(X: pd.DataFrame, genes: pd.Index, *, exact: bool) -> pd.DataFrame:
+    positions, cells = match_genes(genes, X.columns, of="the model", exact=exact), X.to_numpy()
     found = positions >= 0
+    if not X.columns.is_unique:
+        used = X.columns[X.columns.isin(X.columns[positions[found]])]
+        refuse_duplicates(used, "gene names", "Merge them, for example with skfrna.GeneMapper.")
     if found.mean() < MIN_OVERLAP:
         raise FewGenesError(
             f"The samples have only {found.sum()} of the {len(genes)} genes of the model. It has {first_few(genes)}; "
@@ -230,7 +306,7 @@ def _reindexed(X: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
             advice="Rows must be samples. skfrna.GeneMapper converts between kinds of gene identifier.",
         )
     if cells.dtype.kind not in "fiu":
-        return X.reindex(columns=genes)
+        return X.iloc[:, positions[found]].set_axis(genes[found], axis=1).reindex(columns=genes)
     values = take_genes(cells, positions)
     values[:, ~found] = np.nan
     return wrap_like(X, values, genes)

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from skfrna.genome import match_genes
+
 # The most expressed genes, which even a shallow library measures.
 _DEPTH_GENES = 1000
 # Added before a log, as edgeR does, to damp the sampling noise of rare genes.
@@ -50,8 +52,12 @@ def depth_reference(counts: pd.DataFrame) -> pd.Series:
     return reference[(reference > 0) & ~reference.index.duplicated(keep=False)].nlargest(_DEPTH_GENES)
 
 
-def logs_at_reference_depth(counts: np.ndarray, cohort: pd.DataFrame, reference: pd.Series) -> np.ndarray:
+def logs_at_reference_depth(
+    counts: np.ndarray, cohort: pd.DataFrame, reference: pd.Series, *, exact: bool = False
+) -> np.ndarray:
     """log2 of `counts`, some genes of `cohort`, corrected by each sample's median ratio to `reference`."""
-    ratios = cohort.loc[:, ~cohort.columns.duplicated()].reindex(columns=reference.index).astype(float) / reference
+    positions = match_genes(reference.index, cohort.columns, exact=exact)
+    found = positions >= 0
+    ratios = cohort.iloc[:, positions[found]].astype(float) / reference.to_numpy()[found]
     depth = ratios.where(ratios > 0).median(axis=1).to_numpy()
     return np.log2(counts / depth[:, None] + PRIOR_COUNT)

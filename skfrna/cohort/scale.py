@@ -3,9 +3,11 @@
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
 
 from skfrna.exceptions import InputError, Option, ScaleError
-from skfrna.numerics.blocks import spread_evenly
+from skfrna.numerics.blocks import spread_evenly, take_genes
+from skfrna.numerics.moments import gene_moments
 from skfrna.typing import Cohort, FloatArray
 
 Scale: TypeAlias = Literal["counts", "log_counts", "linear", "log"]
@@ -24,8 +26,8 @@ MIN_GENES_TO_JUDGE_SCALE = 50
 LARGEST_LOG_VALUE = 32
 # PCR cycles are logarithms too, and a run ends by this one.
 _LARGEST_CYCLE = 50
-# A few samples tell, and spare a copy of the matrix.
-_SAMPLES_TO_JUDGE = 32
+# Some genes of every sample tell, whatever the samples' order, and spare a copy of the matrix.
+_CELLS_TO_JUDGE = 200_000
 # The share of cells at either end that may be stray entries.
 _STRAY = 0.001
 # Unlogged expression spans decades, so its top is tens of times its mean. The top of logs is a few times theirs.
@@ -34,8 +36,11 @@ _TAIL = 16
 _PILE = 0.01
 # Under this count, one fraction in fifty is near a whole number by chance; of salmon's counts, over a fifth are whole.
 _SMALL_COUNT, _WHOLE_SHARE = 100, 0.1
-# What takes logs of base 2, e and 10 to log2, and cells enough to tell them apart by their few small counts.
-_TO_LOG2, _CELLS_TO_JUDGE_BASE = (1.0, float(np.log2(np.e)), float(np.log2(10))), 50_000
+# The middle half of real libraries differ in depth by over 40%, and scaled arrays by about 10%.
+_LEAST_DEPTH_RATIO, _SAMPLES_TO_JUDGE_DEPTH = 1.3, 8
+# Centring makes about half of the values negative, and subtracting a background up to a third.
+_CENTRED_SHARE = 0.4
+_LOG_BASES = (2.0, float(np.e), 10.0)
 
 
 def decide_scale(X: Cohort, scale: StatedScale = "auto", *, ask: bool = False) -> Scale:
@@ -59,8 +64,8 @@ def decide_scale(X: Cohort, scale: StatedScale = "auto", *, ask: bool = False) -
     if scale != "auto" and scale not in SCALES:
         raise InputError(Option("scale"), f" must be one of {', '.join(map(repr, ('auto', *SCALES)))}; got {scale!r}.")
     values = np.asarray(X)
-    fitting = fitting_scales(values)
     if scale == "auto":
+        fitting = fitting_scales(values)
         if ask and len(fitting) > 1:
             raise InputError(f"The values ({_span(values)}) fit more than one scale. State it: ", *_choices(fitting))
         if ask and fitting == ("linear",):
@@ -68,11 +73,11 @@ def decide_scale(X: Cohort, scale: StatedScale = "auto", *, ask: bool = False) -
             finding = f"The values ({_span(values)}) are neither counts nor logs. To have their logs taken, state "
             raise InputError(finding, *_choices(fitting))
         return fitting[0]
-    if not can_be(values, scale, fitting):
+    if not can_be(values, scale):
         raise ScaleError(
             Option("scale", scale),
             f" states {MEANINGS[scale]}, which the values ({_span(values)}) cannot be. They fit ",
-            *_choices(fitting),
+            *_choices(fitting_scales(values)),
         )
     return scale
 
@@ -84,40 +89,38 @@ def fitting_scales(X: Cohort) -> tuple[Scale, ...]:
     ('counts', 'linear')
     """
     values = np.asarray(X)
-    some = np.ascontiguousarray(values[:: 1 + len(values) // _SAMPLES_TO_JUDGE], dtype=float)
-    if not (some > 0).any():
-        some = np.asarray(values, dtype=float)
+    some = _some_genes(values)
     negative = _has_negative(values)
     positive = some[(some > 0) & np.isfinite(some)]
     if not len(positive):
         return ("log",) if negative else ("counts",)
-    top = np.quantile(positive, 1 - _STRAY, method="lower" if len(positive) > MIN_GENES_TO_JUDGE_SCALE else "higher")
+    method: Literal["lower", "higher"] = "lower" if len(positive) > MIN_GENES_TO_JUDGE_SCALE else "higher"
+    top = float(np.quantile(positive, 1 - _STRAY, method=method))
+    if negative and top <= _LARGEST_CYCLE:
+        return ("log",)
     if negative:
-        # Background subtraction leaves intensities a little below zero. Centred values reach as far down as up.
-        lopsided = top > -2 * np.nanquantile(some, _STRAY)
-        return ("linear",) if top > _LARGEST_CYCLE and lopsided else ("log",)
+        # The z-scores of unlogged values have a tail as long as intensities have.
+        return ("log", "linear") if np.sum(some < 0) > _CENTRED_SHARE * np.sum(~np.isnan(some)) else ("linear",)
+    tailless = bool(top < _TAIL * positive.mean())
     if np.array_equal(positive, np.floor(positive)):
-        return _scales_of_whole_numbers(some, positive, top)
-    return _scales_of_fractions(some, positive, top)
+        return _scales_of_whole_numbers(values, some, may_be_logs=tailless and top <= LARGEST_LOG_VALUE)
+    if top > LARGEST_LOG_VALUE:
+        return ("counts", "linear", "log") if tailless and top <= _LARGEST_CYCLE else ("counts", "linear")
+    return _scales_of_small_fractions(values, some, tailless=tailless)
 
 
-def can_be(values: FloatArray, scale: Scale, fitting: tuple[Scale, ...] | None = None) -> bool:
+def can_be(values: FloatArray, scale: Scale) -> bool:
     """Whether a caller who states `scale` may be right: the values need not look like it, but must not rule it out."""
     if scale in ("counts", "log_counts") and _has_negative(values):
         return False
     if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
         return True
-    return is_logarithmic(scale) in map(is_logarithmic, fitting or fitting_scales(values))
+    return is_logarithmic(scale) in map(is_logarithmic, fitting_scales(values))
 
 
 def is_logarithmic(scale: Scale) -> bool:
     """Whether values on `scale` are logarithms."""
     return scale in ("log", "log_counts")
-
-
-def holds_logs(X: Cohort, scale: StatedScale = "auto") -> bool:
-    """Whether the values of `X` are logarithms, for a method that needs to know no more. It never asks."""
-    return is_logarithmic(decide_scale(X, scale))
 
 
 def linear_floor(values: FloatArray) -> float:
@@ -126,7 +129,7 @@ def linear_floor(values: FloatArray) -> float:
     The more values are zero or negative, the more of the smallest positive ones are noise, whose logs would vary most
     and mean least. So it lies above as large a share of the positive values, and at most at their median.
     """
-    some = values[:: 1 + len(values) // _SAMPLES_TO_JUDGE]
+    some = _some_genes(values)
     if not (some > 0).any():
         return 1.0
     undetected = float(np.mean(some <= 0))
@@ -136,10 +139,12 @@ def linear_floor(values: FloatArray) -> float:
     return float(f"{np.floor(floor / step) * step:.2g}")
 
 
-def to_counts_or_logs(values: FloatArray, scale: Scale, floor: float | None = None) -> FloatArray:
+def to_counts_or_logs(
+    values: FloatArray, scale: Scale, floor: float | None = None, base: float | None = None
+) -> FloatArray:
     """Counts for ``counts`` and ``log_counts``; logs for ``log``, and for ``linear`` values raised to `floor`.
 
-    ``log_counts`` are to base 2, unless whole counts show that the base is e or 10.
+    ``log_counts`` are to `base`: by default 2, unless whole counts show that it is e or 10.
 
     >>> to_counts_or_logs(np.array([[0.0, 1.585, 3.4594]]), "log_counts")
     array([[ 0.,  2., 10.]])
@@ -148,18 +153,23 @@ def to_counts_or_logs(values: FloatArray, scale: Scale, floor: float | None = No
         return np.log2(np.maximum(values, linear_floor(values) if floor is None else floor))
     if scale != "log_counts":
         return values
-    return counts_behind(values, factor_to_log2(values))
+    return counts_behind(values, factor_to_log2(values) if base is None else np.log2(base))
+
+
+def log_base(log_counts: FloatArray) -> float:
+    """The base of logs of (count + 1): 2, unless whole counts show that it is e or 10."""
+    return _base_of_logged_whole_numbers(_some_genes(log_counts)) or 2.0
 
 
 def factor_to_log2(log_counts: FloatArray) -> float:
     """What to multiply logs of (count + 1) by to have them to base 2."""
-    some = np.asarray(log_counts[:: 1 + len(log_counts) // _SAMPLES_TO_JUDGE], dtype=float)
-    return _unit_of_logged_whole_numbers(some[some > 0]) or 1.0
+    return float(np.log2(log_base(log_counts)))
 
 
 def counts_behind(log_counts: FloatArray, to_log2: float) -> FloatArray:
     """The counts of samples × genes `log_counts`, whose `factor_to_log2` is given."""
-    counts = np.exp2(log_counts * to_log2) - 1
+    # Values that are no logs must not overflow before they are refused.
+    counts = np.exp2(np.minimum(log_counts * to_log2, 2 * LARGEST_LOG_VALUE)) - 1
     whole = np.round(counts)
     # A file's logs are rounded, commonly to four decimals. That must not leave whole counts fractional.
     near = np.abs(counts - whole) <= 1e-4 * to_log2 * (counts + 1)
@@ -169,61 +179,58 @@ def counts_behind(log_counts: FloatArray, to_log2: float) -> FloatArray:
     return np.where(near & held_whole, whole, counts)
 
 
-def _scales_of_whole_numbers(some: FloatArray, positive: FloatArray, top: float) -> tuple[Scale, ...]:
-    if top <= LARGEST_LOG_VALUE and top < _TAIL * positive.mean() and some.shape[1] >= MIN_GENES_TO_JUDGE_SCALE:
+def _some_genes(values: FloatArray) -> FloatArray:
+    n_genes = max(_CELLS_TO_JUDGE // max(len(values), 1), MIN_GENES_TO_JUDGE_SCALE)
+    some = take_genes(values, spread_evenly(np.arange(values.shape[1]), n_genes))
+    return some if (some > 0).any() else np.asarray(values, dtype=float)
+
+
+def _scales_of_whole_numbers(values: FloatArray, some: FloatArray, *, may_be_logs: bool) -> tuple[Scale, ...]:
+    many_genes = values.shape[1] >= MIN_GENES_TO_JUDGE_SCALE
+    if many_genes and may_be_logs:
         # Counts vary between samples by their mean at least, and rounded logs by far less.
-        steps = np.diff(some, axis=0)
-        steady = np.nansum(steps**2) / 2 < 0.75 * np.nansum(some[1:])
-        return ("log", "counts") if steady else ("counts", "log")
-    # Rounded intensities rest on a floor above zero, and rounded TPM add up to a million.
-    floored = _is_floored(some) and np.nanmin(some) > 1 and some.shape[1] >= MIN_GENES_TO_JUDGE_SCALE
-    per_million = np.allclose(np.nansum(some, axis=1), 1e6, rtol=0.01)
-    return ("counts", "linear") if floored or per_million or _is_levelled(some) else ("counts",)
+        _, mean, variance = gene_moments(some)
+        return ("log", "counts") if 0 < np.nansum(variance) < 0.75 * np.nansum(mean) else ("counts", "log")
+    has_tail = np.nanmax(some) > _TAIL * np.nanmean(some)
+    intensities = many_genes and (_is_floored(some) or (has_tail and _is_levelled(np.log2(some + 1))))
+    return ("counts", "linear") if intensities or _adds_up_to(values, 1e6) else ("counts",)
 
 
-def _scales_of_fractions(some: FloatArray, positive: FloatArray, top: float) -> tuple[Scale, ...]:
-    tailless = top < _TAIL * positive.mean()
-    if top > LARGEST_LOG_VALUE:
-        return ("counts", "linear", "log") if tailless and top <= _LARGEST_CYCLE else ("counts", "linear")
-    to_log2 = _unit_of_logged_whole_numbers(positive)
-    if to_log2 is not None:
-        return _scales_of_logged_whole_numbers(some * to_log2)
+def _scales_of_small_fractions(values: FloatArray, some: FloatArray, *, tailless: bool) -> tuple[Scale, ...]:
+    base = _base_of_logged_whole_numbers(some)
+    if base is not None:
+        logs = some * np.log2(base)
+        if _is_floored(logs) or _is_levelled(logs):
+            return ("log",)
+        # Without the smallest counts, these may be filtered genes or rounded intensities.
+        return ("log_counts",) if np.nanmin(logs) < 2 else ("log", "log_counts")
+    positive = some[some > 0]
     if 2 * np.sum(positive != np.floor(positive)) <= len(positive):
-        # Mostly whole: a shallow library with its gaps filled.
+        # Mostly whole: a shallow library with its missing values filled.
         return ("counts", "linear")
     # Logs of expression average more than a half, unless most genes are barely above a pseudocount.
     if tailless and positive.mean() > 0.5:
         if _are_ratios(some):
             return ("log", "linear")
         # Normalised logs do not leave the middle half of the samples a factor of two apart.
-        raw = np.mean((some == 0).any(axis=1)) > 0.5 and _spread_of_totals(np.exp2(some) - 1) > 2
-        return ("log", "log_counts") if raw else ("log",)
-    totals = np.nansum(np.expm1(np.minimum(some, LARGEST_LOG_VALUE)), axis=1)
-    if np.allclose(totals, 1e4, rtol=0.01):
+        return ("log", "log_counts") if np.nanmin(some) == 0 and _depth_ratio(some) > 2 else ("log",)
+    if _adds_up_to(np.expm1(np.minimum(values, LARGEST_LOG_VALUE)), 1e4):
         # scanpy's log1p of counts per 10,000.
         return ("log",)
-    proportions = np.allclose(np.nansum(some, axis=1), 1)
-    return ("log", "counts", "linear") if tailless and not proportions else ("counts", "linear", "log")
+    return ("log", "counts", "linear") if tailless and not _adds_up_to(values, 1) else ("counts", "linear", "log")
 
 
-def _scales_of_logged_whole_numbers(some: FloatArray) -> tuple[Scale, ...]:
-    """Logs of counts, unless they are those of rounded intensities."""
-    if np.nanmin(some) < 2:
-        return ("log",) if _is_levelled(np.exp2(some) - 1) else ("log_counts",)
-    # The smallest counts are absent: the genes were filtered, or the intensities floored.
-    return ("log",) if _is_floored(some) or _is_levelled(np.exp2(some)) else ("log", "log_counts")
-
-
-def _unit_of_logged_whole_numbers(positive: FloatArray) -> float | None:
-    """The factor that takes the cells to log2, if most are the log2, natural log or log10 of a whole number."""
+def _base_of_logged_whole_numbers(some: FloatArray) -> float | None:
+    """The base, if most cells are the log2, natural log or log10 of a whole number."""
+    positive = some[some > 0]
     # Whole logs and a floor may be so by chance.
     telling = positive[(positive != np.floor(positive)) & (positive > positive.min(initial=np.inf))]
-    telling = spread_evenly(telling, _CELLS_TO_JUDGE_BASE)
-    return next((unit for unit in _TO_LOG2 if _are_logs_of_whole_numbers(telling * unit, unit)), None)
+    return next((base for base in _LOG_BASES if _are_logs_of_whole_numbers(telling, np.log2(base))), None)
 
 
 def _are_logs_of_whole_numbers(telling: FloatArray, unit: float) -> bool:
-    """Whether most cells are log2 of a whole number, at any precision that a file may have rounded them to."""
+    """Whether most cells times `unit` are log2 of a whole number, at any precision that a file may have."""
+    telling = telling * unit
     for rounding in unit * np.array([5.1e-3, 5.1e-4, 5.1e-5, 1e-6]):
         # Only where whole numbers lie so far apart that at most one cell in five is that near to one by chance.
         logs = telling[telling < -np.log2(10 * rounding * np.log(2))]
@@ -239,22 +246,28 @@ def _are_ratios(some: FloatArray) -> bool:
     return bool(some.shape[1] >= MIN_GENES_TO_JUDGE_SCALE and np.nanmin(some) > 0 and 0.5 < low < 1 < high < 2)
 
 
-def _is_levelled(linear: FloatArray) -> bool:
-    """Whether values that are hardly ever zero have much the same total in every sample, as scaled arrays do."""
-    if len(linear) < 8 or linear.shape[1] < MIN_GENES_TO_JUDGE_SCALE or np.mean(linear == 0) > _PILE:
-        return False
-    # The middle half of real libraries differ in depth by 40% or more; of scaled arrays, by about 10%.
-    return bool(_spread_of_totals(linear) < 1.2 and np.nanmax(linear) > _TAIL * np.nanmean(linear))
+def _is_levelled(logs: FloatArray) -> bool:
+    """Whether values that are hardly ever zero are at much the same level in every sample, as scaled arrays are."""
+    has_zeros = np.mean(logs == 0) > _PILE
+    return len(logs) >= _SAMPLES_TO_JUDGE_DEPTH and not has_zeros and _depth_ratio(logs) < _LEAST_DEPTH_RATIO
 
 
-def _spread_of_totals(linear: FloatArray) -> float:
-    """The upper quartile of the samples' totals over the lower."""
-    low, high = np.quantile(np.nansum(linear, axis=1), [0.25, 0.75])
-    return float(high / low) if low > 0 else np.inf
+def _depth_ratio(logs: FloatArray) -> float:
+    """The upper quartile of the samples' depths over the lower, by the median of ratios in the upper half of genes."""
+    mean = gene_moments(logs).mean
+    expressed = mean >= np.nanmedian(mean)
+    depths = pd.DataFrame(logs[:, expressed] - mean[expressed]).median(axis=1)
+    return float(np.exp2(depths.quantile(0.75) - depths.quantile(0.25)))
 
 
 def _is_floored(some: FloatArray) -> bool:
-    return bool(np.mean(some == np.nanmin(some)) > _PILE)
+    """Whether many values rest on a floor above the smallest counts, as thresholded intensities do."""
+    lowest = np.nanmin(some)
+    return bool(lowest > 1 and np.mean(some == lowest) > _PILE)
+
+
+def _adds_up_to(values: FloatArray, total: float) -> bool:
+    return all(np.isclose(np.nansum(sample), total, rtol=0.01) for sample in values)
 
 
 def _has_negative(values: FloatArray) -> bool:

@@ -1,51 +1,60 @@
-"""Whether new samples are on the scale that a model was trained on.
+"""Whether new samples are like the training ones, and so on the scale that a model expects.
 
-Each sample is summed up by a few measures against the training means. Their range over the training samples is
-stored, so that no training sample is ever refused.
+A sample is summed up in a few measures, whose quantiles over the training samples are stored. Its distance is how far
+any measure lies beyond the training samples, in margins. A margin is what another run may add, plus a prediction
+interval, which is wider for fewer training samples and for fewer genes. A distance over 1 is another scale.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from skfrna.cohort.annotations import sample_ids
-from skfrna.cohort.names import first_few
-from skfrna.cohort.scale import (
-    LARGEST_LOG_VALUE,
-    MEANINGS,
-    MIN_GENES_TO_JUDGE_SCALE,
-    Scale,
-    can_be,
-    fitting_scales,
-    holds_logs,
-)
-from skfrna.cohort.validation import check_values, numeric_part
-from skfrna.exceptions import ScaleError
+from skfrna.cohort.scale import LARGEST_LOG_VALUE
 from skfrna.numerics.blocks import spread_evenly, take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Schema
-from skfrna.typing import BoolArray, Cohort, FloatArray
+from skfrna.typing import FloatArray
 
 # Enough to measure a sample's level to a twentieth of a standard deviation.
-_GENES_TO_JUDGE = 500
-# Fewer training samples show no range.
-_MIN_SAMPLES = 10
-# A training sample's typical gene lies 0.7 standard deviations from its mean. A cohort is refused if most of its
-# samples are far, and so is one sample that is alien.
-_FAR, _ALIEN = 3.0, 6.0
-# What another run of one platform may add to the training range: 0.5 of log2 in level, and a tenth in unit. A change
-# of the log's base changes the unit by 30% or more.
-_LEVEL_SLACK, _UNIT_SLACK = 0.5, 0.1
-# Values on a floor, such as the log of a zero count, may lie this much lower after a run that is twice as deep.
-_FLOOR_SLACK = 1.0
-# In log2: a pseudocount on 60,000 genes, or the values lost under a floor, move a million by under a tenth.
-_MILLION_SLACK = 0.15
-# A sample's total tells only if the genes that it lacks would hold less than this, even `_FAR` above their means.
-_MOST_LACKING = 1e5
+_GENES_TO_JUDGE, _FEWEST_GENES = 500, 50
+# The chance that a call has a sample beyond the prediction interval: three standard deviations, for one sample.
+_FALSE_ALARM = 0.0013
 # Steps of 5% are fine enough to tell a small batch from the cohort, and keep no row per sample.
 _STEPS = 20
-_ADVICE = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
+# In standard deviations. A gene beyond this, such as an amplified one, says no more about the sample's unit.
+_EXTREME = 4
+# In log2: a pseudocount on 60,000 genes, or the values lost under a floor, move a million by under a tenth.
+_MILLION_SLACK = 0.15
+# Values that were divided by a length are whole for next to no gene.
+_DIVIDED = 0.95
+# FPKM add up to a million over the mean length of the transcripts, which is 1 to 10 kb.
+_FPKM_TOTALS = 1e5, 1e6
+
+
+class _Measure(NamedTuple):
+    """What another run of one platform may add to a measure, and what it means if the measure is farther out."""
+
+    slack: float
+    finding: str
+    two_sided: bool = False
+
+
+_MEASURES = {
+    # A typical gene lies 0.7 standard deviations from its mean, and in another run up to 3.
+    "distance": _Measure(2.3, "the genes lie far from their training means"),
+    # In log2, a tenth. Another base of the logarithm is 30% or more.
+    "unit": _Measure(0.14, "the values are spread more or less widely than in training", two_sided=True),
+    # In log2, half of a doubling.
+    "level": _Measure(0.5, "the values are shifted", two_sided=True),
+    "total": _Measure(0.4, "the values fall short of the training samples' million, as FPKM would"),
+    # Of counts. The first two are 0 or 1.
+    "logged": _Measure(0.5, "the values are logs, and the model was trained on counts"),
+    "normalised": _Measure(0.5, "the values add up to one or a million, and the model was trained on counts"),
+    "shallowness": _Measure(1, "the values are fractions that add up as FPKM do, far under the training counts"),
+    "profile": _Measure(0.05, "the values are fractions unlike the training counts, as TPM or FPKM would be"),
+}
 
 
 class Range(NamedTuple):
@@ -54,105 +63,124 @@ class Range(NamedTuple):
     quantiles: FloatArray
     n_samples: int
 
-    @property
-    def spread(self) -> float:
-        """The robust standard deviation: the middle half of a normal distribution spans 1.35 of them."""
-        return float(np.ptp(self.quantiles[[_STEPS // 4, -1 - _STEPS // 4]]) / 1.35)
-
-    def limits(self, n_judged: int = 1) -> tuple[float, float]:
-        """The values beyond which most of `n_judged` training samples cannot lie; at the nearest, the quartiles."""
+    def distance(
+        self, value: FloatArray, error: FloatArray, measure: _Measure, n_judged: int, alpha: float
+    ) -> FloatArray:
+        """How many margins the median `value` of `n_judged` samples lies beyond that of as many training samples."""
+        # The median of a cohort cannot be as extreme as one sample. Its mix of cases may take it to a quartile.
         step = min(_STEPS * (n_judged // 2) // self.n_samples, _STEPS // 4)
-        return float(self.quantiles[step]), float(self.quantiles[-1 - step])
+        low, high = self.quantiles[[step, -1 - step]]
+        # The middle half of a normal distribution spans 1.35 standard deviations.
+        spread = np.ptp(self.quantiles[[_STEPS // 4, -1 - _STEPS // 4]]) / 1.35
+        variance = (spread**2 + error**2) * (1 / n_judged + 1 / self.n_samples)
+        margin = measure.slack + stdtrit(self.n_samples - 1, 1 - alpha) * np.sqrt(variance)
+        return np.maximum(value - high, low - value if measure.two_sided else 0) / margin
 
 
 RANGE_SCHEMA = Schema(quantiles="quantiles", n_samples="n_samples")
 Ranges = dict[str, Range]
 
 
-def learn_log_ranges(logs: FloatArray, mean: FloatArray, std: FloatArray) -> Ranges:
-    """The ranges that `check_logs` allows, from the training `logs` and their genes' `mean` and `std`."""
-    measures = _log_measures(logs, mean, std)
-    # The first sample spares most cohorts a pass over all values.
-    if abs(_totals(logs[:1])[0]) < _MILLION_SLACK:
-        totals = _totals(logs)
-        measures["total"] = totals if np.abs(totals).max() < _MILLION_SLACK else np.nan
-    return _ranges(measures if len(logs) >= _MIN_SAMPLES else measures[["distance"]])
+class Measures(NamedTuple):
+    """Samples × measures, missing where one does not apply, and the standard `errors` that absent genes add."""
+
+    values: pd.DataFrame
+    errors: pd.DataFrame
+
+    def ranges(self) -> Ranges:
+        """What to store of the training samples."""
+        known = {str(name): column[np.isfinite(column)] for name, column in self.values.items()}
+        steps = np.linspace(0, 1, _STEPS + 1)
+        return {name: Range(np.quantile(each, steps), len(each)) for name, each in known.items() if len(each)}
+
+    def findings(self, ranges: Ranges) -> pd.Series:
+        """Why each sample is on another scale; empty if it is not. If their median is, they all are."""
+        errors = self.errors.reindex(columns=self.values.columns, fill_value=0.0)
+        findings = pd.Series("", self.values.index, dtype=object)
+        for name, measure in reversed(_MEASURES.items()):
+            if name not in ranges or name not in self.values:
+                continue
+            values, error = self.values[name].to_numpy(), errors[name].to_numpy()
+            unlike = ranges[name].distance(values, error, measure, 1, _FALSE_ALARM / len(values)) > 1
+            judged = ~np.isnan(values)
+            if 2 * judged.sum() > len(values):
+                median, median_error = np.median(values[judged]), np.median(error[judged])
+                unlike |= judged & (
+                    ranges[name].distance(median, median_error, measure, judged.sum(), _FALSE_ALARM) > 1
+                )
+            findings[unlike] = measure.finding
+        return findings
 
 
-def check_logs(X: Cohort, logs: FloatArray, mean: FloatArray, std: FloatArray, ranges: Ranges) -> None:
-    """Refuse log expression with another level or unit than in training, or whose genes have other levels."""
-    measures = _log_measures(logs, mean, std)
-    distance = measures.distance.to_numpy()
-    judged = ~np.isnan(distance)
-    if not judged.any():
-        return
-    farthest = ranges["distance"].limits()[1] if "distance" in ranges else 0.0
-    far = distance > max(_FAR, farthest)
-    wrong = far if _most(far, judged) else distance > max(_ALIEN, farthest)
-    if wrong.any():
-        _refuse(X, wrong, f"the typical gene lies {np.median(distance[wrong]):.3g} standard deviations from its mean")
-    # The lowest value tells only where most training samples have the same one.
-    if "lowest" in ranges and ranges["lowest"].quantiles[0] == ranges["lowest"].quantiles[_STEPS // 2]:
-        floor = ranges["lowest"].quantiles[0]
-        wrong = (measures.lowest < floor - _FLOOR_SLACK).to_numpy()
-        if _most(wrong, judged):
-            _refuse(X, wrong, f"values lie below the training cohort's floor of {floor:.3g}")
-    if "total" in ranges:
-        _check_per_million(X, logs, mean, std)
-    # The median of a cohort is surer than one sample, and a whole transcriptome than a panel.
-    doubt = 3 / np.sqrt(judged.sum() * measures.coverage[judged].median())
-    findings = {
-        "unit": (_UNIT_SLACK, "the genes' levels are {:.2f} times as far apart as in training"),
-        "level": (_LEVEL_SLACK, "the values are shifted by {:+.2f}"),
-    }
-    for name, (slack, finding) in findings.items():
-        if name in ranges:
-            low, high = ranges[name].limits(int(judged.sum()))
-            margin = slack + doubt * ranges[name].spread
-            wrong = ((measures[name] < low - margin) | (measures[name] > high + margin)).to_numpy()
-            if _most(wrong, judged):
-                _refuse(X, wrong, finding.format(measures[name][wrong].median()))
+def measure_logs(logs: FloatArray, mean: FloatArray, std: FloatArray, *, total: bool) -> Measures:
+    """Measure log expression against the training genes' `mean` and `std`, with the `total` if that is wanted."""
+    known = np.flatnonzero(std > 0)
+    genes = spread_evenly(known[~np.isnan(np.fmax.reduce(logs, axis=0))[known]], _GENES_TO_JUDGE)
+    if not len(genes):
+        return Measures(pd.DataFrame(index=range(len(logs))), pd.DataFrame())
+    deviations = take_genes(logs, genes) - mean[genes]
+    distance = pd.DataFrame(np.abs(deviations) / std[genes]).median(axis=1)
+    limit = _EXTREME * (std[genes] + np.median(std[genes]))
+    deviations = deviations.clip(-limit, limit)
+    absent = np.where(np.isnan(deviations), np.nan, 0)
+    n_genes, level, _ = gene_moments(deviations.T)
+    # Across its genes a sample varies by their levels and by their own variances.
+    own = gene_moments((std[genes] ** 2 + absent).T).mean
+    expected = gene_moments((mean[genes] + absent).T).variance + own
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unit = np.log2(gene_moments((mean[genes] + deviations).T).variance / expected) / 2
+        variance = own * np.maximum(1 / n_genes - 1 / min(len(known), _GENES_TO_JUDGE), 0)
+    values = pd.DataFrame({"distance": distance, "unit": unit, "level": level})
+    relative = np.sqrt(variance / own)
+    errors = pd.DataFrame(
+        {"distance": relative, "unit": np.sqrt(variance / expected) / np.log(2), "level": np.sqrt(variance)}
+    )
+    if total:
+        values["total"] = _shortfall(logs, lacking=np.isnan(logs) @ np.nan_to_num(np.exp2(mean + _EXTREME * std)))
+    return Measures(values, errors)
 
 
-def learn_count_ranges(X: Cohort, counts: FloatArray, mean: FloatArray) -> Ranges:
-    """The ranges that `check_counts` allows, from the training `counts` and their genes' `mean`."""
-    return _ranges(_count_measures(X, counts, mean))
+def are_per_million(logs: FloatArray) -> bool:
+    """Whether every sample adds up to a million, as log2 of TPM does but for its pseudocount or floor."""
+    return all(abs(_shortfall(sample[None])[0]) < _MILLION_SLACK for sample in logs)
 
 
-def check_counts(X: Cohort, given: FloatArray, counts: FloatArray, mean: FloatArray, ranges: Ranges) -> None:
-    """Refuse samples that are no counts. Whole numbers pass at any depth; fractions must have the training profile.
+def measure_counts(
+    counts: FloatArray, mean: FloatArray, std: FloatArray, totals: FloatArray, *, training: bool = False
+) -> Measures:
+    """Measure counts, at any depth, against the training genes' `mean`. The `totals` are over all of a sample's genes.
 
-    `given` is `counts` itself, or the logs that they were recovered from.
+    New samples that are whole for many genes, as the estimates of salmon or RSEM are too, may have any profile.
     """
-    if counts.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
-        return
-    measures = _count_measures(X, counts, mean)
-    seen = {name for name, known in ranges.items() if known.limits()[1] > 0}
-    findings = {"logged": "the values are logs or proportions", "per_million": "the values add up to a million"}
-    for name, finding in findings.items():
-        if name not in seen and measures[name].any():
-            _refuse(X, measures[name].to_numpy() > 0, f"{finding}, and the model was trained on counts")
-    if "distance" not in ranges or not measures.divided.any():
-        return
-    # Any logs turn into something like counts, so these must show whole ones, if only to a file's two decimals.
-    divided = (measures.divided > 0).to_numpy()
-    unproven = given is not counts and "divided" not in seen and "log_counts" not in fitting_scales(given)
-    if unproven and _most(divided, np.ones_like(divided)):
-        _refuse(X, divided, "the values are not the logs of counts, which the model was trained on")
-    distances = ranges["distance"]
-    usual = distances.quantiles[-1 if "divided" in seen else _STEPS // 2]
-    # Gene lengths, by which TPM and FPKM are divided, move every sample away from the training profile.
-    wrong = divided & (measures.distance > usual + distances.spread).to_numpy()
-    if _most(wrong, measures.distance.notna().to_numpy()):
-        _refuse(X, wrong, "the values are fractions unlike the training counts, as TPM or FPKM would be")
+    share = _fractional_share(counts)
+    # Gene lengths show best in the steadiest of the genes that are expressed enough to have little sampling noise.
+    variation = pd.Series(std) / pd.Series(mean)[lambda means: means > 0].nlargest(max(len(mean) // 4, _FEWEST_GENES))
+    genes = variation.dropna().nsmallest(np.clip(len(mean) // 40, _FEWEST_GENES, _GENES_TO_JUDGE)).index.to_numpy()
+    if not len(genes):
+        return Measures(pd.DataFrame(index=range(len(counts))), pd.DataFrame())
+    expressed = take_genes(counts, genes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log2(np.where(expressed > 0, expressed, np.nan))
+        n_genes, _, variance = gene_moments(logs.T)
+        flat = 2 * variance < gene_moments((np.log2(mean[genes]) + 0 * logs).T).variance
+        profile = np.sqrt(gene_moments((logs - np.log2(mean[genes])).T).variance)
+        error = np.sqrt(np.maximum(1 / n_genes - 1 / len(genes), 0))
+        shallowness = -np.log2(totals)
+    # A shallow library has small values too, but its genes are as far apart as ever.
+    logged = (share > 0.5) & flat & (np.fmax.reduce(expressed, axis=1) <= LARGEST_LOG_VALUE)
+    normalised = (share > 0.5) & np.isclose(totals[:, None], [1, 1e6], rtol=1e-3).any(axis=1)
+    measures = {"logged": logged, "normalised": normalised, "shallowness": shallowness, "profile": profile}
+    values = pd.DataFrame(measures, dtype=float)
+    if not training:
+        values.loc[share <= _DIVIDED, ["shallowness", "profile"]] = np.nan
+        values.loc[~pd.Series(totals).between(*_FPKM_TOTALS), "shallowness"] = np.nan
+    return Measures(values, pd.DataFrame({"profile": error}))
 
 
-def check_logged_or_not(values: FloatArray, scale: Scale) -> None:
-    """Refuse values that cannot be on `scale`, before they are converted as if they were."""
-    if not can_be(values, scale):
-        raise ScaleError(
-            f"The values are on another scale than the model expects, which is {MEANINGS[scale]}.", advice=_ADVICE
-        )
+def _fractional_share(counts: FloatArray) -> FloatArray:
+    """The share of each sample's non-zero values that are no whole numbers."""
+    some = take_genes(counts, spread_evenly(np.arange(counts.shape[1]), 4 * _GENES_TO_JUDGE))
+    return (some > np.floor(some)).sum(axis=1) / np.maximum((np.abs(some) > 0).sum(axis=1), 1)
 
 
 def widened(ranges: Ranges, others: Ranges) -> Ranges:
@@ -163,95 +191,8 @@ def widened(ranges: Ranges, others: Ranges) -> Ranges:
     return both
 
 
-def _check_per_million(X: Cohort, logs: FloatArray, mean: FloatArray, std: FloatArray) -> None:
-    """Refuse FPKM for a model of TPM. Tumours differ in level by as much as the two do, but not in their total."""
-    whole = np.isnan(logs) @ np.nan_to_num(np.exp2(mean + _FAR * std)) <= _MOST_LACKING
-    totals = _totals(logs)
-    wrong = whole & (totals < -_LEVEL_SLACK)
-    if wrong.any():
-        total = 1e6 * np.exp2(np.median(totals[wrong]))
-        _refuse(X, wrong, f"the values add up to {total:,.0f}, as FPKM would, and in training to a million")
-
-
-def _totals(logs: FloatArray) -> FloatArray:
-    """By sample: log2 of what its values add up to before their logs were taken, in millions. Its floor is no value."""
+def _shortfall(logs: FloatArray, lacking: FloatArray | float = 0) -> FloatArray:
+    """By sample: log2 of a million over its total above the floor, with the most that its absent genes may hold."""
     with np.errstate(over="ignore", divide="ignore"):
-        return np.log2(np.array([np.exp2(sample[sample > np.fmin.reduce(sample)]).sum() for sample in logs]) / 1e6)
-
-
-def _log_measures(logs: FloatArray, mean: FloatArray, std: FloatArray) -> pd.DataFrame:
-    """By sample: its shift from the genes' means, its unit, its typical gene's distance, and its lowest value."""
-    known = np.flatnonzero(std > 0)
-    present = known[~np.isnan(logs[:: 1 + len(logs) // 8, known]).all(axis=0)]
-    genes = spread_evenly(present, _GENES_TO_JUDGE)
-    measures = pd.DataFrame(np.nan, range(len(logs)), ["level", "unit", "distance", "lowest", "coverage"])
-    deviations = take_genes(logs, genes) - mean[genes]
-    n_genes = (~np.isnan(deviations)).sum(axis=1)
-    rows = n_genes >= MIN_GENES_TO_JUDGE_SCALE
-    if not rows.any():
-        return measures
-    deviations = deviations[rows]
-    level = np.nanmean(deviations, axis=1)
-    if np.std(mean[known]) > np.median(std[known]):
-        levels = np.where(np.isnan(deviations), np.nan, mean[genes])
-        levels -= np.nanmean(levels, axis=1, keepdims=True)
-        unit = 1 + np.nansum(deviations * levels, axis=1) / np.maximum(np.nansum(levels**2, axis=1), 1e-12)
-    else:
-        # Centred genes have no levels to compare, so the unit shows only in their spread.
-        unit = np.nanstd(deviations / std[genes], axis=1)
-    distance = np.nanmedian(np.abs(deviations) / std[genes], axis=1)
-    coverage = n_genes[rows] / len(genes) * len(present) / len(known)
-    measures.loc[rows] = np.column_stack([level, unit, distance, np.fmin.reduce(logs, axis=1)[rows], coverage])
-    return measures
-
-
-def _count_measures(X: Cohort, counts: FloatArray, mean: FloatArray) -> pd.DataFrame:
-    """By sample: what kind of numbers it holds, and the spread of its log ratios to the training means."""
-    some = take_genes(counts, spread_evenly(np.arange(counts.shape[1]), 4 * _GENES_TO_JUDGE))
-    fractions = (some > np.floor(some)).sum(axis=1) / np.maximum((some > 0).sum(axis=1), 1)
-    fractional = fractions > 0.5
-    # Over all the genes, also those that the model lacks.
-    totals = np.zeros(len(counts))
-    if fractional.any():
-        totals = np.nansum(check_values(numeric_part(X), "GeneAligner", allow_nan=True), axis=1)
-    logged = np.fmin.reduce(counts, axis=1) < 0
-    for row in np.flatnonzero(fractional & (np.fmax.reduce(some, axis=1) <= LARGEST_LOG_VALUE)):
-        logged[row] |= np.isclose(totals[row], 1) or (holds_logs(counts[[row]]) and _lacks_tail(counts[row], mean))
-    # The upper quarter of the genes, where sampling noise is least.
-    genes = spread_evenly(np.flatnonzero((mean >= np.nanquantile(mean, 0.75)) & (mean > 0)), _GENES_TO_JUDGE)
-    expressed = take_genes(counts, genes)
-    ratios = np.log2(np.where(expressed > 0, expressed, np.nan) / mean[genes])
-    measures = {
-        # The counts that salmon or RSEM estimate are whole for many genes, and divided values for next to none.
-        "divided": fractions > 0.95,
-        "logged": logged,
-        "per_million": fractional & np.isclose(totals, 1e6, rtol=1e-3),
-        "distance": np.sqrt(gene_moments(ratios.T).variance) if len(genes) else np.nan,
-    }
-    return pd.DataFrame(measures).astype(float)
-
-
-def _lacks_tail(sample: FloatArray, mean: FloatArray) -> bool:
-    """Whether the top gene has under a third of its usual share. A shallow sample's denoised counts keep theirs."""
-    measured = ~np.isnan(sample + mean)
-    sample, mean = sample[measured], mean[measured]
-    return bool(3 * sample.max(initial=0) * mean.sum() < mean.max(initial=0) * sample.sum())
-
-
-def _ranges(measures: pd.DataFrame) -> Ranges:
-    ranges = {}
-    for name, column in measures.drop(columns="coverage", errors="ignore").dropna(axis=1, how="all").items():
-        ranges[str(name)] = Range(np.nanquantile(column, np.linspace(0, 1, _STEPS + 1)), int(column.count()))
-    return ranges
-
-
-def _most(wrong: BoolArray, judged: BoolArray) -> bool:
-    return bool(2 * wrong.sum() > judged.sum())
-
-
-def _refuse(X: Cohort, wrong: BoolArray, finding: str) -> None:
-    raise ScaleError(
-        f"The values are on another scale than the model expects: in samples {first_few(sample_ids(X)[wrong])} "
-        f"{finding}. Leave out any that have failed.",
-        advice=_ADVICE,
-    )
+        totals = np.array([np.exp2(sample[sample > np.fmin.reduce(sample)]).sum() for sample in logs])
+        return np.log2(1e6 / (totals + lacking))

@@ -76,6 +76,7 @@ def check_cohort(
         name,
         counts=accepts.positive_only,
         logs=getattr(estimator, "_takes_logs", False),
+        fitted=not reset,
         allow_nan=accepts.allow_nan,
         min_samples=min_samples,
         dtype=dtype,
@@ -91,6 +92,7 @@ def check_values(
     *,
     counts: bool = False,
     logs: bool = False,
+    fitted: bool = False,
     allow_nan: bool = False,
     min_samples: int = 1,
     dtype: Dtypes = np.float64,
@@ -105,7 +107,7 @@ def check_values(
     if np.isnan(highest) and not allow_nan:
         raise ValueError(
             f"{user} does not accept NaN, found {_locate(X, np.isnan(values))}. "
-            "Fill the gaps first, for example with PreffectImputer, or drop those genes."
+            "Fill the missing values first, for example with PreffectImputer, or drop those genes."
         )
     if np.isinf(lowest) or np.isinf(highest):
         raise ValueError(f"{user} does not accept infinity, found {_locate(X, np.isinf(values))}.")
@@ -119,13 +121,14 @@ def check_values(
             f"{user} takes counts, but X is plainly on a log scale: its values are fractional and none is "
             f"above {highest:.3g}. Pass raw counts, or leave the count steps out."
         )
-    if logs and highest > LARGEST_LOG_VALUE:
+    # Negative values are judged in fit alone: one patient's z-scores may have as long a tail as intensities.
+    if logs and highest > LARGEST_LOG_VALUE and not (fitted and lowest < 0):
         check_log_scale(values, user)
     return values
 
 
 def is_empty(values: FloatArray) -> BoolArray:
-    """Which samples have nothing but zeros and gaps."""
+    """Which samples have nothing but zeros and missing values."""
     return ~((np.fmax.reduce(values, axis=1) > 0) | (np.fmin.reduce(values, axis=1) < 0))
 
 

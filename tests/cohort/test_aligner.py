@@ -5,7 +5,11 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 from skfrna import CountNormalizer, GeneAligner, QuantileNormalizer, adapt
+from skfrna.cohort import unusable_samples
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.decisions import recording
+from skfrna.exceptions import ScaleError
+from skfrna.io.models.format3 import upgrade_from_3
 
 
 @pytest.fixture
@@ -91,3 +95,48 @@ def test_a_very_shallow_samples_denoised_counts_are_counts(counts):
     shallow = counts.copy()
     shallow.iloc[0] *= 100 / counts.iloc[0].sum()
     pd.testing.assert_frame_equal(GeneAligner().fit(counts).transform(shallow), shallow)
+
+
+def test_each_unusable_sample_has_its_reason_and_the_rest_pass(logs):
+    model, new = make_pipeline(GeneAligner()).fit(logs[:30]), logs[30:].copy()
+    new.iloc[0] += 8
+    new.iloc[1, 3:] = np.nan
+    reasons = unusable_samples(model, new)
+    assert reasons.str.partition(":")[0].tolist() == ["another scale", "too few of the model's genes", *[""] * 8]
+    assert_allclose(model.transform(new[2:]), logs[32:])
+    new.iloc[2:7] += 8
+    with pytest.raises(ScaleError, match="adapt"):
+        unusable_samples(model, new)
+
+
+@pytest.mark.parametrize(("n_trained", "n_shared"), [(5, 5), (30, 30), (200, 12)])
+def test_a_few_genes_show_another_scale(logs, n_trained, n_shared):
+    aligner, new = GeneAligner().fit(logs.iloc[:30, :n_trained]), logs.iloc[30:, :n_shared]
+    assert len(aligner.transform(new)) == 10
+    with pytest.raises(ScaleError):
+        aligner.transform(new[:1] + 8)
+
+
+@pytest.mark.parametrize("name", ["nki150", "os_dlbcl_chop", "tcga_ov"])
+def test_a_model_of_twelve_samples_takes_the_rest_of_its_cohort(real_cohort, name):
+    X = real_cohort(name)[0].sample(frac=1, random_state=0)
+    assert_allclose(GeneAligner().fit(X[:12]).transform(X[12:]), X[12:])
+
+
+@pytest.mark.parametrize("text", [{}, {"note": "text"}])
+def test_genes_are_found_under_other_names_on_the_record(logs, text):
+    training = logs.iloc[:, :3].set_axis(["NUF2", "TP53", "ESR1"], axis=1)
+    new = training.iloc[:, :2].set_axis(["CDCA1", "ENSG00000141510.18"], axis=1).assign(**text)
+    with recording() as made:
+        assert_allclose(GeneAligner().fit(training).transform(new), training.assign(ESR1=np.nan))
+    assert "ESR1" in str(made) and "CDCA1" in str(made)
+
+
+def test_an_aligner_of_format_3_matches_identical_names_and_still_guards():
+    training = pd.DataFrame(np.random.default_rng(0).normal(8, size=(20, 2)), columns=["NUF2", "TP53"])
+    aligner = GeneAligner().fit(training)
+    entry = {"name": "GeneAligner", "fitted": aligner._schema.record_of(aligner) | {"ranges": {}}}
+    vars(aligner).update(aligner._schema.attributes_from(upgrade_from_3(entry)["fitted"]))
+    assert aligner.transform(training.rename(columns={"NUF2": "CDCA1"})).count().tolist() == [0, 20]
+    with pytest.raises(ScaleError):
+        aligner.transform(training + 8)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skfrna import CountNormalizer, GeneAligner, GeneMapper
+from skfrna import CountNormalizer, GeneAligner, GeneMapper, WGCNATransformer, adapt
 from skfrna.cohort import decide_scale
-from skfrna.cohort.scale import fitting_scales
+from skfrna.cohort.scale import fitting_scales, linear_floor
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.exceptions import InputError, Option, ScaleError
 
@@ -95,8 +95,10 @@ def test_logs_of_counts_are_handed_on_as_those_counts(real_cohort):
     xena = np.log2(counts + 1).round(4)
     aligner = GeneAligner("log_counts").fit(xena)
     assert_allclose(aligner.transform(xena), counts, rtol=1e-4)
-    assert_array_equal(aligner.transform(counts[:1]), counts[:1])
-    assert_allclose(GeneAligner().fit(counts).transform(xena[:1]), counts[:1], rtol=1e-4)
+    for model, other in ((aligner, counts), (GeneAligner().fit(counts), xena)):
+        with pytest.raises(ScaleError, match="adapt"):
+            model.transform(other[:1])
+        assert_allclose(adapt(model, other).transform(other[:1]), counts[:1], rtol=1e-4)
 
 
 def test_linear_values_are_logged_above_a_floor():
@@ -129,7 +131,12 @@ def test_a_nearly_empty_sample_of_logged_counts_is_the_same_alone():
 def test_logs_of_counts_to_any_base_give_the_counts_back(base):
     logs = (np.log1p(COUNTS) / np.log(base)).round(6)
     assert_allclose(GeneAligner("log_counts").fit_transform(logs), COUNTS, rtol=1e-5)
-    assert_allclose(GeneAligner("counts").fit(COUNTS).transform(logs[:1]), COUNTS[:1], rtol=1e-5)
+    # Too few values to show their base, which is the one stored.
+    assert_allclose(
+        GeneAligner("log_counts").fit(logs).transform(logs.iloc[:1, :25]).dropna(axis=1),
+        COUNTS.iloc[:1, :25],
+        rtol=1e-5,
+    )
     merged = GeneMapper(dict.fromkeys(COUNTS.columns[:2], "X")).fit_transform(logs)["X"]
     assert_allclose(base**merged - 1, COUNTS.iloc[:, :2].sum(axis=1), rtol=1e-5)
 
@@ -139,3 +146,25 @@ def test_a_model_of_logged_counts_refuses_logs_of_tpm(log):
     tpm = SHARES * 1e6 / np.random.default_rng(0).lognormal(0, 0.7, COUNTS.shape[1])
     with pytest.raises(ScaleError, match="adapt"):
         GeneAligner("log_counts").fit(np.log2(COUNTS + 1)).transform(log(tpm + 1))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_order_of_the_samples_does_not_matter(case, monkeypatch):
+    monkeypatch.setattr("skfrna.cohort.scale._CELLS_TO_JUDGE", 4000)
+    X = CASES[case][0]
+    orders = [X.sample(frac=1, random_state=seed) for seed in range(3)]
+    assert len({(fitting_scales(each), linear_floor(each.to_numpy())) for each in orders}) == 1
+
+
+def test_panels_of_an_array_are_not_logged_counts(real_cohort):
+    arrays = real_cohort("os_breast_duke")[0]
+    assert {decide_scale(arrays.sample(60, axis=1, random_state=seed)) for seed in range(30)} == {"log"}
+
+
+def test_z_scores_with_a_long_tail_stay_as_they_are():
+    linear = np.exp(np.random.default_rng(0).normal(0, 1.6, (200, 300)))
+    scores = (linear - linear[:30].mean(axis=0)) / linear[:30].std(axis=0) * 2
+    assert fitting_scales(scores) == ("log", "linear")
+    for scale in ("auto", "log"):
+        assert_array_equal(GeneAligner(scale).fit(scores[:150]).transform(scores[150:]), scores[150:])
+    assert len(WGCNATransformer().fit(scores).transform(scores[:1] + 1)) == 1
