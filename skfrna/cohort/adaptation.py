@@ -11,13 +11,11 @@ from skfrna.cohort.aligner import COUNT_SCALES, GeneAligner
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.profile import GeneProfile, without_components
 from skfrna.cohort.scale import MEANINGS, Scale, StatedScale, decide_scale, fitting_scales
+from skfrna.cohort.scale_guard import MIN_COHORT_SIZE
 from skfrna.cohort.steps import insert_after, pipeline_steps
 from skfrna.cohort.validation import check_values, numeric_part, refuse_anndata
 from skfrna.exceptions import InputError, ScaleError
 from skfrna.typing import Cohort, Model
-
-# With fewer, the error in each gene's mean is over a third of its standard deviation.
-MIN_COHORT_SIZE = 10
 
 
 def adapt(model: Model, cohort: Cohort, scale: StatedScale = "auto") -> Model:

@@ -216,7 +216,11 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         same_genes = not isinstance(X, pd.DataFrame) or np.array_equal(X.columns, self.get_feature_names_out())
         every_count = counts if same_genes else self._all_counts(X).to_numpy()
         totals = every_count.sum(axis=1, where=~np.isnan(every_count))
-        return scale_guard.measure_counts(counts, self.mean_, self.std_, totals, training=training)
+        measures = scale_guard.measure_counts(counts, self.mean_, self.std_, totals, training=training)
+        if self.source_scale_ == "counts" and not training:
+            # Counts may be estimated or denoised. Any logs turn into fractions, so those must show whole counts.
+            measures.values["divided"] = np.nan
+        return measures
 
     def _other_scale(self, X: Cohort, given: FloatArray, values: FloatArray) -> pd.Series:
         """By sample id: why `given`, which converts to `values`, is on another scale; empty if it is not."""

@@ -17,8 +17,12 @@ from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Schema
 from skfrna.typing import FloatArray
 
+# With fewer samples, the error in each gene's mean is over a third of its standard deviation.
+MIN_COHORT_SIZE = 10
 # Enough to measure a sample's level to a twentieth of a standard deviation.
 _GENES_TO_JUDGE, _FEWEST_GENES = 500, 50
+# The spread of fewer genes is too far from normally distributed.
+_GENES_FOR_UNIT = 10
 # The chance that a call has a sample beyond the prediction interval: three standard deviations, for one sample.
 _FALSE_ALARM = 0.0013
 # Steps of 5% are fine enough to tell a small batch from the cohort, and keep no row per sample.
@@ -29,8 +33,6 @@ _EXTREME = 4
 _MILLION_SLACK = 0.15
 # Values that were divided by a length are whole for next to no gene.
 _DIVIDED = 0.95
-# FPKM add up to a million over the mean length of the transcripts, which is 1 to 10 kb.
-_FPKM_TOTALS = 1e5, 1e6
 
 
 class _Measure(NamedTuple):
@@ -49,10 +51,10 @@ _MEASURES = {
     # In log2, half of a doubling.
     "level": _Measure(0.5, "the values are shifted", two_sided=True),
     "total": _Measure(0.4, "the values fall short of the training samples' million, as FPKM would"),
-    # Of counts. The first two are 0 or 1.
+    # Of counts. The first three are 0 or 1.
     "logged": _Measure(0.5, "the values are logs, and the model was trained on counts"),
     "normalised": _Measure(0.5, "the values add up to one or a million, and the model was trained on counts"),
-    "shallowness": _Measure(1, "the values are fractions that add up as FPKM do, far under the training counts"),
+    "divided": _Measure(0.5, "the values are not the logs of whole counts, which the model was trained on"),
     "profile": _Measure(0.05, "the values are fractions unlike the training counts, as TPM or FPKM would be"),
 }
 
@@ -97,6 +99,8 @@ class Measures(NamedTuple):
         """Why each sample is on another scale; empty if it is not. If their median is, they all are."""
         errors = self.errors.reindex(columns=self.values.columns, fill_value=0.0)
         findings = pd.Series("", self.values.index, dtype=object)
+        # Where training had whole counts, fractions must be as like them as a cohort is, even in one sample.
+        least_cohort = MIN_COHORT_SIZE if "divided" in ranges and not ranges["divided"].quantiles.any() else 1
         for name, measure in reversed(_MEASURES.items()):
             if name not in ranges or name not in self.values:
                 continue
@@ -104,10 +108,9 @@ class Measures(NamedTuple):
             unlike = ranges[name].distance(values, error, measure, 1, _FALSE_ALARM / len(values)) > 1
             judged = ~np.isnan(values)
             if 2 * judged.sum() > len(values):
+                size = max(judged.sum(), least_cohort)
                 median, median_error = np.median(values[judged]), np.median(error[judged])
-                unlike |= judged & (
-                    ranges[name].distance(median, median_error, measure, judged.sum(), _FALSE_ALARM) > 1
-                )
+                unlike |= judged & (ranges[name].distance(median, median_error, measure, size, _FALSE_ALARM) > 1)
             findings[unlike] = measure.finding
         return findings
 
@@ -130,7 +133,9 @@ def measure_logs(logs: FloatArray, mean: FloatArray, std: FloatArray, *, total: 
     with np.errstate(divide="ignore", invalid="ignore"):
         unit = np.log2(gene_moments((mean[genes] + deviations).T).variance / expected) / 2
         variance = own * np.maximum(1 / n_genes - 1 / min(len(known), _GENES_TO_JUDGE), 0)
-    values = pd.DataFrame({"distance": distance, "unit": unit, "level": level})
+    values = pd.DataFrame(
+        {"distance": distance, "unit": np.where(n_genes >= _GENES_FOR_UNIT, unit, np.nan), "level": level}
+    )
     relative = np.sqrt(variance / own)
     errors = pd.DataFrame(
         {"distance": relative, "unit": np.sqrt(variance / expected) / np.log(2), "level": np.sqrt(variance)}
@@ -165,15 +170,12 @@ def measure_counts(
         flat = 2 * variance < gene_moments((np.log2(mean[genes]) + 0 * logs).T).variance
         profile = np.sqrt(gene_moments((logs - np.log2(mean[genes])).T).variance)
         error = np.sqrt(np.maximum(1 / n_genes - 1 / len(genes), 0))
-        shallowness = -np.log2(totals)
     # A shallow library has small values too, but its genes are as far apart as ever.
     logged = (share > 0.5) & flat & (np.fmax.reduce(expressed, axis=1) <= LARGEST_LOG_VALUE)
-    normalised = (share > 0.5) & np.isclose(totals[:, None], [1, 1e6], rtol=1e-3).any(axis=1)
-    measures = {"logged": logged, "normalised": normalised, "shallowness": shallowness, "profile": profile}
-    values = pd.DataFrame(measures, dtype=float)
-    if not training:
-        values.loc[share <= _DIVIDED, ["shallowness", "profile"]] = np.nan
-        values.loc[~pd.Series(totals).between(*_FPKM_TOTALS), "shallowness"] = np.nan
+    normalised = (share > 0.5) & np.isclose(totals[:, None], [1, 1e6], rtol=2e-4).any(axis=1)
+    divided = share > _DIVIDED
+    measures = {"logged": logged, "normalised": normalised, "divided": divided}
+    values = pd.DataFrame(measures | {"profile": np.where(training | divided, profile, np.nan)}, dtype=float)
     return Measures(values, pd.DataFrame({"profile": error}))
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skfrna import CountNormalizer, GeneAligner, GeneMapper, WGCNATransformer, adapt
+from skfrna import ComBat, CountNormalizer, GeneAligner, GeneMapper, adapt, annotate
 from skfrna.cohort import decide_scale
 from skfrna.cohort.scale import fitting_scales, linear_floor
 from skfrna.datasets import make_ffpe_cohort
@@ -167,4 +167,5 @@ def test_z_scores_with_a_long_tail_stay_as_they_are():
     assert fitting_scales(scores) == ("log", "linear")
     for scale in ("auto", "log"):
         assert_array_equal(GeneAligner(scale).fit(scores[:150]).transform(scores[150:]), scores[150:])
-    assert len(WGCNATransformer().fit(scores).transform(scores[:1] + 1)) == 1
+    annotated = annotate(pd.DataFrame(scores), pd.Series(np.arange(200) % 9, name="rin"))
+    assert len(ComBat(remove="rin").fit(annotated).transform(annotated[:1] * 40 + 20)) == 1

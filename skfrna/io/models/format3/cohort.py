@@ -14,7 +14,7 @@ def _gene_aligner(entry: Entry) -> None:
         return
     old = fitted["ranges"]
     if fitted["scale"] in ("counts", "log_counts"):
-        names = {"logged": "logged", "per_million": "normalised", "distance": "profile"}
+        names = {"logged": "logged", "per_million": "normalised", "divided": "divided", "distance": "profile"}
         ranges = {"logged": _constant(0), "normalised": _constant(0)}
         ranges |= {new: old[name] for name, new in names.items() if name in old}
     else:
