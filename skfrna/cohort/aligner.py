@@ -12,6 +12,7 @@ from skfrna.cohort import scale_guard
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.case_mix import learn_platform
 from skfrna.cohort.depth import depth_reference, logs_at_reference_depth
+from skfrna.cohort.gene_lengths import stated_lengths, with_lengths
 from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_like
 from skfrna.cohort.profile import GeneProfile, describe_genes, without_components
 from skfrna.cohort.scale import (
@@ -65,6 +66,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         The value to which lower ``linear`` ones are raised.
     log_base_ : float or None
         The base of ``log_counts``. In a model saved before 0.5.0 it is None, and each call's values show it.
+    gene_lengths_ : Series or None
+        The lengths to which the training counts of salmon or kallisto were scaled. New samples are put on them.
     exact_names_ : bool
         Whether only identical names match, as in a model saved before 0.5.0.
     log_scale_ : bool
@@ -92,6 +95,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     floor_: float | None
     log_base_: float | None
     depth_reference_: pd.Series | None
+    gene_lengths_: pd.Series | None
 
     _takes_missing = True
     _proof_of_fit = "adapted_"
@@ -105,6 +109,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         source_std="source_std_",
         floor="floor_",
         log_base="log_base_",
+        gene_lengths="gene_lengths_",
         exact_names="exact_names_",
         depth_reference="depth_reference_",
         ranges=Part("ranges_", Range, RANGE_SCHEMA, many=True),
@@ -128,6 +133,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             # The steps after an aligner that is given logs take logs, which must then be free of the depth.
             self.scale_ = "log"
         self.exact_names_ = False
+        self.gene_lengths_ = stated_lengths(X) if self.scale_ == "counts" else None
         self._learn_conversion(X, values, source_scale)
         values = self._convert(X, values)
         if self.log_scale_:
@@ -161,7 +167,8 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         aligner.n_features_in_ = len(profile.mean)
         if genes is not None:
             aligner.feature_names_in_ = genes
-        aligner.scale_, aligner.exact_names_, aligner.adapted_ = "log", False, False
+        aligner.scale_, aligner.gene_lengths_ = "log", None
+        aligner.exact_names_ = aligner.adapted_ = False
         aligner._expect(profile)
         return aligner
 
@@ -241,7 +248,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     def _match_genes(self, X: Cohort) -> FloatArray:
         check_is_fitted(self)
-        X = with_text_gene_names(X)
+        X = with_text_gene_names(with_lengths(X, self.gene_lengths_))
         if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
             return check_cohort(self, X, reset=False)
         genes = pd.Index(self.feature_names_in_)

@@ -24,7 +24,7 @@ def _gene_aligner(entry: Entry) -> None:
             ranges["unit"] = old["unit"] | {"quantiles": np.log2(np.maximum(old["unit"]["quantiles"], 1e-3))}
         if "total" in old:
             ranges["total"] = old["total"] | {"quantiles": -old["total"]["quantiles"][::-1]}
-    fitted.update(ranges=ranges, log_base=None, exact_names=True)
+    fitted.update(ranges=ranges, log_base=None, gene_lengths=None, exact_names=True)
 
 
 def _constant(value: float) -> dict[str, object]:
