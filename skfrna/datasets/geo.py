@@ -89,7 +89,7 @@ def fetch_geo(
     address = f"{_ftp_folder(url, 'series', series)}/matrix/"
     name = _matrix_name(series, platform, folder, address)
     matrix = _cached(address + name, folder / name, b"!series_matrix_table_end", progress)
-    platforms, mixed = _survey(matrix)
+    platforms, mixed = _platforms_and_text_traits(matrix)
     if platform and platforms != [platform]:
         raise InputError(f"{series} is on {first_few(platforms)}, not on {platform}.")
     X = read_cohort(matrix, columns=columns, text_columns=mixed if columns is None else ()).X
@@ -140,7 +140,7 @@ def _matrix_name(series: str, platform: str | None, folder: Path, address: str) 
     )
 
 
-def _survey(matrix: Path) -> tuple[list[str], list[str]]:
+def _platforms_and_text_traits(matrix: Path) -> tuple[list[str], list[str]]:
     """The platforms of a series matrix, and the traits that hold words or commas, which its users cannot correct."""
     from skfrna.io.clinical import read_sheet
     from skfrna.io.numbers import is_word

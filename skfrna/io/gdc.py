@@ -58,10 +58,11 @@ def _last_visits(table: pd.DataFrame, case: str, day: str) -> pd.DataFrame:
     The GDC gives a recurrence or a test a row of its own, often with no day of follow-up: such cells stay.
     """
     filled = table.apply(_is_filled)
-    days = pd.to_numeric(table[day].where(filled[day]), errors="coerce")
-    unread = table[day][filled[day] & days.isna()]
+    # pandas writes whole numbers with ".0". Any other mark may be one for thousands.
+    unread = table[day][filled[day] & ~table[day].str.fullmatch(r"-?[0-9]+(\.0)?")]
     if len(unread):
-        raise ValueError(f"{unread.iloc[0]!r} in the column {day!r} is not a number of days.")
+        raise ValueError(f"{unread.iloc[0]!r} in the column {day!r} is not a plain, whole number of days.")
+    days = table[day].where(filled[day]).astype(float)
     cases = table[case].to_numpy()
     last_day = days.groupby(cases).transform("max")
     known_at_last = filled.mul(days == last_day, axis=0).groupby(cases).transform("any")

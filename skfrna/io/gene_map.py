@@ -172,10 +172,18 @@ def _from_columns(columns: list[Column]) -> pd.DataFrame:
     refuse_dates(listed, "empty those cells")
     biotypes = _headed(columns, BIOTYPE_HEADINGS)
     gene_ids = next((column for column in ids if _holds(_GENE_OF_TRANSCRIPT, column)), None)
-    # A transcript whose gene has no symbol still joins that gene.
-    of_others = [gene or name for gene, name in zip(genes, gene_ids, strict=True)] if gene_ids else genes
+    of_others = genes if gene_ids is None else _one_name_per_gene(gene_ids, genes)
     tables = [_table(column, genes if column is gene_ids else of_others, biotypes) for column in ids]
     return pd.concat(tables, ignore_index=True)
+
+
+def _one_name_per_gene(gene_ids: Column, symbols: list[str | None]) -> list[str | None]:
+    """The transcripts of one Ensembl gene stay together: under its first symbol, or else under its id."""
+    ids, own = pd.Series(gene_ids, dtype=object), pd.Series(symbols, dtype=object)
+    first = own.groupby(ids.where(ids.str.startswith("ENS"))).transform("first")
+    names = first.where(first.notna(), own)
+    record("renamed", "symbols", own[own.notna() & (own != names)].unique(), "their gene's id has an earlier symbol")
+    return names.where(names.notna(), ids).tolist()
 
 
 def _two_columns(columns: list[Column]) -> tuple[list[Column], Column]:

@@ -13,7 +13,7 @@ from skfrna.io.delimited import find_table
 from skfrna.io.matrix import Matrix, stated_matrix
 from skfrna.io.numbers import is_word
 from skfrna.io.sheet import Sheet, texts
-from skfrna.io.vocabulary import GENE_HEADINGS, all_headings, heading, tidy, tidy_all
+from skfrna.io.vocabulary import GENE_HEADINGS, all_headings, describes_genes, heading, tidy, tidy_all
 
 # The column that tells genes from controls, as `heading` gives it.
 CLASS_HEADINGS = ("codeclass", "classname", "probeclass", "class")
@@ -26,7 +26,7 @@ OTHER_CLASSES = (
 # The columns that nSolver can export beside the samples.
 _OF_A_PROBE = re.compile(
     r"accession.*|nsprobeid|probeid|analytetype|annotation|speciesname|target(name|sequence)|comments?|.*flag"
-    r"|(avg|min|max|median|geomean)(of)?counts?|cv|stddev.*|samples(above|below)threshold|entrez.*"
+    r"|(avg|min|max|median|geomean)(of)?counts?|cv|stddev.*|samples(above|below)threshold|entrez.*|length"
 )
 # In fM. POS_F lies below the limit of detection, and NanoString leaves it out of the line.
 _POSITIVE_CONCENTRATIONS = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}
@@ -72,6 +72,9 @@ def nsolver_matrix(sheet: Sheet, decimal: str | None) -> Matrix | None:
     described = {i for i, name in enumerate(headings) if not name or _OF_A_PROBE.fullmatch(name)}
     numeric = [i for i in range(len(headings)) if not all(is_word(row.cells[i].strip()) for row in sheet.first_rows)]
     values = [i for i in numeric if i != names and i not in described and headings[i] not in GENE_HEADINGS]
+    # A table to which someone has added totals or the like is a plain one.
+    if any(describes_genes(sheet.header[i]) for i in values):
+        return None
     unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
     record("left out", "columns", unused, "nSolver describes the probes in them")
     matrix = stated_matrix(sheet, names, values, decimal)

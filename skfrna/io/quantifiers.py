@@ -16,7 +16,7 @@ from skfrna.io.folders import sample_names
 from skfrna.io.matrix import Matrix, stated_matrix
 from skfrna.io.numbers import is_number
 from skfrna.io.sheet import Sheet
-from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, heading
+from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, describes_genes, heading
 from skfrna.typing import FloatArray
 
 
@@ -57,11 +57,9 @@ def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> Expres
     headings = all_headings(sheet.header)
     present = set(headings)
     layout = next((each for each in _LAYOUTS if present.issuperset([each.names, each.values, *each.others])), None)
-    if layout is None:
+    # Several samples' files side by side are a plain table. R and pandas number a heading that comes again.
+    if layout is None or sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
         return None
-    # R and pandas number a heading that comes again.
-    if sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
-        raise ValueError(f"the header repeats {layout.values!r}. Name each column by its sample, in one header row.")
     chosen = layout.values
     if layout is _GDC:
         # The GDC treats every library as unstranded, so that its projects can be compared.
@@ -93,6 +91,9 @@ def read_feature_counts(path: Path, sheet: Sheet, options: ReadingOptions) -> Ex
         return None
     names, cells = headings.index("geneid"), sheet.first_rows[0].cells if sheet.first_rows else []
     values = [i for i, cell in enumerate(cells) if i > headings.index("length") and is_number(cell.strip())]
+    # A table to which someone has added totals or the like is a plain one.
+    if any(describes_genes(sheet.header[i]) and "." not in sheet.header[i] for i in values):
+        return None
     matrix = stated_matrix(sheet, names, values, options.decimal)
     unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
     record("left out", "columns", unused, "featureCounts describes the genes in them")

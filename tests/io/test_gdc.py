@@ -56,6 +56,7 @@ def test_the_last_visit_counts_and_an_earlier_recurrence_stays(cart):
     assert names_of(found, "earlier visits of") == ("A", "B")
 
 
-def test_a_visit_on_no_number_of_days_is_refused(file):
-    with pytest.raises(ValueError, match="'soon' in the column"):
-        read_annotations(file(VISITS.replace("910", "soon")))
+@pytest.mark.parametrize("day", ["soon", "1.700"])
+def test_a_visit_on_no_whole_number_of_days_is_refused(file, day):
+    with pytest.raises(ValueError, match=f"'{day}' in the column"):
+        read_annotations(file(VISITS.replace("910", day)))

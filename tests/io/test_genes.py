@@ -138,6 +138,11 @@ def test_transcripts_of_a_gene_without_a_symbol_still_join(file):
     assert GeneMapper(table).fit_transform(counts).to_dict("list") == {"ESR1": [3], "ENSG00000000001": [7]}
 
 
+def test_transcripts_of_a_gene_join_although_its_symbol_is_mistyped(file):
+    table = read_gene_map(file("".join(f"ENST{i:011},ENSG{0:011},{name}\n" for i, name in enumerate(["PGR", "pgr"]))))
+    assert table.gene[:2].tolist() == ["PGR", "PGR"]
+
+
 def test_gene_map_names_symbols_that_became_dates(file):
     with pytest.raises(ValueError, match="1-Mar"):
         read_gene_map(file("1_at,ESR1\n2_at,1-Mar\n"))
