@@ -40,7 +40,7 @@ from skfrna.typing import FilePath
 _SIMPLIFICATIONS = (
     lambda name: tidy(name).casefold(),
     lambda name: re.sub(r"[\s_.]", "", name).casefold(),
-    lambda name: re.sub(r"^[a-z_]+\.(?=[a-z])|[\s_.]", "", name).casefold(),
+    lambda name: re.sub(r"(?i)^[a-z_]+\.(?=[a-z])|[\s_.]", "", name).casefold(),
 )
 
 

@@ -16,7 +16,7 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.clinical import ClinicalSheet
 from skfrna.io.numbers import is_missing, is_number, parse_numbers
-from skfrna.io.vocabulary import NAME_HEADINGS, heading, level_key
+from skfrna.io.vocabulary import NAME_HEADINGS, PATIENT_HEADINGS, heading, level_key
 from skfrna.typing import NameArray
 
 # A leading zero, or more digits than a float holds.
@@ -51,14 +51,28 @@ def typed_columns(
     numeric: dict[str, list[str]] = {}
     for name in columns:
         cells = sheet.cells_by_sample(name, rows, key)
-        ids = name == patient or heading(name) in NAME_HEADINGS - {"case"}
-        numbers = not ids and name not in text and _is_numeric(cells)
+        names = name == patient or heading(name) in NAME_HEADINGS - {"case"}
+        ids = name == patient or (names and (heading(name) in PATIENT_HEADINGS or heading(name).endswith("id")))
+        numbers = not names and name not in text and _is_numeric(cells)
         doubt = _doubt_of_numbers(cells, samples, options.decimal) if numbers else _doubt_of_case(cells, ids=ids)
         if doubt and name in unnamed:
             record("assumed", "text", [name], f"it {doubt[0]}", "text_columns", sheet.name)
         elif doubt and name not in text:
             way_out = (". Correct the cells, or keep them as typed by listing the column in ", Option("text_columns"))
             raise InputError(f"the column {name!r} {doubt[0]}", *way_out, ".", *doubt[1:])
+        if ids or (numbers and not doubt):
+            words = {
+                cell
+                for cell in set(cells)
+                if is_missing(cell, among_numbers=True) and not is_missing(cell, among_numbers=False)
+            }
+            record(
+                "assumed",
+                "missing values",
+                sorted(words),
+                f"they stand among the {'ids' if ids else 'numbers'} of {name!r}",
+                source=sheet.name,
+            )
         if numbers and not doubt:
             numeric[name] = cells
         elif ids:

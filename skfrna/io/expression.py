@@ -185,9 +185,7 @@ def _judge_rows(file: ExpressionFile, options: ReadingOptions) -> tuple[list[str
     record("left out", "genes", dates, "a spreadsheet has turned their symbols into dates", "drop_dates")
     reserved = [name for name in find_reserved(rows) if name not in options.include]
     record("left out", "genes", reserved, "they are controls, or a counting tool's summaries", "include")
-    is_gene = ~pd.Index(rows).isin([*dates, *reserved])
-    if file.is_plain:
-        is_gene &= gene_rows(file.matrix, options)
+    is_gene = ~pd.Index(rows).isin([*dates, *reserved]) & gene_rows(file, options)
     repeated = [name for name, count in Counter(rows).items() if count > 1 and name.lower() in NO_NAME]
     record("renamed", "genes", repeated, "they have no name, and are told apart by their rows")
     return [f"{name} (row {number})" if name in repeated else name for number, name in enumerate(rows, 1)], is_gene

@@ -37,6 +37,7 @@ from skfrna.io.vocabulary import (
 from skfrna.runtime import require_memory
 from skfrna.typing import BoolArray, FloatArray
 
+_ID = re.compile(".+ids?|entrez.*")
 # Enough cells of a column to tell words from numbers.
 _CELLS_TO_JUDGE = 40
 # A sample with words such as "ND" for fewer of its genes than this is an error to report, not an annotation.
@@ -84,17 +85,17 @@ def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str 
     order = np.searchsorted(sorted(values), values).tolist()
     if order != sorted(order):
         matrix = replace(matrix, columns=[matrix.columns[i] for i in order], values=matrix.values[:, order])
-    return _without_blanks(matrix)
+    return _without_notes(_without_blanks(matrix))
 
 
-def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, exclude: Collection[str] = ()) -> Matrix:
+def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, unwanted: Collection[str] = ()) -> Matrix:
     """The matrix in a text table. Columns of a file without a header have empty names."""
     if _is_data(sheet, samples):
         sheet = sheet.without_header()
     if not sheet.first_rows:
         raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     cells, decimal = _cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal)
-    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal, exclude)
+    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal, unwanted)
 
 
 def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, str | None]:
@@ -141,9 +142,9 @@ def find_matrix(
     samples: Collection[str],
     separator: str,
     decimal: str | None,
-    exclude: Collection[str] = (),
+    unwanted: Collection[str] = (),
 ) -> Matrix:
-    """The names and values among `cells`. Columns that the user would `exclude` need not hold numbers."""
+    """The names and values among `cells`. Columns with `unwanted` headings need not hold numbers."""
     text = cells.text
     if not len(cells.numbers):
         raise ValueError("the table has no rows.")
@@ -153,9 +154,9 @@ def find_matrix(
     headings.pop(label, None)
 
     # X and Y stand among the chromosomes' numbers.
-    mixed = [i for i, name in headings.items() if name in CHROMOSOME_HEADINGS or header[i] in exclude]
+    mixed = [i for i, name in headings.items() if name in CHROMOSOME_HEADINGS or name in unwanted]
     words = {i for i in headings if shares[i] > _WORDS_IN_ANNOTATION} | {i for i in mixed if _has_words(text[i])}
-    ids = {i for i, name in headings.items() if name in NAME_HEADINGS and re.fullmatch(".+ids?|entrez.*", name)}
+    ids = {i for i, name in headings.items() if name in NAME_HEADINGS and _ID.fullmatch(name)}
     if 0 in headings and any(header) and (not header[0] or _numbers_rows(header[0], texts(text[0]))):
         ids.add(0)
     coordinates = _coordinates(headings, words | ids | {label})
@@ -237,9 +238,14 @@ def _label_column(
     samples: Collection[str],
 ) -> int:
     """The position of the row names."""
-    # Numbers under "Case" or "Patient" are a sample's, unless they come first.
+    # Numbers under "Case", or repeated ones under "Patient", are the values of a sample of that name.
     named = [i for i, name in headings.items() if name in NAME_HEADINGS]
-    named = [i for i in named if i in wordy or not i or headings[i] not in ("case", "patient", "subject")]
+    distinct = {i for i in named if headings[i] != "case" and len(pc.unique(text[i])) == len(text[i])}
+    named = [
+        i
+        for i in named
+        if not i or i in wordy or i in distinct or headings[i] in GENE_HEADINGS or _ID.fullmatch(headings[i])
+    ]
     named.sort(key=lambda i: headings[i] in PATIENT_HEADINGS)
     # A class repeats and a name does not, so the columns of few words come last.
     unheaded = [i for i in sorted(wordy) if i not in named and headings[i] not in ANNOTATION_HEADINGS]

@@ -15,7 +15,7 @@ from skfrna.runtime import require_memory
 _WORK = "Unpacking and reading this Parquet file"
 
 
-def parquet_matrix(data: bytes, samples: Collection[str], decimal: str | None, exclude: Collection[str]) -> Matrix:
+def parquet_matrix(data: bytes, samples: Collection[str], decimal: str | None, unwanted: Collection[str]) -> Matrix:
     """The matrix in a Parquet file."""
     with parsing("a Parquet file"):
         table, index = _read(data)
@@ -25,7 +25,7 @@ def parquet_matrix(data: bytes, samples: Collection[str], decimal: str | None, e
         as_text = headed_as_text(header, samples) | ({0} if index else set())
         text = {i: _as_text(table[i]) for i, kind in enumerate(types) if i in as_text or kind not in number_types}
         numbers = stack_columns(table.select([i for i in range(len(header)) if i not in text]))
-    return find_matrix(header, Cells(text, numbers), samples, ",", decimal, exclude)
+    return find_matrix(header, Cells(text, numbers), samples, ",", decimal, unwanted)
 
 
 def parquet_columns(data: bytes) -> list[list[str]]:

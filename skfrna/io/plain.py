@@ -14,7 +14,7 @@ from skfrna.io.parquet import parquet_matrix
 from skfrna.io.quantifiers import named_by_files
 from skfrna.io.sheet import Sheet
 from skfrna.io.source import refuse_undecoded
-from skfrna.io.suspects import MEASURES, sample_columns
+from skfrna.io.suspects import MEASURES, best_measure, sample_columns
 from skfrna.io.vocabulary import (
     ANNOTATION_HEADINGS,
     GENE_NAME,
@@ -31,14 +31,21 @@ from skfrna.io.vocabulary import (
 
 def read_text_table(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile:
     """The expression in a text table or a workbook's sheet."""
-    matrix = text_matrix(_under_one_header(sheet), options.samples | options.include, options.decimal, options.exclude)
+    matrix = text_matrix(
+        _under_one_header(sheet), options.samples | options.include, options.decimal, _unwanted(options)
+    )
     return _plain_file(path, matrix, options)
 
 
 def read_parquet_table(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
     """The expression in a Parquet file."""
-    matrix = parquet_matrix(data, options.samples | options.include, options.decimal, options.exclude)
+    matrix = parquet_matrix(data, options.samples | options.include, options.decimal, _unwanted(options))
     return _plain_file(path, matrix, options)
+
+
+def _unwanted(options: ReadingOptions) -> set[str]:
+    """The headings that the user or the clinical sheet shows to hold no expression."""
+    return {*map(heading, options.exclude), *(options.traits & ANNOTATION_HEADINGS)}
 
 
 def _under_one_header(sheet: Sheet) -> Sheet:
@@ -101,7 +108,7 @@ def _measure_of_one_sample(matrix: Matrix, options: ReadingOptions) -> str | Non
     if not (options.samples | options.include).isdisjoint(matrix.columns):
         return None
     headings = list(map(heading, matrix.columns))
-    best = next((name for name, scale in MEASURES.items() if scale and name in headings), None)
+    best = best_measure(headings)
     if best and headings.count(best) > 1:
         raise ValueError(f"the header repeats {best!r}. Name each column by its sample, in one header row.")
     return best

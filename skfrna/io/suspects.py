@@ -4,6 +4,8 @@ A name only raises the suspicion. The values, the clinical sheet or the user set
 """
 
 import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,9 @@ from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.io.expression_file import ReadingOptions
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix
-from skfrna.io.vocabulary import describes_genes, find_traits, heading
+from skfrna.io.vocabulary import describes_genes, find_traits, heading, is_summary
 from skfrna.typing import BoolArray, FloatArray
 
 # As `heading` gives them, the most useful first.
@@ -34,6 +36,8 @@ _SAMPLE_AND_MEASURE = re.compile(
 )
 # Fewer values may add up, or be alike, by chance. More than the upper number tell nothing new.
 _MIN_VALUES, _MAX_VALUES = 20, 500
+# Traits are added before or after the genes, and seldom more than this many.
+_EDGE = 50
 # Samples rank the genes alike with a correlation of 0.8 or more, unless the genes are centred or few.
 _RELATED = 0.7
 
@@ -41,56 +45,58 @@ _RELATED = 0.7
 def sample_columns(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale | None]:
     """Genes × columns less the columns that are no samples, and the scale if the header states it."""
     listed = options.samples | options.include
-    parts = list(map(_split, matrix.columns))
-    if listed.isdisjoint(matrix.columns) and (measure := _shared_measure(parts)):
-        kept = [i for i, (_, other) in enumerate(parts) if other == measure]
-        others = [name for name, (_, other) in zip(matrix.columns, parts, strict=True) if other != measure]
-        record("left out", "columns", others, f"each sample's {measure} is read, of its several measures")
-        record("renamed", "samples", [matrix.columns[i] for i in kept], "the measure is no part of the name")
-        return matrix.with_columns(kept, [parts[i][0] for i in kept]), MEASURES[measure]
-
-    names = np.array(matrix.columns, object)
+    matrix, scale = _one_measure(matrix) if listed.isdisjoint(matrix.columns) else (matrix, None)
+    names, values = np.array(matrix.columns, object), matrix.values[:: max(len(matrix.rows) // _MAX_VALUES, 1)]
+    kept = np.ones(len(names), bool)
     unlisted = np.array([name not in listed for name in names], bool)
-    measures = pd.DataFrame(parts, columns=["sample", "measure"]).groupby("sample").measure.transform("nunique")
-    suspect = unlisted & [
-        describes_genes(name) or (bool(measure) and (not sample or n_measures > 1))
-        for name, (sample, measure), n_measures in zip(names, parts, measures, strict=True)
-    ]
-    values = matrix.values[:: max(len(matrix.rows) // _MAX_VALUES, 1)]
-    sums = unlisted & _summaries(values.T, suspect, means=True)
-    record("left out", "columns", names[sums], "the values are the sum or the mean of the others", "include")
+    suspect = unlisted & _named_as_measures(matrix.columns)
+
+    def leave_out(columns: BoolArray, why: str) -> None:
+        record("left out", "columns", dict.fromkeys(names[columns & unlisted & kept]), why, "include")
+        kept[columns & unlisted] = False
+
+    leave_out(_summaries(values.T, suspect, of_samples=True), "the values are the sum or the mean of the others")
+    empty = suspect.copy()
+    empty[suspect] = np.isnan(matrix.values[:, suspect]).all(axis=0)
+    leave_out(empty, "they are empty")
     # Illumina's exports have one beside each sample.
-    pvalues = unlisted & [re.match(r"(?i)detection", name) is not None for name in names] & ~(values > 1).any(axis=0)
-    record("left out", "columns", dict.fromkeys(names[pvalues]), "they hold detection p-values", "include")
-
-    kept_mask = ~(sums | pvalues)
-    if np.isin(names[~suspect & kept_mask], list(options.samples)).sum() > (~suspect & kept_mask).sum() / 2:
-        why = "the name suggests a measure of the genes, and the clinical sheet lists no such sample"
-        record("left out", "columns", names[suspect & kept_mask], why, "include")
-        kept_mask &= ~suspect
-    if (suspect & kept_mask).any():
-        raise _question(names[suspect & kept_mask], "samples", "annotations or further measures of the genes")
-    odd = unlisted[kept_mask] & _unrelated(values[:, kept_mask], names[kept_mask].tolist())
+    detection = np.array([heading(name).startswith("detection") for name in names], bool)
+    leave_out(detection & ~(values > 1).any(axis=0), "they hold detection p-values")
+    if (suspect & kept).any() and _are_in_sheet(names[~suspect & kept], options.samples):
+        leave_out(suspect, "the name suggests a measure of the genes, and the clinical sheet lists no such sample")
+    if (suspect & kept).any():
+        raise _question(names[suspect & kept], "samples", "annotations or further measures of the genes")
+    odd = unlisted[kept] & _unrelated(values[:, kept], names[kept].tolist())
     if odd.any():
-        raise _question(names[kept_mask][odd], "samples", "annotations, since they do not follow the genes' levels")
-    return matrix.with_columns(np.flatnonzero(kept_mask).tolist()), None
+        raise _question(names[kept][odd], "samples", "annotations, since they do not follow the genes' levels")
+    return matrix.with_columns(np.flatnonzero(kept).tolist()), scale
 
 
-def gene_rows(matrix: Matrix, options: ReadingOptions) -> BoolArray:
-    """Which rows of genes × samples are genes, and no traits or totals."""
-    names = np.array(matrix.rows, object)
-    traits = find_traits(matrix.rows) - options.include
-    excluded = traits & options.exclude
-    in_sheet = {name for name in traits - excluded if heading(name) in options.traits}
+def gene_rows(file: ExpressionFile, options: ReadingOptions) -> BoolArray:
+    """Which rows of a file are genes, and no traits or totals. A known format has room only for an added total."""
+    matrix, names = file.matrix, pd.Index(file.matrix.rows)
+    traits = find_traits(matrix.rows) if file.is_plain else set(filter(is_summary, matrix.rows[-_EDGE:]))
+    traits -= options.include
+    symbols = _amid_genes(matrix, traits - options.exclude)
+    record("assumed", "genes", symbols, "they are written as symbols, and stand amid the genes", "exclude")
+    traits.difference_update(symbols)
+    in_sheet = {name for name in traits - options.exclude if heading(name) in options.traits}
     record("left out", "columns", sorted(in_sheet), "the clinical sheet has them as traits", "include")
 
-    index = pd.Index(names)
-    suspect, settled = index.isin(traits), index.isin(excluded | in_sheet)
-    sums = _summaries(matrix.values[:, :_MIN_VALUES], suspect, means=False) & ~settled & ~index.isin(options.include)
+    suspect, settled = names.isin(traits), names.isin(traits & options.exclude | in_sheet)
+    sums = _summaries(matrix.values[:, :_MIN_VALUES], suspect, of_samples=False)
+    sums &= (suspect | file.is_plain) & ~settled & ~names.isin(options.include)
     record("left out", "genes", names[sums], "the values are the sum or the mean of the others", "include")
     if (suspect & ~settled & ~sums).any():
         raise _question(names[suspect & ~settled & ~sums], "genes", "traits or totals of the samples")
     return ~(settled | sums)
+
+
+def _amid_genes(matrix: Matrix, names: set[str]) -> list[str]:
+    """The `names` that are genes by their capitals, their place far from either end, and values other than 0 and 1."""
+    rows = {name: matrix.rows.index(name) for name in sorted(names) if name.isalpha() and name.isupper()}
+    inner = {name: row for name, row in rows.items() if _EDGE <= row < len(matrix.rows) - _EDGE}
+    return [name for name, row in inner.items() if set(matrix.values[row]) != {0, 1}]
 
 
 def _split(column: str) -> tuple[str, str]:
@@ -105,39 +111,64 @@ def _split(column: str) -> tuple[str, str]:
     return found["before"] or found["after"] or "", heading(found["alone"] or found["last"] or found["first"])
 
 
-def _shared_measure(parts: list[tuple[str, str]]) -> str | None:
-    """The best measure, if the columns are several measures of named samples, and every sample has that one."""
-    samples, found = {sample for sample, _ in parts}, {measure for _, measure in parts}
-    best = next((name for name, scale in MEASURES.items() if scale and name in found), None)
-    complete = samples == {sample for sample, measure in parts if measure == best}
-    return best if complete and len(found) > 1 and "" not in found | samples else None
+def _one_measure(matrix: Matrix) -> tuple[Matrix, Scale | None]:
+    """The table with only the best measure, and its scale, if it has several and every sample has that one."""
+    parts = {i: _split(name) for i, name in enumerate(matrix.columns) if not describes_genes(name)}
+    samples, found = {sample for sample, _ in parts.values()}, {measure for _, measure in parts.values()}
+    best = best_measure(found)
+    chosen = {i: sample for i, (sample, measure) in parts.items() if measure == best}
+    if best is None or len(found) < 2 or "" in found | samples or set(chosen.values()) != samples:
+        return matrix, None
+    record(
+        "left out", "columns", [matrix.columns[i] for i in parts if i not in chosen], f"each sample's {best} is read"
+    )
+    record("renamed", "samples", [matrix.columns[i] for i in chosen], "the measure is no part of the name")
+    kept = [i for i in range(len(matrix.columns)) if i in chosen or i not in parts]
+    return matrix.with_columns(kept, [chosen.get(i, matrix.columns[i]) for i in kept]), MEASURES[best]
 
 
-def _summaries(lines: FloatArray, suspect: BoolArray, *, means: bool) -> BoolArray:
+def best_measure(headings: Collection[str]) -> str | None:
+    """The most useful measure of expression among the `headings`."""
+    return next((name for name, scale in MEASURES.items() if scale and name in headings), None)
+
+
+def _named_as_measures(columns: list[str]) -> BoolArray:
+    """Which columns are named as a property of the genes, or as a further measure of another column's sample."""
+    parts = list(map(_split, columns))
+    n_measures = Counter(sample for sample, _ in set(parts))
+    further = [bool(measure) and (not sample or n_measures[sample] > 1) for sample, measure in parts]
+    return np.logical_or(further, list(map(describes_genes, columns)))
+
+
+def _are_in_sheet(names: Collection[str], ids: Collection[str]) -> bool:
+    """Whether a sheet's `ids` stand for most `names`, if only as a part, as a patient's does in a barcode."""
+    return sum(name in ids or any(listed in name for listed in ids) for name in names) > len(names) / 2
+
+
+def _summaries(lines: FloatArray, suspect: BoolArray, *, of_samples: bool) -> BoolArray:
     """Which of the `lines` are the sum or the mean of the others.
 
-    For a `suspect` the equality is proof. Any other needs many values, and is tried for the mean only with `means`:
-    one gene among thousands is near it by chance.
+    For a `suspect` the equality is proof, and any other needs many values. One gene among thousands is near the
+    mean by chance, so genes must agree to two decimals, and only a suspect one is tried for the mean.
     """
     lines = np.nan_to_num(lines, posinf=0, neginf=0)
-    plain = lines[~suspect] if suspect.any() else lines
-    found = np.zeros(len(lines), bool)
-    if len(plain) < 2 or not plain.any():
+    others, found = lines[~suspect], np.zeros(len(lines), bool)
+    if len(others) < 2 or not others.any():
         return found
-    # To two decimals or six digits, as programs round. Values that hardly differ must agree more closely.
     with np.errstate(over="ignore", invalid="ignore"):
-        total, spread = plain.sum(axis=0), np.ptp(plain, axis=0)
-        tolerance = np.minimum(0.01, spread / 10) + 1e-5 * np.abs(total) / len(plain)
+        total, spread = others.sum(axis=0), np.ptp(others, axis=0)
+        rounding = np.minimum(0.5 if of_samples else 0.01, spread / 10)
 
         def equal(values: FloatArray, summary: FloatArray) -> BoolArray:
-            return (np.abs(values - summary) <= tolerance + 1e-5 * np.abs(summary)).all(axis=1)
+            # Many programs write six digits.
+            return np.asarray(np.isclose(values, summary, rtol=1e-5, atol=rounding).all(axis=1))
 
-        found[suspect] = equal(lines[suspect], total) | equal(lines[suspect], total / len(plain))
-        if min(plain.shape) > 1 and len(plain) > 2 and np.count_nonzero(plain) >= 2 * _MIN_VALUES:
+        found[suspect] = equal(lines[suspect], total) | equal(lines[suspect], total / len(others))
+        if len(others) > 2 and len(total) > 1 and np.count_nonzero(others) >= 2 * _MIN_VALUES:
             # With the summary itself among them, the lines add up to twice their sum, and keep their mean.
-            unnamed = equal(plain, total / 2) & (np.abs(total) > 2 * tolerance).any()
-            if means and np.count_nonzero(spread) >= _MIN_VALUES:
-                unnamed |= equal(plain, total / len(plain))
+            unnamed = equal(others, total / 2) & (np.abs(total) > 2 * rounding).any()
+            if of_samples and np.count_nonzero(spread) >= _MIN_VALUES:
+                unnamed |= equal(others, total / len(others))
             found[~suspect] = unnamed & (unnamed.sum() == 1)
     return found
 
@@ -154,7 +185,7 @@ def _unrelated(values: FloatArray, names: list[str]) -> BoolArray:
     return worded & (usual > _RELATED) & (likeness < usual / 2)
 
 
-def _question(names: np.ndarray, kind: str, alternative: str) -> InputError:
+def _question(names: Iterable[str], kind: str, alternative: str) -> InputError:
     return InputError(
         f"{first_few(dict.fromkeys(names), 30)} may be no {kind}, but {alternative}. Leave them out with ",
         Option("exclude"),

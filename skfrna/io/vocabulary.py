@@ -65,7 +65,7 @@ _OF_A_GENE = _GENE_ANNOTATIONS.union(
     NEUTRAL_HEADINGS,
     _words(
         """effectivelength efflength gccontent gcpercent percentgc copies numexons basemean logfc log2fc log2foldchange
-        lfcse stat aveexpr logcpm adjpval padj qvalue fdr min max sd stddev var cv gc rank"""
+        lfcse stat aveexpr logcpm adjpval padj qvalue fdr min max sd stddev var cv gc rank class tid transcriptids"""
     ),
 )
 # The same, as one word of a heading.

@@ -178,3 +178,34 @@ def test_every_column_and_row_is_in_the_result_or_the_record(file, seed):
 def test_a_gct_with_a_column_before_the_names(file):
     X = read_expression(file("#1.2\n2\t1\nid\tName\tDescription\tS1\n0\tA\tx\t5\n1\tB\ty\t6\n"))
     assert X.to_dict("index") == {"S1": {"A": 5, "B": 6}}
+
+
+def test_a_symbol_amid_the_genes_is_a_gene(file):
+    table = counts(SIX, 200).rename({"G100": "RIN"})
+    found = cohort(file, table, {"sample": SIX, "RIN": 7})
+    assert "RIN" in found.X and "RIN" in recorded(found, "assumed")
+    assert "RIN" not in cohort(file, table, None, exclude=["RIN"]).X
+
+
+@pytest.mark.parametrize("endings", [[".bam"], ["_count", "_FPKM"]])
+def test_a_sheet_settles_a_length_beside_samples_with_longer_names(file, endings):
+    table = pd.concat([counts(SIX).add_suffix(ending) for ending in endings], axis=1).assign(Length=900)
+    assert list(sample_ids(cohort(file, table, {"sample": SIX, "age": 50}).X)) == SIX
+
+
+def test_one_table_serves_as_expression_and_sheet(file):
+    table = counts(SIX).T.rename_axis("sample").assign(OS=[0, 1] * 3, stage=["1", "2", "2b"] * 2)
+    found = read_cohort(file(table.to_csv()), file(table.to_csv()), columns=["OS", "stage"])
+    assert (found.X.shape, found.X.index[2]) == ((6, 60), ("w", 0, "2b"))
+
+
+def test_an_outcome_amid_the_genes_is_a_question(file):
+    table = counts(SIX, 200).rename({"G100": "OS"})
+    table.loc["OS"] = [0, 1] * 3
+    with pytest.raises(InputError, match="'OS' may be no genes"):
+        cohort(file, table, None)
+
+
+def test_a_total_below_a_known_format_is_no_gene(file):
+    path = file("Name,Length,TPM,NumReads\nA,900,5,12\nB,900,5,30\nTotal,,10,42\nChecked by us,,,\n", "T1/quant.sf")
+    assert read_expression(path).to_dict("index") == {"T1": {"A": 12, "B": 30}}
