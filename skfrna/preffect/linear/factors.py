@@ -14,8 +14,8 @@ from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # Gaps, scales and weights depend on the predictions, and those on them. Further rounds change no error by 1%.
 _ROUNDS = 3
-# Nor does the third, with no more gaps than the held-out counts of a wide cohort make.
-_FEW_GAPS = 0.06
+# With no more gaps than the held-out counts of a wide cohort make, two do, and the first needs few components.
+_FEW_GAPS, _ROUGH_RANK = 0.06, 48
 # Enough to tell errors apart that differ by a few parts in a thousand.
 _MOST_HELD_OUT = 30_000
 # A gene's scale is drawn this far towards its total variance, or a well predicted gene would outweigh all others.
@@ -74,7 +74,8 @@ def tune_factors(
     truth = _held_out_ratios(levels, samples, held_out, tuning.rng)
     squares = filled**2
     variance = total = _variances(squares, gaps)
-    for _ in range(_ROUNDS if gaps.mean() > _FEW_GAPS else _ROUNDS - 1):
+    most_ranks = [MAX_RANK] * _ROUNDS if gaps.mean() > _FEW_GAPS else [_ROUGH_RANK, MAX_RANK]
+    for most_rank in most_ranks:
         levels = replace(levels, scale=_scale(variance, total, prior.scale))
         weights = _row_weights(squares, levels.scale, gaps)
         levels, leverages = _centre(levels, filled, Design(samples.design, prior.free), weights)
@@ -82,7 +83,7 @@ def tune_factors(
         centre = np.vecdot(samples.design[truth.rows], levels.centre.T[truth.genes]).astype(np.float32)
         targets = truth._replace(values=(truth.values - centre) / levels.scale[truth.genes])
 
-        low_rank = LowRank.fit(profiles, weights, leverages, tuning.rank or MAX_RANK, tuning.rng, prior.low_rank)
+        low_rank = LowRank.fit(profiles, weights, leverages, tuning.rank or most_rank, tuning.rng, prior.low_rank)
         low_rank = choose_shrinkage(low_rank, profiles, targets, tuning.rank, tuning.penalty)
         borrowed = prior.borrowed and _tune_borrowed(prior.borrowed, profiles, weights, leverages, targets, tuning)
         profiles[gaps] = np.nan

@@ -27,7 +27,7 @@ _ROUNDING = 1e-6
 _MOST_SAMPLE_LEVERAGE, _MOST_GENE_LEVERAGE = 0.99, 0.95
 # The squared relative residual at which conjugate gradients stop: well below the noise in a fit, and below the
 # rounding of the results afterwards.
-_TOLERANCE: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-12}
+_TOLERANCE: dict[type, float] = {np.float32: 1e-4, np.float64: 1e-12}
 # A profile within this share of its training self is that, to the precision of the decomposition.
 _SLACK = 0.003
 # Their working arrays stay in the processor's cache.
