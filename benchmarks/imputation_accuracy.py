@@ -3,14 +3,12 @@
 python benchmarks/imputation_accuracy.py [names of the functions that give a table, such as thinned_reads]
 """
 
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ffpe_twins import combat_seq
 from imputation import ours, trained_scvi
 from preffect_experiments import Row, print_table, real_panel
 from scipy.spatial.distance import cdist
@@ -134,14 +132,6 @@ def networks() -> Iterator[Row]:
         fits = (ours(max_epochs=epochs, output="expected") for epochs in (0, *settings.values()))
         linear, *others = (np.std(log_frequencies(each.fit_transform(cohort.counts), 1e5) - truth) for each in fits)
         yield {"cohort": f"simulated, {shape}"} | dict(zip(settings, np.divide(others, linear), strict=True))
-
-
-def combat_seq(counts: pd.DataFrame, batch: pd.Series) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder, "in"), np.column_stack([batch.factorize()[0], counts]))
-        job = 'x <- as.matrix(read.table("in")); write(sva::ComBat_seq(t(x[, -1]), x[, 1]), "out", 1)'
-        subprocess.run(["Rscript", "-e", job], cwd=folder, check=True, capture_output=True)
-        return np.loadtxt(Path(folder, "out")).reshape(counts.shape)
 
 
 def preservation_pairs() -> Iterator[Row]:

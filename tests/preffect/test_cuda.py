@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -16,16 +17,33 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"likelihood": "zinb", "library_size": "observed"}, {"graph": "knn", "preserve": "subtype"}]
+    "params",
+    [
+        {},
+        {"likelihood": "zinb", "library_size": "observed"},
+        {"graph": "knn", "preserve": "subtype"},
+        {"reference": "run1"},
+    ],
 )
 def test_cuda_learns_what_the_cpu_does(params, study, log_error):
     on_cpu, on_cuda = (
-        PreffectImputer(batch="batch", device=device, max_epochs=200, random_state=0, **params).fit(study.X)
+        PreffectImputer(batch="batch", device=device, model="vae", random_state=0, **params).fit(study.X)
         for device in ("cpu", "cuda")
     )
     assert log_error(on_cuda.transform(study.X), on_cpu.transform(study.X)) < 0.02
     assert on_cuda.score(study.X) == pytest.approx(on_cpu.score(study.X), abs=0.02)
-    assert np.isfinite(on_cuda.sample(study.X)).all()
+    assert np.isfinite(on_cuda.sample(study.X)).all() and on_cuda.model_ == "vae"
+    np.testing.assert_allclose(on_cuda.sample_quality(study.X), on_cpu.sample_quality(study.X), atol=0.1)
+
+
+def test_a_gpu_that_is_not_there_is_an_error_in_fit_and_a_logged_fallback_later(fitted, study, caplog):
+    absent = f"cuda:{torch.cuda.device_count()}"
+    with pytest.raises(ValueError, match="absent from this machine"):
+        PreffectImputer(device=absent).fit(study.counts)
+    np.testing.assert_array_equal(
+        deepcopy(fitted).set_params(device=absent).transform(study.X), fitted.transform(study.X)
+    )
+    assert "run on the CPU" in caplog.text
 
 
 def test_auto_trains_on_the_gpu_with_the_data_there(study):

@@ -9,6 +9,7 @@ from skorch.callbacks import Callback, Checkpoint, EarlyStopping
 
 from skfrna import PreffectImputer
 from skfrna.datasets import make_nb_counts, make_subtype_cohort
+from skfrna.preffect.vae.devices import training_device
 
 
 @pytest.mark.parametrize("shape", [(1000, 50), (100, 1500)])
@@ -92,3 +93,36 @@ def test_a_fit_is_silent_and_leaves_the_global_generators_alone(study, capsys):
 def test_a_model_whose_device_is_gone_runs_on_the_cpu(fitted, study):
     moved = deepcopy(fitted).set_params(device="cuda:99")
     np.testing.assert_array_equal(moved.transform(study.X), fitted.transform(study.X))
+
+
+def test_the_model_is_chosen_by_name(study):
+    counts = study.counts[:40].iloc[:, :40]
+    networks = PreffectImputer(model="vae", patience=1, random_state=0).fit(counts)
+    plain = PreffectImputer(model="linear", max_epochs=5, random_state=0).fit(counts)
+    assert (networks.model_, plain.model_) == ("vae", "linear")
+    assert len(networks.history_) > 0 and plain.history_.empty
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"model": "linear", "graph": "knn"}, "Only the networks use a graph"),
+        ({"model": "vae", "max_epochs": 0}, "trains the networks"),
+        ({"model": "VAE"}, "model must be"),
+    ],
+)
+def test_a_model_that_cannot_be_is_refused(params, message, study):
+    with pytest.raises(ValueError, match=message):
+        PreffectImputer(**params).fit(study.counts)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_device_that_fails_is_an_error_or_a_logged_fallback(fitted, study, caplog, monkeypatch):
+    with pytest.raises(ValueError, match="absent from this machine"):
+        PreffectImputer(device="cuda").fit(study.counts)
+    moved = deepcopy(fitted).set_params(device="cuda")
+    assert moved.transform(study.X[:3]).equals(fitted.transform(study.X[:3]))
+    assert "run on the CPU, since cuda failed" in caplog.text
+    caplog.clear()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert training_device("auto").type == "cpu" and "run on the CPU" in caplog.text
