@@ -1,4 +1,4 @@
-"""The two forms of the counts: a `Cohort` as it was given, and one tissue's `Samples` as the model takes them."""
+"""The two forms of the counts: a whole cohort's as they were given, and one tissue's as the model takes them."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from skfrna.preffect.recognition import Match
 from skfrna.typing import BoolArray, FloatArray, IntArray, NameArray
 
 
-class Cohort(NamedTuple):
+class AnnotatedCounts(NamedTuple):
     """The `counts` of every tissue, with NaN for gaps, and `rows`: their numbers under their annotated index."""
 
     counts: FloatArray
@@ -42,7 +42,7 @@ class Cohort(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Samples:
+class TissueCounts:
     """Rows of one tissue. A sample without reads is not `present`, and its counts are taken as missing."""
 
     counts: FloatArray  # single precision, less the background, NaN for gaps
@@ -55,9 +55,9 @@ class Samples:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def take(self, rows: slice | IntArray) -> "Samples":
+    def take(self, rows: slice | IntArray) -> "TissueCounts":
         """Some of the rows."""
-        return Samples(
+        return TissueCounts(
             counts=self.counts[rows],
             background=self.background[rows],
             depth=self.depth[rows],
@@ -69,7 +69,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns a cohort into one tissue's `Samples`."""
+    """Turns a cohort into one tissue's `TissueCounts`."""
 
     columns: IntArray
     genes: IntArray  # codes that the tissues share
@@ -78,7 +78,7 @@ class Reader:
     background: Background
 
     @classmethod
-    def learn(cls, cohort: Cohort, columns: IntArray, genes: IntArray, covariates: Covariates) -> Self:
+    def learn(cls, cohort: AnnotatedCounts, columns: IntArray, genes: IntArray, covariates: Covariates) -> Self:
         """Find the genes' shares and the batches' backgrounds, from the samples with reads."""
         has_reads = cohort.has_reads(columns)
         counts = cohort.of_tissue(columns) if has_reads.all() else cohort.of_tissue(columns)[has_reads]
@@ -87,11 +87,11 @@ class Reader:
         background = find_background(counts, membership, library_sizes(counts, shares))
         return cls(columns=columns, genes=genes, covariates=covariates, shares=shares, background=background)
 
-    def with_batches_of(self, cohort: Cohort) -> Self:
+    def with_batches_of(self, cohort: AnnotatedCounts) -> Self:
         """This reader, knowing the new batches of `cohort` too."""
         return replace(self, covariates=self.covariates.with_batches_of(cohort.rows[cohort.has_reads(self.columns)]))
 
-    def design(self, cohort: Cohort, handle_unknown: HandleUnknown) -> FloatArray:
+    def design(self, cohort: AnnotatedCounts, handle_unknown: HandleUnknown) -> FloatArray:
         """Samples × terms."""
         if len(self.columns) == cohort.counts.shape[1]:
             return self.covariates.design(cohort.rows, handle_unknown)
@@ -101,7 +101,7 @@ class Reader:
         design[annotated] = self.covariates.design(cohort.rows[annotated], handle_unknown)
         return design
 
-    def read(self, measured: FloatArray, design: FloatArray, match: Match) -> Samples:
+    def read(self, measured: FloatArray, design: FloatArray, match: Match) -> TissueCounts:
         """This tissue's `measured` counts as samples, each with its total count as its depth."""
         counts = measured.astype(np.float32, order="C")
         depth = library_sizes(counts, self.shares)
@@ -111,9 +111,11 @@ class Reader:
             depth = library_sizes(counts, self.shares)
         present = depth > 0
         counts[~present] = np.nan
-        return Samples(counts=counts, background=background, depth=depth, design=design, present=present, match=match)
+        return TissueCounts(
+            counts=counts, background=background, depth=depth, design=design, present=present, match=match
+        )
 
-    def hide(self, samples: Samples, hidden: BoolArray) -> Samples:
+    def hide(self, samples: TissueCounts, hidden: BoolArray) -> TissueCounts:
         """`samples` without the counts of a mask, which has a value for each gene or for each count."""
         counts = np.where(hidden, np.float32(np.nan), samples.counts)
         depth = library_sizes(counts, self.shares)

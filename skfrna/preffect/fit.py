@@ -12,7 +12,7 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
 from skfrna.preffect.covariates import BatchName, Covariates
-from skfrna.preffect.data import Cohort, Reader
+from skfrna.preffect.data import AnnotatedCounts, Reader
 from skfrna.preffect.holdout import MIN_SAMPLES, Split, split_tissue
 from skfrna.preffect.linear import fit as linear_fit
 from skfrna.preffect.linear.case_mix import case_mix_shift, keeping_case_mix
@@ -25,6 +25,7 @@ from skfrna.preffect.repair import (
     REFERENCE_COHORT,
     Libraries,
     Repair,
+    batch_name,
     is_damaged,
     learn_damage,
     learn_frozen,
@@ -57,7 +58,11 @@ class Settings(NamedTuple):
 
 @cores_for_blocks()
 def first_fit(
-    cohort: Cohort, columns: NameArray, structure: Structure, settings: Settings, reference: ReferenceCohort | None
+    cohort: AnnotatedCounts,
+    columns: NameArray,
+    structure: Structure,
+    settings: Settings,
+    reference: ReferenceCohort | None,
 ) -> Model:
     """Hide some counts, tune the linear paths, train the networks on what was hidden, and refit on all the counts."""
     tuning = settings.tuning(structure)
@@ -71,11 +76,11 @@ def first_fit(
     model = _with_networks_of(model, _first_model(structure, splits, drafts))
     if settings.reference_batch == REFERENCE_COHORT:
         model = replace(model, repair=_frozen_reference(references[0], model))
-    return _with_repair(model, splits, cohort, settings)
+    return _with_repair(model, splits[0], cohort, settings)
 
 
 @cores_for_blocks()
-def fine_tune(earlier: Model, cohort: Cohort, settings: Settings) -> Model:
+def fine_tune(earlier: Model, cohort: AnnotatedCounts, settings: Settings) -> Model:
     """The same stages from where the `earlier` model left off, with `cohort` added to its samples."""
     tuning = settings.tuning(earlier.structure)
     splits = [
@@ -86,11 +91,14 @@ def fine_tune(earlier: Model, cohort: Cohort, settings: Settings) -> Model:
     model = _train_networks(_further_model(earlier, splits, drafts), splits, cohort, settings)
     drafts = [draft and _refit(draft, split, tuning) for draft, split in zip(drafts, splits, strict=True)]
     model = _with_networks_of(model, _further_model(earlier, splits, drafts))
-    return _with_repair(model, splits, cohort, settings)
+    # A new batch is shifted onto the earlier ones, whose repair still holds. Without batches the levels have moved.
+    if model.repair is not None and model.structure.batch[0] is not None:
+        return model
+    return _with_repair(model, splits[0], cohort, settings)
 
 
 @cores_for_blocks()
-def adapt_to_batches(model: Model, cohort: Cohort) -> Model:
+def adapt_to_batches(model: Model, cohort: AnnotatedCounts) -> Model:
     """`model` with the effects of the batches in `cohort` that it does not know, and nothing else changed."""
     reader = model.tissues[0].reader
     if reader.covariates.batch is not None:
@@ -101,7 +109,7 @@ def adapt_to_batches(model: Model, cohort: Cohort) -> Model:
 
 
 def _lay_out_tissues(
-    cohort: Cohort, names: NameArray, structure: Structure, reference_batch: BatchName | None
+    cohort: AnnotatedCounts, names: NameArray, structure: Structure, reference_batch: BatchName | None
 ) -> list[Reader]:
     layout = split_columns(names, structure.tissues)
     all_genes = pd.Index(np.concatenate([genes for _, genes in layout])).unique()
@@ -156,44 +164,41 @@ def _frozen_reference(reference: Reference | None, model: Model) -> Repair:
         raise InputError("The reference cohort has no reads of the first tissue's genes, which are to be repaired.")
     linear, levels = reference.model, model.tissues[0].linear.levels
     samples = linear.levels.sized(reference.samples)
-    rates = linear.denoised(samples, linear.evidence(samples).distribution)
+    rates = linear.denoised(samples, linear.predict(samples).distribution)
     depth = levels.typical_depth * float(levels.frequencies[reference.genes].sum())
     return learn_frozen(libraries(reference.covariates, linear, samples, rates, None), None, reference.genes, depth)
 
 
-def _with_repair(model: Model, splits: list[Split], cohort: Cohort, settings: Settings) -> Model:
-    """`model` with the damage of this cohort's libraries. Frozen samples that it already knows of stay its target."""
-    repair, linear, covariates = model.repair, model.tissues[0].linear, model.tissues[0].reader.covariates
+def _with_repair(model: Model, split: Split, cohort: AnnotatedCounts, settings: Settings) -> Model:
+    """`model` with the damage of the first tissue's libraries, if it has frozen samples to repair them towards."""
+    repair, linear, covariates = model.repair, model.tissues[0].linear, split.reader.covariates
     if repair is None and settings.reference_batch in (None, REFERENCE_COHORT):
         return model
     batch = repair.batch if repair else reference_code(settings.reference_batch, covariates.batches)
-    predictor = Predictor(model, settings.graphs, settings.training.device)
-
-    def libraries_of(rows: slice) -> Libraries:
-        samples = [split.full.take(rows) for split in splits]
-        prediction = predictor.predict(Block(rows, cohort.ids[rows], samples[0].counts, samples))
-        rates = linear.denoised(prediction.samples, prediction.distribution)
-        return libraries(covariates, linear, prediction.samples, rates, batch)
-
-    full = splits[0].full
-    given = Libraries(*map(np.vstack, zip(*map_blocks(libraries_of, row_blocks(*full.counts.shape)), strict=True)))
-    learned = np.isin(np.arange(len(full)), splits[0].rows)
-    damaged = learned & is_damaged(covariates, full, batch)
+    learned = np.isin(np.arange(len(split.full)), split.rows)
+    damaged = learned & is_damaged(covariates, split.full, batch)
     frozen = learned & ~damaged
     if damaged.sum() < MIN_SAMPLES or (repair is None and frozen.sum() < MIN_SAMPLES):
         why = f"it and the other batches need {MIN_SAMPLES} samples each to show a sample's own damage"
         record("assumed", "no repair towards the batch", [] if repair else [settings.reference_batch], why, "reference")
         return model
+    predictor = Predictor(model, settings.graphs, settings.training.device)
+
+    def libraries_of(block: Block) -> Libraries:
+        prediction = predictor.predict(block)
+        rates = linear.denoised(prediction.samples, prediction.distribution).astype(np.float32)
+        return libraries(covariates, linear, prediction.samples, rates, batch)
+
+    given = Libraries(*map(np.vstack, zip(*predictor.map(libraries_of, cohort, "average"), strict=True)))
     if repair is None:
-        genes = np.arange(full.counts.shape[1])
+        genes = np.arange(len(split.reader.columns))
         repair = learn_frozen(given.take(frozen, genes), batch, genes, linear.levels.typical_depth)
-    mean_design = full.design[damaged].mean(axis=0, keepdims=True)
-    removed = mean_design - covariates.adjusted(mean_design, None if batch is None else covariates.batches[batch])
-    effect = np.log(linear.factors(removed))[0, repair.genes]
-    return replace(model, repair=learn_damage(repair, given.take(damaged, repair.genes), effect))
+    typical = split.full.design[damaged].mean(axis=0, keepdims=True)
+    effect = np.log(linear.factors(typical - covariates.adjusted(typical, batch_name(covariates, batch))))
+    return replace(model, repair=learn_damage(repair, given.take(damaged, repair.genes), effect[0, repair.genes]))
 
 
-def _learn_new_batches(tissue: Tissue, cohort: Cohort) -> tuple[Tissue, bool]:
+def _learn_new_batches(tissue: Tissue, cohort: AnnotatedCounts) -> tuple[Tissue, bool]:
     """The tissue with the new batches' effects, and whether each could be told from the batch's mix of cases."""
     reader = tissue.reader.with_batches_of(cohort)
     free = np.arange(tissue.reader.covariates.n_terms, reader.covariates.n_terms)
@@ -264,7 +269,7 @@ def _latents(splits: list[Split], drafts: Sequence[Draft | None], n_latent: int)
     return latents
 
 
-def _train_networks(model: Model, splits: list[Split], cohort: Cohort, settings: Settings) -> Model:
+def _train_networks(model: Model, splits: list[Split], cohort: AnnotatedCounts, settings: Settings) -> Model:
     """`model` with networks that have learned from the hidden counts, if it is to have any."""
     training = settings.training.for_model(model, splits[0])
     if training.model == "linear" or not (training.max_epochs or has_context(model)):
@@ -281,8 +286,8 @@ def _train_networks(model: Model, splits: list[Split], cohort: Cohort, settings:
 
 def _inputs_for_hidden_counts(model: Model, splits: list[Split], ids: NameArray, graphs: list[Graph]) -> list[Inputs]:
     def inputs_of(rows: slice) -> list[Inputs]:
-        samples, evidence = run_linear_paths(model, [split.masked.take(rows) for split in splits])
-        inputs = network_inputs(model, samples, evidence, ids[rows], graphs)
+        samples, uncorrected = run_linear_paths(model, [split.masked.take(rows) for split in splits])
+        inputs = network_inputs(model, samples, uncorrected, ids[rows], graphs)
         return [at_genes(each, split.hidden_genes[rows]) for each, split in zip(inputs, splits, strict=True)]
 
     blocks = map_blocks(inputs_of, row_blocks(*splits[0].full.counts.shape))

@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from skfrna.preffect.data import Cohort, Reader, Samples
+from skfrna.preffect.data import AnnotatedCounts, Reader, TissueCounts
 from skfrna.preffect.linear.low_rank import HeldOut
 from skfrna.preffect.recognition import Match, choose_markers, first_copies, recognise
 from skfrna.preffect.state import TrainingSamples
@@ -27,8 +27,8 @@ class Split:
     """
 
     reader: Reader
-    full: Samples
-    masked: Samples
+    full: TissueCounts
+    masked: TissueCounts
     hidden_genes: IntArray
     rows: IntArray
     training: TrainingSamples
@@ -39,7 +39,7 @@ class Split:
         if not len(self.rows):
             raise ValueError(f"PreffectImputer needs {MIN_SAMPLES} different samples with reads, and {name} has fewer.")
 
-    def learned_from(self, samples: Samples) -> Samples:
+    def learned_from(self, samples: TissueCounts) -> TissueCounts:
         """The `rows` of `full` or `masked`."""
         return samples if len(self.rows) == len(samples) else samples.take(self.rows)
 
@@ -59,7 +59,7 @@ class Split:
 
 
 def split_tissue(
-    cohort: Cohort, reader: Reader, rng: np.random.Generator, earlier: TrainingSamples | None = None
+    cohort: AnnotatedCounts, reader: Reader, rng: np.random.Generator, earlier: TrainingSamples | None = None
 ) -> Split:
     """Set `cohort` up as a tissue's training samples, after the `earlier` ones."""
     measured, design = cohort.of_tissue(reader.columns), reader.design(cohort, "average")
@@ -96,7 +96,7 @@ def split_tissue(
     )
 
 
-def _hide_counts(samples: Samples, reader: Reader, rng: np.random.Generator) -> tuple[Samples, IntArray]:
+def _hide_counts(samples: TissueCounts, reader: Reader, rng: np.random.Generator) -> tuple[TissueCounts, IntArray]:
     """`samples` without some genes of each row, and those genes."""
     n_samples, n_genes = samples.counts.shape
     # Windows of one shuffled ring of genes hide every gene about equally often.

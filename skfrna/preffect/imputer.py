@@ -48,14 +48,15 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     """Denoise counts, fill missing values, and repair batch effects and FFPE damage.
 
     A low-rank regression, the linear path, predicts each count from the sample's other genes and the other samples.
-    Where it leaves room, or with a graph or matched tissues, the networks of a conditional VAE correct it. They learn
-    only from counts that were hidden from it, and rank, penalty and stopping are chosen on those.
+    If it underfits, or with a graph or matched tissues, the networks of a conditional VAE correct it, as in PREFFECT
+    (Mucaki et al. 2025). They learn only from held-out counts, which also choose rank, penalty and stopping.
 
     Parameters
     ----------
     likelihood : {"nb", "zinb"}, default="nb"
     batch : str or dict, optional
-        The annotation that holds the batch, which is removed. A dict gives one for each tissue.
+        The annotation that holds the batch, which is removed. A dict gives one for each tissue. A batch of one sample
+        is taken as the average batch.
     remove, preserve : str or list of str, optional
         Further technical annotations to remove, and biology to model and keep. Numeric or categorical.
     reference : optional
@@ -66,14 +67,16 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         What to do with a batch unseen in `fit`.
     graph : None, "knn", DataFrame or dict, default=None
         A sample graph to attend over: the nearest training samples, or symmetric weights labelled by sample id.
-        A dict gives one for each tissue.
+        A dict gives one for each tissue. Self-edges are ignored, an isolated sample rests on its own counts, and one
+        with edges and no counts is placed among its neighbours. A sample that the graph lacks is an error.
     tissues : list of str, optional
         Matched tissues, whose columns are named ``tissue:gene``. The count outputs hold the first.
     output : {"denoised", "imputed", "expected", "frequencies", "latent"}, default="denoised"
-        Each rate's estimate for the log scale, given its count; the counts with only their gaps filled (and so not
-        adjusted); the model's means; those as shares of 1; or `n_latent` coordinates.
+        Each rate given its count, unbiased on the log scale; the counts with only their missing values filled (and
+        so not adjusted); the model's means; those as shares of 1; or `n_latent` coordinates. Fractional counts are
+        not rounded. A sample of zeros stays zeros, and a sample of NaN gets the cohort's typical profile.
     missing_values : float, default=np.nan
-        The value that marks a gap. NaN always does.
+        The value that marks a missing count. NaN always does.
     device : "auto", str or torch.device, default="auto"
         Where the networks run. ``"auto"`` takes a CUDA device if there is one.
     warm_start : bool, default=False
@@ -424,18 +427,18 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             raise ValueError('The model has no graph there: fit it with graph="knn" or a graph of your own.')
         return number
 
-    def _cohort(self, X: Cohort, reset: bool = False, min_samples: int = 1) -> data.Cohort:
+    def _cohort(self, X: Cohort, reset: bool = False, min_samples: int = 1) -> data.AnnotatedCounts:
         counts = check_cohort(self, X, reset=reset, min_samples=min_samples, dtype=[np.float64, np.float32])
         graphs = per_tissue("graph", self.graph, self.tissues)
         if not isinstance(X, pd.DataFrame) and any(isinstance(graph, pd.DataFrame) for graph in graphs):
             raise ValueError("graph is looked up by sample id, so X must be a DataFrame indexed by sample id.")
-        return data.Cohort.of(counts, X.index if isinstance(X, pd.DataFrame) else None, self.missing_values)
+        return data.AnnotatedCounts.of(counts, X.index if isinstance(X, pd.DataFrame) else None, self.missing_values)
 
-    def _from_blocks(self, work: Callable[[Predictor, Block], Result], cohort: data.Cohort) -> list[Result]:
+    def _from_blocks(self, work: Callable[[Predictor, Block], Result], cohort: data.AnnotatedCounts) -> list[Result]:
         check_choice("handle_unknown", self.handle_unknown, get_args(HandleUnknown))
         check_choice("library_size", self.library_size, get_args(LibrarySize))
         predictor = Predictor(self.state_, self._graphs(), self.device)
         return predictor.map(lambda block: work(predictor, block), cohort, self.handle_unknown)
 
-    def _from_predictions(self, work: Callable[[Prediction], Result], cohort: data.Cohort) -> list[Result]:
+    def _from_predictions(self, work: Callable[[Prediction], Result], cohort: data.AnnotatedCounts) -> list[Result]:
         return self._from_blocks(lambda predictor, block: work(predictor.predict(block)), cohort)

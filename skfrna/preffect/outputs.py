@@ -14,6 +14,7 @@ from skfrna.preffect.repair import (
     REFERENCE_COHORT,
     Repair,
     amount_of_damage,
+    batch_name,
     is_damaged,
     level_trends,
     libraries,
@@ -46,7 +47,7 @@ class Posterior(NamedTuple):
 def output(prediction: Prediction, kind: Output, library_size: LibrarySize, reference: BatchName | None) -> FloatArray:
     """One kind of output for the rows of `prediction`."""
     if kind == "latent":
-        latents = [prediction.latent(tissue) for tissue in range(len(prediction.evidence))]
+        latents = [prediction.latent(tissue) for tissue in range(len(prediction.uncorrected))]
         return np.hstack(latents) @ prediction.model.joint
     distribution = _distribution(prediction, library_size)
     if kind == "imputed":
@@ -162,9 +163,9 @@ def _adjustment(prediction: Prediction, reference: BatchName | None, rates: Floa
     """The factors that free `rates` of technical effects, damage and excess noise, and keep each sample's total."""
     samples, tissue = prediction.samples, prediction.model.tissues[0]
     covariates, linear, repair = tissue.reader.covariates, tissue.linear, _repair_towards(prediction.model, reference)
-    target = covariates.adjusted(samples.design, None if repair and repair.batch is None else reference)
+    target = covariates.adjusted(samples.design, batch_name(covariates, repair.batch) if repair else reference)
     change = target - samples.design
-    quieter = rates if repair else linear.without_excess_noise(samples, prediction.evidence[0].noise, mean, rates)
+    quieter = rates if repair else linear.without_excess_noise(samples, prediction.uncorrected[0].noise, mean, rates)
     if not (repair or change.any() or quieter is not rates or samples.background.any()):
         return np.ones((1, 1), np.float32)
     factor = linear.factors(change) * (quieter / rates)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
 from skfrna.preffect.covariates import HandleUnknown
-from skfrna.preffect.data import Cohort, Samples
+from skfrna.preffect.data import AnnotatedCounts, TissueCounts
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.linear.model import Evidence
+from skfrna.preffect.linear.model import LinearPrediction
 from skfrna.preffect.neighbours import Graph
 from skfrna.preffect.state import Model
 from skfrna.preffect.vae.devices import Device
@@ -28,7 +28,7 @@ class Block:
     rows: slice
     ids: NameArray
     measured: FloatArray
-    samples: list[Samples]
+    samples: list[TissueCounts]
 
 
 @dataclass(frozen=True)
@@ -37,25 +37,25 @@ class Prediction:
 
     model: Model
     block: Block
-    evidence: list[Evidence]
+    uncorrected: list[LinearPrediction]
     corrected: "list[Correction] | None"
 
     @property
-    def samples(self) -> Samples:
+    def samples(self) -> TissueCounts:
         """The first tissue's samples."""
         return self.block.samples[0]
 
     @property
     def distribution(self) -> CountDistribution:
         """Of the first tissue's counts, in each sample's own batch."""
-        return (self.corrected or self.evidence)[0].distribution
+        return (self.corrected or self.uncorrected)[0].distribution
 
     def latent(self, tissue: int) -> FloatArray:
         """A tissue's latent. The models work net of the preserved annotations, so their effect is put back."""
         linear, terms = self.model.tissues[tissue].linear, self.model.tissues[tissue].reader.covariates.preserved_terms
         preserved = self.block.samples[tissue].design[:, terms] @ linear.latent(linear.genes.effects[terms])
         if self.corrected is None:
-            return linear.latent(self.evidence[tissue].deviation) + preserved
+            return linear.latent(self.uncorrected[tissue].deviation) + preserved
         return self.corrected[tissue].latent + preserved
 
 
@@ -72,7 +72,9 @@ class Predictor:
             self.networks = inference.Networks(model, device)
 
     @cores_for_blocks()
-    def map(self, work: Callable[[Block], Result], cohort: Cohort, handle_unknown: HandleUnknown) -> list[Result]:
+    def map(
+        self, work: Callable[[Block], Result], cohort: AnnotatedCounts, handle_unknown: HandleUnknown
+    ) -> list[Result]:
         """The result of `work` for each block of the cohort."""
         tissues, ids = self.model.tissues, cohort.ids
         designs = [tissue.reader.design(cohort, handle_unknown) for tissue in tissues]
@@ -94,15 +96,15 @@ class Predictor:
 
     def predict(self, block: Block) -> Prediction:
         """The distribution of each count of `block`, given the others."""
-        samples, evidence = run_linear_paths(self.model, block.samples)
+        samples, uncorrected = run_linear_paths(self.model, block.samples)
         corrected = None
         if self.networks is not None:
-            corrected = self.networks.correct(network_inputs(self.model, samples, evidence, block.ids, self.graphs))
-        return Prediction(self.model, replace(block, samples=samples), evidence, corrected)
+            corrected = self.networks.correct(network_inputs(self.model, samples, uncorrected, block.ids, self.graphs))
+        return Prediction(self.model, replace(block, samples=samples), uncorrected, corrected)
 
 
-def run_linear_paths(model: Model, samples: list[Samples]) -> tuple[list[Samples], list[Evidence]]:
+def run_linear_paths(model: Model, samples: list[TissueCounts]) -> tuple[list[TissueCounts], list[LinearPrediction]]:
     """Each tissue's samples with their library sizes, and what its linear path makes of them."""
     linears = [tissue.linear for tissue in model.tissues]
     sized = [linear.levels.sized(each) for linear, each in zip(linears, samples, strict=True)]
-    return sized, [linear.evidence(each) for linear, each in zip(linears, sized, strict=True)]
+    return sized, [linear.predict(each) for linear, each in zip(linears, sized, strict=True)]

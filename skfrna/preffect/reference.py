@@ -25,7 +25,7 @@ _LEAST_GENES = 2
 class ReferenceCohort(NamedTuple):
     """The reference's counts of the genes that it shares with the cohort, and their `columns` in that."""
 
-    cohort: data.Cohort
+    cohort: data.AnnotatedCounts
     columns: IntArray
 
 
@@ -49,11 +49,11 @@ def read_reference(reference: pd.DataFrame | None, X: Cohort, missing_values: fl
     if not (counts > 0).any():
         raise InputError("The reference cohort has no reads of the cohort's genes.")
     require_memory(linear_fit.BYTES_PER_COUNT * counts.size, "The reference cohort", "Keep fewer genes or samples.")
-    return ReferenceCohort(data.Cohort.of(counts, reference.index, missing_values), columns)
+    return ReferenceCohort(data.AnnotatedCounts.of(counts, reference.index, missing_values), columns)
 
 
 def fit_reference(
-    reference: ReferenceCohort, cohort: data.Cohort, reader: data.Reader, tuning: Tuning, zero_inflated: bool
+    reference: ReferenceCohort, cohort: data.AnnotatedCounts, reader: data.Reader, tuning: Tuning, zero_inflated: bool
 ) -> linear_fit.Reference | None:
     """The linear path of the reference's part of one tissue; None if the reference lacks that tissue."""
     usable = np.isin(reference.columns, reader.columns) & (reference.cohort.counts > 0).any(axis=0)
@@ -70,7 +70,7 @@ def fit_reference(
     rows = (counts > 0).any(axis=1)
     if rows.sum() < MIN_SAMPLES:
         raise InputError(f"The reference cohort needs {MIN_SAMPLES} samples with reads; it has {rows.sum()}.")
-    others = data.Cohort(counts[rows], reference.cohort.rows[rows])
+    others = data.AnnotatedCounts(counts[rows], reference.cohort.rows[rows])
     batch = reader.covariates.batch
     annotations = annotation_table(others.rows)
     has_batches = batch in annotations and annotations[batch].notna().all()

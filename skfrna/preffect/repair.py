@@ -17,7 +17,7 @@ import numpy as np
 
 from skfrna.cohort.depth import PRIOR_COUNT
 from skfrna.preffect.covariates import Covariates
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.low_rank import LowRank
 from skfrna.preffect.linear.model import MOST_DOWNWARD_STRETCH, MOST_NOISE, LinearModel
 from skfrna.preffect.recognition import Match
@@ -102,14 +102,19 @@ class Repair:
 
 
 def libraries(
-    covariates: Covariates, linear: LinearModel, samples: Samples, rates: FloatArray, batch: int | None
+    covariates: Covariates, linear: LinearModel, samples: TissueCounts, rates: FloatArray, batch: int | None
 ) -> Libraries:
     """The `rates` of `samples` in the frozen `batch`, or else the average one, and at the mean of all annotations."""
-    target = covariates.adjusted(covariates.average()[None], None if batch is None else covariates.batches[batch])
+    target = covariates.adjusted(covariates.average()[None], batch_name(covariates, batch))
     return Libraries(rates * linear.factors(target - samples.design), ~np.isnan(samples.counts))
 
 
-def is_damaged(covariates: Covariates, samples: Samples, batch: int | None) -> BoolArray:
+def batch_name(covariates: Covariates, batch: int | None) -> str | None:
+    """The name of the frozen `batch`, if it is one."""
+    return None if batch is None else str(covariates.batches[batch])
+
+
+def is_damaged(covariates: Covariates, samples: TissueCounts, batch: int | None) -> BoolArray:
     """Which `samples` have reads, and are not in the frozen `batch`."""
     return samples.present if batch is None else samples.present & ~covariates.membership(samples.design)[:, batch]
 

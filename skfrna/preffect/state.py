@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skfrna.preffect.data import Cohort, Reader
+from skfrna.preffect.data import AnnotatedCounts, Reader
 from skfrna.preffect.linear.model import LinearModel
 from skfrna.preffect.recognition import Match, recognise
 from skfrna.preffect.repair import Repair
@@ -63,7 +63,7 @@ class Tissue:
     spread: FloatArray  # of the first training samples along each latent axis
     edge_density: float
 
-    def match(self, cohort: Cohort) -> Match:
+    def match(self, cohort: AnnotatedCounts) -> Match:
         """Which training sample each row of `cohort` is, if any."""
         if self.training is None:
             return Match.exact(np.full(len(cohort.counts), -1))

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn.linear_model import PoissonRegressor
 
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.effects import Design, fit_baseline, library_size, newton_update
 from skfrna.preffect.recognition import Match
 
 
 def samples_of(counts, depth, design):
-    return Samples(
+    return TissueCounts(
         counts=counts.astype(np.float32),
         background=np.zeros((len(counts), 1)),
         depth=depth,

@@ -7,7 +7,7 @@ import numpy as np
 from skfrna.cohort.case_mix import learn_platform
 from skfrna.cohort.depth import gene_means
 from skfrna.cohort.profile import GeneProfile
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.effects import PSEUDO_COUNT, combined
 from skfrna.preffect.linear.model import LinearModel
 from skfrna.typing import FloatArray
@@ -16,7 +16,7 @@ from skfrna.typing import FloatArray
 _COMPONENTS, _SAMPLES_PER_COMPONENT = 10, 4
 
 
-def case_mix_shift(model: LinearModel, samples: Samples) -> FloatArray | None:
+def case_mix_shift(model: LinearModel, samples: TissueCounts) -> FloatArray | None:
     """Each gene's log fold change that is owed to the case mix of `samples`; None if that cannot be told.
 
     The `samples` are `Levels.sized`, and their design has them in the average batch.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, map_blocks
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.typing import FloatArray, IntArray
 
 PSEUDO_COUNT = 1.0
@@ -99,7 +99,9 @@ def newton_update(effects: FloatArray, design: Design, gradient: FloatArray, inf
     return updated
 
 
-def fit_baseline(samples: Samples, free: IntArray, start: FloatArray, zero_inflated: bool, n_steps: int) -> FloatArray:
+def fit_baseline(
+    samples: TissueCounts, free: IntArray, start: FloatArray, zero_inflated: bool, n_steps: int
+) -> FloatArray:
     """The effects at which the log ratios average 0: a geometric mean that trusts shallow samples less."""
     design = Design(samples.design.astype(np.float32), free)
 

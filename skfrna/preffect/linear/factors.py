@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.effects import Design, combined
 from skfrna.preffect.linear.low_rank import MAX_RANK, HeldOut, LowRank, choose_shrinkage
 from skfrna.preffect.linear.model import Borrowed, Levels, predict_profiles
@@ -65,7 +65,7 @@ class Variances(NamedTuple):
 
 
 def tune_factors(
-    levels: Levels, samples: Samples, held_out: HeldOut, prior: Prior, tuning: Tuning
+    levels: Levels, samples: TissueCounts, held_out: HeldOut, prior: Prior, tuning: Tuning
 ) -> tuple[Factors, Variances]:
     """Alternate between decomposing the profiles and filling their gaps."""
     filled = levels.ratios(samples)
@@ -100,7 +100,7 @@ def tune_factors(
     return factors, Variances(variance, total)
 
 
-def refit_factors(levels: Levels, samples: Samples, tuned: Factors, prior: Prior, tuning: Tuning) -> Factors:
+def refit_factors(levels: Levels, samples: TissueCounts, tuned: Factors, prior: Prior, tuning: Tuning) -> Factors:
     """One more round, at the `tuned` weights, ranks and penalties."""
     assert tuned.low_rank.members is not None
     weights = tuned.low_rank.members.weights[-len(samples) :]
@@ -123,7 +123,7 @@ def refit_factors(levels: Levels, samples: Samples, tuned: Factors, prior: Prior
     return Factors(levels, low_rank, borrowed, predict_in_blocks(profiles, samples, low_rank, borrowed))
 
 
-def _held_out_ratios(levels: Levels, samples: Samples, held_out: HeldOut, rng: np.random.Generator) -> HeldOut:
+def _held_out_ratios(levels: Levels, samples: TissueCounts, held_out: HeldOut, rng: np.random.Generator) -> HeldOut:
     """The log ratios of some of the counts `held_out`, in the order of their rows."""
     counts = np.full_like(samples.counts, np.nan)
     counts[held_out.rows, held_out.genes] = held_out.values
@@ -180,7 +180,7 @@ def _tune_borrowed(
 
 
 def _choose_share(
-    borrowed: Borrowed, low_rank: LowRank, profiles: FloatArray, samples: Samples, targets: HeldOut
+    borrowed: Borrowed, low_rank: LowRank, profiles: FloatArray, samples: TissueCounts, targets: HeldOut
 ) -> Borrowed:
     """`borrowed` with the share that gives the least absolute error, so that an unfit reference does no harm."""
     rows, genes, truth = _among(targets, borrowed.genes)
@@ -197,7 +197,7 @@ def _among(targets: HeldOut, genes: IntArray) -> HeldOut:
 
 
 def predict_in_blocks(
-    profiles: FloatArray, samples: Samples, low_rank: LowRank, borrowed: Borrowed | None
+    profiles: FloatArray, samples: TissueCounts, low_rank: LowRank, borrowed: Borrowed | None
 ) -> FloatArray:
     def predict_block(rows: slice) -> FloatArray:
         return predict_profiles(profiles[rows], samples.match.take(rows), low_rank, borrowed)
@@ -205,5 +205,5 @@ def predict_in_blocks(
     return np.vstack(map_blocks(predict_block, row_blocks(*profiles.shape)))
 
 
-def _as_ratios(profiles: FloatArray, levels: Levels, samples: Samples) -> FloatArray:
+def _as_ratios(profiles: FloatArray, levels: Levels, samples: TissueCounts) -> FloatArray:
     return profiles * levels.scale + combined(samples.design, levels.centre)

@@ -7,7 +7,7 @@ import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
 from skfrna.preffect.covariates import Covariates
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.dispersion import (
     CONVERGED,
     GeneNoise,
@@ -44,7 +44,7 @@ class Reference(NamedTuple):
 
     genes: IntArray
     model: LinearModel
-    samples: Samples
+    samples: TissueCounts
     covariates: Covariates
 
 
@@ -60,7 +60,7 @@ class Draft:
 
 
 def first_fit(
-    samples: Samples,
+    samples: TissueCounts,
     held_out: HeldOut,
     tuning: Tuning,
     *,
@@ -82,7 +82,7 @@ def first_fit(
     return _draft(factors, deviation, genes, basis, noise, prior)
 
 
-def fine_tune(model: LinearModel, samples: Samples, held_out: HeldOut, tuning: Tuning, free: IntArray) -> Draft:
+def fine_tune(model: LinearModel, samples: TissueCounts, held_out: HeldOut, tuning: Tuning, free: IntArray) -> Draft:
     """`model` with `samples` added. It keeps its scale and latent space, and only the `free` terms' effects move."""
     prior = Prior(
         free=free,
@@ -99,7 +99,7 @@ def fine_tune(model: LinearModel, samples: Samples, held_out: HeldOut, tuning: T
     return _draft(factors, deviation, genes, model.basis, noise, prior)
 
 
-def refit(draft: Draft, samples: Samples, tuning: Tuning) -> Draft:
+def refit(draft: Draft, samples: TissueCounts, tuning: Tuning) -> Draft:
     """The tuned model, fitted to `samples` with their held-out counts put back."""
     model, prior = draft.model, draft.prior
     samples = _sized(model.levels, samples)
@@ -112,7 +112,7 @@ def refit(draft: Draft, samples: Samples, tuning: Tuning) -> Draft:
     return replace(refitted, model=replace(refitted.model, typical_ratios=ratios))
 
 
-def learn_batches(model: LinearModel, samples: Samples, free: IntArray) -> LinearModel:
+def learn_batches(model: LinearModel, samples: TissueCounts, free: IntArray) -> LinearModel:
     """`model` with the effects of the `free` terms learned from `samples`, and nothing else changed."""
     prior = Prior(free, model.levels.scale, model.genes.log_dispersion)
     samples = _sized(model.levels, samples)
@@ -151,16 +151,16 @@ def _prior_from_reference(reference: Reference | None, n_terms: int, n_genes: in
     return Prior(free=np.arange(n_terms), scale=scale, log_dispersion=log_dispersion, borrowed=borrowed)
 
 
-def _sized(levels: Levels, samples: Samples) -> Samples:
+def _sized(levels: Levels, samples: TissueCounts) -> TissueCounts:
     depths = map_blocks(lambda rows: levels.sized(samples.take(rows)).depth, row_blocks(*samples.counts.shape))
     return replace(samples, depth=np.concatenate(depths))
 
 
-def _fit_levels(levels: Levels, samples: Samples, free: IntArray, n_steps: int) -> Levels:
+def _fit_levels(levels: Levels, samples: TissueCounts, free: IntArray, n_steps: int) -> Levels:
     return replace(levels, baseline=fit_baseline(samples, free, levels.baseline, levels.zero_inflated, n_steps))
 
 
-def _following(model: LinearModel, levels: Levels, samples: Samples) -> GeneNoise:
+def _following(model: LinearModel, levels: Levels, samples: TissueCounts) -> GeneNoise:
     """The model's genes, with their means moved as far as their baselines have moved to `levels`."""
     shift = (levels.baseline - model.levels.baseline) * (samples.counts > 0).any(axis=0)
     return model.genes._replace(effects=model.genes.effects + shift)
@@ -171,7 +171,7 @@ def _deviation(factors: Factors) -> FloatArray:
     return np.vstack(map_blocks(lambda rows: factors.levels.deviation(factors.predicted[rows]), blocks))
 
 
-def _starting_noise(samples: Samples, start: Levels, levels: Levels, variances: Variances) -> GeneNoise:
+def _starting_noise(samples: TissueCounts, start: Levels, levels: Levels, variances: Variances) -> GeneNoise:
     """Means and dispersions that are nearly right, from the moments and the `variances`."""
     unexplained, total = variances
     effects = levels.baseline * (samples.counts > 0).any(axis=0)
@@ -183,7 +183,7 @@ def _starting_noise(samples: Samples, start: Levels, levels: Levels, variances: 
 
 
 def _fit_noise(
-    samples: Samples, deviation: FloatArray, genes: GeneNoise, prior: Prior
+    samples: TissueCounts, deviation: FloatArray, genes: GeneNoise, prior: Prior
 ) -> tuple[GeneNoise, SampleNoise]:
     """Fit the genes, then the samples, then the genes again."""
     usual = SampleNoise.usual(len(samples))
@@ -195,14 +195,14 @@ def _fit_noise(
 
 
 def _fit_genes(
-    samples: Samples, deviation: FloatArray, genes: GeneNoise, noise: SampleNoise, prior: Prior, n_steps: int
+    samples: TissueCounts, deviation: FloatArray, genes: GeneNoise, noise: SampleNoise, prior: Prior, n_steps: int
 ) -> GeneNoise:
     offset = deviation + np.log(as_column(samples.depth))
     design = Design(samples.design, prior.free)
     return fit_gene_noise(samples.counts, offset, design, noise, genes, n_steps=n_steps, earlier=prior.log_dispersion)
 
 
-def _fit_samples(samples: Samples, deviation: FloatArray, genes: GeneNoise) -> SampleNoise:
+def _fit_samples(samples: TissueCounts, deviation: FloatArray, genes: GeneNoise) -> SampleNoise:
     def fit_block(rows: slice) -> SampleNoise:
         mean = mean_counts(samples.take(rows), deviation[rows], genes.effects)
         return fit_sample_noise(samples.counts[rows], mean, genes)

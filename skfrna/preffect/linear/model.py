@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.linear.dispersion import (
     LOG_MEAN_RANGE,
@@ -55,12 +55,12 @@ class Levels:
     centre: FloatArray  # of the log ratios to the baseline
     scale: FloatArray
 
-    def sized(self, samples: Samples) -> Samples:
+    def sized(self, samples: TissueCounts) -> TissueCounts:
         """`samples` with each one's library size in place of its total count."""
         total = np.where(samples.present, samples.depth, self.typical_depth)
         return replace(samples, depth=library_size(samples.counts, total, self.frequencies, self.variation))
 
-    def ratios(self, samples: Samples) -> FloatArray:
+    def ratios(self, samples: TissueCounts) -> FloatArray:
         """The log ratios of the counts to the baseline."""
         expected = expected_counts(samples.depth, samples.design, self.baseline)
         return log_ratios(samples.counts, expected, self.zero_inflated)
@@ -98,7 +98,7 @@ class Borrowed:
     share: float
 
 
-class Evidence(NamedTuple):
+class LinearPrediction(NamedTuple):
     """What the linear path makes of some rows. No count takes part in its own mean."""
 
     distribution: CountDistribution
@@ -121,7 +121,7 @@ class LinearModel:
     most_roughness: float  # a shallow library's scatter beyond this is noise
     basis: FloatArray  # the latent space: orthonormal directions among the standardised deviations
 
-    def evidence(self, samples: Samples) -> Evidence:
+    def predict(self, samples: TissueCounts) -> LinearPrediction:
         """A distribution for each count of `samples`, which are `Levels.sized`."""
         profiles = self.levels.standardised(self.levels.ratios(samples), samples.design)
         predicted = predict_profiles(profiles, samples.match, self.low_rank, self.borrowed)
@@ -130,9 +130,9 @@ class LinearModel:
         noise = fit_sample_noise(samples.counts, mean, self.genes, self.stopping)
         theta = inverse_dispersion(mean, self.genes.log_dispersion, noise)
         profiles -= predicted
-        return Evidence(CountDistribution(mean, theta, self.genes.dropout), deviation, profiles, noise)
+        return LinearPrediction(CountDistribution(mean, theta, self.genes.dropout), deviation, profiles, noise)
 
-    def denoised(self, samples: Samples, distribution: CountDistribution) -> FloatArray:
+    def denoised(self, samples: TissueCounts, distribution: CountDistribution) -> FloatArray:
         """Each rate's estimate for the log scale, given its count."""
         log_scale = as_column(np.minimum(self.log_depth / samples.depth, _MOST_LOG_SCALE))
         rates, gaps = distribution.rates(samples.counts, log_scale), np.isnan(samples.counts)
@@ -147,7 +147,7 @@ class LinearModel:
         return np.exp(logs.clip(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR, out=logs), out=logs)
 
     def without_excess_noise(
-        self, samples: Samples, noise: SampleNoise, mean: FloatArray, rates: FloatArray
+        self, samples: TissueCounts, noise: SampleNoise, mean: FloatArray, rates: FloatArray
     ) -> FloatArray:
         """`rates`, drawn towards their `mean` in the shallow libraries that scatter far about it.
 
@@ -196,7 +196,7 @@ def predict_profiles(profiles: FloatArray, match: Match, low_rank: LowRank, borr
     return predicted
 
 
-def mean_counts(samples: Samples, deviation: FloatArray, effects: FloatArray) -> FloatArray:
+def mean_counts(samples: TissueCounts, deviation: FloatArray, effects: FloatArray) -> FloatArray:
     """The counts that depth, annotations and `deviation` predict."""
     log_mean = deviation + combined(samples.design, effects)
     np.minimum(log_mean, _LARGEST_LOG_FREQUENCY, out=log_mean)

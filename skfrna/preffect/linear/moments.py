@@ -3,7 +3,7 @@
 import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, map_blocks
-from skfrna.preffect.data import Samples
+from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.effects import as_column
 from skfrna.preffect.linear.model import Levels
 from skfrna.typing import FloatArray
@@ -18,7 +18,7 @@ _HEAVY_TAIL = 2
 _TINY = 1e-6
 
 
-def mean_levels(samples: Samples, zero_inflated: bool) -> Levels:
+def mean_levels(samples: TissueCounts, zero_inflated: bool) -> Levels:
     """Levels that know only each gene's mean frequency, and its variation about that."""
     n_genes, depth = samples.counts.shape[1], as_column(samples.depth)
     # A gene without reads is given half a read in the whole cohort.
@@ -48,7 +48,7 @@ def mean_levels(samples: Samples, zero_inflated: bool) -> Levels:
     )
 
 
-def dropout_rates(samples: Samples, levels: Levels) -> FloatArray:
+def dropout_rates(samples: TissueCounts, levels: Levels) -> FloatArray:
     """The ZINB dropout rate that gives each gene its share of zeros, mean and variation. EM is slow from elsewhere."""
     zeros = (samples.counts == 0).sum(axis=0) / (~np.isnan(samples.counts)).sum(axis=0).clip(1)
     mean = levels.typical_depth * levels.frequencies

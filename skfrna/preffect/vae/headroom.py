@@ -31,13 +31,13 @@ def has_headroom(linear: LinearModel, split: Split) -> bool:
 
 def _gain_per_count(linear: LinearModel, split: Split) -> float:
     rows = split.rows[:: ceil(split.hidden_genes[split.rows].size / _MOST_COUNTS)]
-    evidence = linear.evidence(linear.levels.sized(split.masked.take(rows)))
+    uncorrected = linear.predict(linear.levels.sized(split.masked.take(rows)))
     hidden = np.arange(len(rows))[:, None], split.hidden_genes[rows]
-    counts, model = split.full.counts[rows], evidence.distribution
+    counts, model = split.full.counts[rows], uncorrected.distribution
     gradient, information = (
         each[hidden].ravel() for each in mean_scores(model, np.fmax(counts, 0), model.informative(counts))
     )
-    deviation, scarcity = evidence.deviation[hidden].ravel(), expit(1 - np.log(model.mean[hidden].ravel()))
+    deviation, scarcity = uncorrected.deviation[hidden].ravel(), expit(1 - np.log(model.mean[hidden].ravel()))
     terms = np.stack([deviation, deviation * scarcity]).astype(float)
     score = terms @ gradient
     step = np.linalg.lstsq((terms * information) @ terms.T, score)[0]

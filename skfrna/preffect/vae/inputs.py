@@ -1,12 +1,12 @@
-"""What the networks are told of a block of rows: the linear paths' evidence, the other tissues and the graph."""
+"""What the networks are told of a block of rows: the linear paths' results, the other tissues and the graph."""
 
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from skfrna.preffect.data import Samples
-from skfrna.preffect.linear.model import Evidence, LinearModel
+from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.linear.model import LinearModel, LinearPrediction
 from skfrna.preffect.neighbours import Graph, Neighbours, nearest, strongest, supplied_edges
 from skfrna.preffect.state import Model
 from skfrna.preffect.tissues import same_gene_residuals
@@ -22,16 +22,16 @@ _LOG_SPAN = 3
 
 
 def network_inputs(
-    model: Model, samples: list[Samples], evidence: list[Evidence], ids: NameArray, graphs: list[Graph]
+    model: Model, samples: list[TissueCounts], uncorrected: list[LinearPrediction], ids: NameArray, graphs: list[Graph]
 ) -> list[Inputs]:
     """Each tissue's inputs for the rows with these `ids`."""
-    parts = zip(model.tissues, samples, evidence, strict=True)
+    parts = zip(model.tissues, samples, uncorrected, strict=True)
     inputs = [_own_inputs(tissue.linear, rows, found) for tissue, rows, found in parts]
     if model.pairings is not None:
         latents = np.stack([np.where(each["present"], each["own"], np.nan) for each in inputs], axis=1)
         other_tissues = model.pairings.predict(latents)
         genes = [tissue.reader.genes for tissue in model.tissues]
-        same_gene = same_gene_residuals([found.residual for found in evidence], genes)
+        same_gene = same_gene_residuals([found.residual for found in uncorrected], genes)
         for number, tissue in enumerate(model.tissues):
             inputs[number]["other_tissues"] = other_tissues[:, number]
             inputs[number]["same_gene"] = same_gene[number] * tissue.linear.levels.scale
@@ -59,21 +59,21 @@ def stacked(blocks: list[Inputs]) -> Inputs:
     return inputs
 
 
-def _own_inputs(linear: LinearModel, samples: Samples, evidence: Evidence) -> Inputs:
+def _own_inputs(linear: LinearModel, samples: TissueCounts, uncorrected: LinearPrediction) -> Inputs:
     missing = np.isnan(samples.counts).mean(axis=1, keepdims=True)
     log_depth = np.log(samples.depth[:, None] / linear.levels.typical_depth)
-    clumping = np.exp(evidence.noise.log_clumping)
-    summary = [np.tanh(log_depth / _LOG_SPAN), missing, evidence.noise.log_roughness, clumping / (1 + clumping)]
+    clumping = np.exp(uncorrected.noise.log_clumping)
+    summary = [np.tanh(log_depth / _LOG_SPAN), missing, uncorrected.noise.log_roughness, clumping / (1 + clumping)]
     dispersion = linear.genes.log_dispersion - np.median(linear.genes.log_dispersion)
-    own, nothing = linear.latent(evidence.deviation), np.zeros((1, 1))
+    own, nothing = linear.latent(uncorrected.deviation), np.zeros((1, 1))
     return {
         "own": own,
         "present": missing < 1,
         "summary": np.hstack(summary),
-        "log_roughness": evidence.noise.log_roughness,
-        "log_mean": np.log(evidence.distribution.mean),
-        "theta": evidence.distribution.theta,
-        "deviation": evidence.deviation,
+        "log_roughness": uncorrected.noise.log_roughness,
+        "log_mean": np.log(uncorrected.distribution.mean),
+        "theta": uncorrected.distribution.theta,
+        "deviation": uncorrected.deviation,
         "relative_dispersion": dispersion.clip(-_LOG_SPAN, _LOG_SPAN)[None] / 2,
         "dropout": nothing if linear.genes.dropout is None else linear.genes.dropout[None],
         "other_tissues": np.zeros_like(own),
@@ -82,7 +82,7 @@ def _own_inputs(linear: LinearModel, samples: Samples, evidence: Evidence) -> In
 
 
 def _neighbours(
-    model: Model, number: int, graph: Graph, samples: Samples, latent: FloatArray, ids: NameArray
+    model: Model, number: int, graph: Graph, samples: TissueCounts, latent: FloatArray, ids: NameArray
 ) -> Neighbours:
     tissue, position = model.tissues[number], samples.match.recognised
     if not isinstance(graph, pd.DataFrame):
