@@ -39,8 +39,8 @@ counts.iloc[:4, :5]
 # Did a sample fail?
 # ------------------
 #
-# `sample_qc` sets each sample's depth, detected genes and profile against those of the others. It removes nothing: read
-# its reasons, and decide.
+# `sample_qc` finds the libraries that `failed`, with too few reads or with genomic DNA, and the `outlier` samples,
+# whose depth or profile is unlike the others'. It removes nothing: read its reasons, and decide.
 
 qc = sample_qc(counts)
 plot.SampleQCDisplay.from_result(qc, color_by=simulated.clinical["batch"])
@@ -58,7 +58,7 @@ clinical = annotation_table(counts)
 #
 # `GeneAligner` will match later samples' genes by name. `GeneFilter` drops the genes that are hardly expressed, and of
 # a whole transcriptome keeps the 5,000 most variable. `PreffectImputer` :doc:`denoises </denoising>` the counts, fills
-# the gaps and removes the effect of the run. `CountNormalizer` gives log2 counts per million, as edgeR does.
+# missing values and removes the effect of the run. `CountNormalizer` gives log2 counts per million, as edgeR does.
 #
 # Before, each run forms groups of its own. Afterwards three groups are left, and each has samples of every run.
 

@@ -42,7 +42,7 @@ class TrainingCurveDisplay(Display):
     def from_estimator(cls, imputer: Model, *, ax: Canvas = None) -> Self:
         """Draw a fitted `PreffectImputer`."""
         if not len(imputer.history_):
-            raise ValueError("This imputer trained no network, so it has no curve. Give max_epochs a number.")
+            raise ValueError("This imputer trained no network, so it has no curve. Fit it with model='vae'.")
         return cls(imputer.history_, imputer.best_epoch_).plot(ax)
 
     def _draw(self, *axes: Axes) -> None:

@@ -45,11 +45,14 @@ def errors(counts, truth):
 
 def test_new_samples_come_near_their_truth_and_good_ones_keep_their_detail(model, blocks):
     shifted = linear(batch="kept").fit(blocks.X[:70]).set_params(reference="frozen").transform(blocks.X[70:])
-    before, after = (errors(each, blocks.truth[70:]) for each in (shifted, model.transform(blocks.X[70:])))
     poor = blocks.noise[70:] > 0.5
-    assert after[poor].mean() < 0.4 * before[poor].mean()
-    # Each gene's own biology scatters by 0.2, which is the error of a model that drops it.
-    assert after[~poor].mean() < 0.13 < before[~poor].mean()
+    before, after = (
+        centred_logs(each) - centred_logs(blocks.truth[70:]) for each in (shifted, model.transform(blocks.X[70:]))
+    )
+    assert after[poor].std() < 0.4 * before[poor].std()
+    # About the mean error, which is the chance difference between the batches' patients. Each gene's own biology
+    # scatters by 0.2, so that is the error of a model that drops it.
+    assert after[~poor].std(axis=0).mean() < 0.1 < before[~poor].std(axis=0).mean()
 
 
 def test_each_samples_damage_and_noise_are_reported(model, blocks):
