@@ -58,8 +58,8 @@ def _last_visits(table: pd.DataFrame, case: str, day: str) -> pd.DataFrame:
     The GDC gives a recurrence or a test a row of its own, often with no day of follow-up: such cells stay.
     """
     filled = table.apply(_is_filled)
-    # pandas writes whole numbers with ".0". Any other mark may be one for thousands.
-    unread = table[day][filled[day] & ~table[day].str.fullmatch(r"-?[0-9]+(\.0)?")]
+    # pandas writes whole numbers with ".0", and R with an exponent. Any other mark may be one for thousands.
+    unread = table[day][filled[day] & ~table[day].str.fullmatch(r"-?[0-9]+(\.0|(\.[0-9]+)?[eE][-+]?[0-9]+)?")]
     if len(unread):
         raise ValueError(f"{unread.iloc[0]!r} in the column {day!r} is not a plain, whole number of days.")
     days = table[day].where(filled[day]).astype(float)

@@ -13,10 +13,8 @@ from skfrna.io.delimited import find_table
 from skfrna.io.matrix import Matrix, stated_matrix
 from skfrna.io.numbers import is_word
 from skfrna.io.sheet import Sheet, texts
-from skfrna.io.vocabulary import GENE_HEADINGS, all_headings, describes_genes, heading, tidy, tidy_all
+from skfrna.io.vocabulary import CLASS_HEADINGS, GENE_HEADINGS, all_headings, describes_genes, heading, tidy, tidy_all
 
-# The column that tells genes from controls, as `heading` gives it.
-CLASS_HEADINGS = ("codeclass", "classname", "probeclass", "class")
 _GENE_CLASSES = ("endogenous", "housekeeping")
 # How the classes of the controls start, and those of the probes for DNA variants and proteins.
 OTHER_CLASSES = (
