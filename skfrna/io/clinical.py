@@ -30,6 +30,7 @@ from skfrna.io.vocabulary import (
     SAMPLE_HEADINGS,
     are_row_names,
     heading,
+    is_row_numbers,
     is_summary,
     level_key,
     tidy,
@@ -95,19 +96,26 @@ class ClinicalSheet:
         titles = self.headed(("title",)) if self.headed(("geoaccession",)) else []
         return unheaded + self.headed(("id", "name")) + titles
 
+    def code_columns(self) -> list[str]:
+        """The columns that could be ids under any heading: mostly distinct, and not all numbers."""
+        varied = [name for name in self.columns if self._share_distinct(name) > 0.5]
+        return [name for name in varied if not all(map(is_number, filter(None, self.columns[name])))]
+
+    def _share_distinct(self, column: str) -> float:
+        filled = list(filter(None, self.columns[column]))
+        return len(set(filled)) / max(len(filled), 1)
+
     def sample_column(self) -> str:
         """The column that is headed as ids, or is the only one of distinct codes."""
         if self.indexed:
             return next(iter(self.columns))
         named = self.headed(SAMPLE_HEADINGS) + self.neutral_ids() + self.headed(PATIENT_HEADINGS)
-        filled = {name: list(filter(None, self.columns[name])) for name in named or self.columns}
-        # "Sample" may head the kind of tissue. A few repeats, though, are an error in the ids.
-        varied = [name for name in named if len(set(filled[name])) > len(filled[name]) / 2]
         if named:
-            return (varied or named)[0]
-        distinct = [name for name, cells in filled.items() if cells and len(set(cells)) == len(cells)]
-        codes = [name for name in distinct if not all(map(is_number, filled[name]))]
-        codes += [name for name in distinct if not name and filled[name][0] not in ("0", "1")]
+            # "Sample" may head the kind of tissue. A few repeats, though, are an error in the ids.
+            return max(named, key=lambda name: self._share_distinct(name) > 0.5)
+        codes = [name for name in self.code_columns() if self._share_distinct(name) == 1]
+        if "" in self.columns and "" not in codes and not is_row_numbers("", self.columns[""]):
+            codes.append("")
         first = next(iter(self.columns))
         if len(codes) == 1 and (codes[0] == first or all(cell and " " not in cell for cell in self.columns[codes[0]])):
             return codes[0]

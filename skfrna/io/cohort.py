@@ -27,7 +27,7 @@ from skfrna.io.orientation import Axis
 from skfrna.io.source import reading
 from skfrna.io.symbols import GeneOptions
 from skfrna.io.vocabulary import heading, name_list, tidy_names
-from skfrna.typing import BoolArray, FilePath
+from skfrna.typing import FilePath
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class CohortFiles:
     empty_samples : list of str
         The samples that were left out because all their values are zero or missing.
     excluded_samples : list of str
-        The samples that were left out as the caller asked.
+        The samples, or other columns, that were left out as the caller asked.
     normal_samples : list of str
         The samples in `X` that a TCGA barcode or the GDC's sample sheet shows to be normal tissue.
     decisions : DataFrame
@@ -107,10 +107,10 @@ def read_cohort(
     optional_columns : iterable of str
         More `columns`, which are missing for every sample if no sheet has them.
     text_columns : iterable of str
-        Columns to keep as text even if they hold numbers.
+        Columns to keep as text even if they hold numbers, or short labels that differ only in case.
     patient : str, optional
-        The column that tells whose sample it is. By default one with a name such as ``patient_id``. It becomes
-        the annotation ``patient``, in which a sample of no named patient is its own.
+        The column that tells whose sample it is. By default one whose heading says patient, subject or case id. It
+        becomes the annotation ``patient``, in which a sample of no named patient is its own.
     exclude : iterable
         Samples to leave out, which need no row in a sheet, and columns or rows that are neither samples nor genes.
     include : iterable
@@ -122,7 +122,9 @@ def read_cohort(
     gene_map, protein_coding, length_correction, gene_ids, genes_in, strand, decimal, sheet, drop_dates
         As for :func:`read_expression`.
     sample_column : str, optional
-        The column of ids by which to join the sheets that have it.
+        The column of ids by which to join the sheets that have it. By default one that is headed as ids, else the only
+        one that holds them. Two that would join differently are an error, and a running number is a key only if it
+        is named here or headed as ids.
     annotations_sheet : str, optional
         The sheet of a clinical workbook with several tables.
 
@@ -147,9 +149,8 @@ def read_cohort(
     check_choice("scale", scale, (None, *SCALES))
     with recording() as decisions:
         sheets = [_read_sheet(path, annotations_sheet) for path in path_list(annotations)]
-        paths = expression_files(
-            path_list(expression), others=[*(sheet.path for sheet in sheets), *path_list(gene_map)]
-        )
+        others = [*(sheet.path for sheet in sheets), *path_list(gene_map)]
+        paths = expression_files(path_list(expression), others)
         options = ReadingOptions(
             genes_in=genes_in,
             strand=strand,
@@ -162,19 +163,13 @@ def read_cohort(
             include=tidy_names(include),
             traits=frozenset(heading(name) for sheet in sheets for name in sheet.columns),
         )
-        names = names_by_file(sheets, {Path(path).name for path in paths})
-        found = read_files(
-            paths, options, GeneOptions(gene_map, symbols, protein_coding, length_correction), scale, names
-        )
-        filled = _has_values(found.X, paths[0])
-        X = found.X if filled.all() else found.X[filled]
+        genes = GeneOptions(gene_map, symbols, protein_coding, length_correction)
+        found = read_files(paths, options, genes, scale, names_by_file(sheets, {Path(path).name for path in paths}))
+        X, empty = _without_empty(found.X, paths[0])
+
         samples = X.index.tolist()
-        record("left out", "samples", found.X.index[~filled], "every value is zero or missing")
         own = _own_sheet(found, samples, paths[0])
-        alone = {file.matrix.columns[0]: file.path.name for file in found.files if len(file.matrix.columns) == 1}
-        links = link_sheets(
-            sheets, own, Keys(samples, [alone.get(name, "") for name in samples], sample_column, patient)
-        )
+        links = link_sheets(sheets, own, Keys(samples, _own_files(found, samples), sample_column, patient))
         cell_options = CellOptions(name_list(text_columns), patient, decimal)
         required = None if columns is None else name_list(columns)
         table = joined_columns(links, own, samples, required, name_list(optional_columns), cell_options)
@@ -188,7 +183,7 @@ def read_cohort(
         scale=found.scale,
         control_qc=_control_qc(found, samples),
         patient_column=patient_column,
-        empty_samples=found.X.index[~filled].tolist(),
+        empty_samples=empty,
         excluded_samples=sorted(options.exclude),
         normal_samples=normal_samples(links, samples),
         decisions=decision_table(decisions),
@@ -208,17 +203,26 @@ def _listed_ids(sheets: Sequence[ClinicalSheet], sample_column: str | None) -> f
             sheets[0].find(sample_column)
     ids: set[str] = set()
     for sheet, name in zip(sheets, stated, strict=True):
-        # A sheet whose ids cannot be told yet is matched against the samples once they are read.
+        # The key is chosen once the samples are read, and may then be any column of codes.
+        ids.update(*(sheet.rows_by_id(column) for column in sheet.code_columns() if name is None))
         with suppress(InputError):
             ids.update(sheet.rows_by_id(sheet.sample_column() if name is None else name))
     return frozenset(ids)
 
 
-def _has_values(X: pd.DataFrame, path: FilePath) -> BoolArray:
-    filled = ~is_empty(X.to_numpy())
-    if not filled.any():
+def _without_empty(X: pd.DataFrame, path: FilePath) -> tuple[pd.DataFrame, list[str]]:
+    """`X` less the samples with no value but zero, and those samples."""
+    empty = is_empty(X.to_numpy())
+    if empty.all():
         raise InputError(f"{path}: every value is zero or missing.")
-    return filled
+    record("left out", "samples", X.index[empty], "every value is zero or missing")
+    return X[~empty] if empty.any() else X, X.index[empty].tolist()
+
+
+def _own_files(found: Expression, samples: list[str]) -> list[str]:
+    """The name of each sample's file; empty if it shares one."""
+    alone = {file.matrix.columns[0]: file.path.name for file in found.files if len(file.matrix.columns) == 1}
+    return [alone.get(name, "") for name in samples]
 
 
 def _own_sheet(found: Expression, samples: list[str], path: FilePath) -> Link | None:

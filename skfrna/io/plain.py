@@ -52,7 +52,7 @@ def _under_one_header(sheet: Sheet) -> Sheet:
     """The table less the rows of units, groups or measures below its header. Measures tell repeated names apart."""
     while len(sheet.first_rows) > 1:
         label, *cells = tidy_all(sheet.first_rows[0].cells)
-        if not any(map(is_word, cells)) or any(map(is_number, cells)):
+        if any(map(is_number, cells)) or not any(map(is_word, cells)):
             break
         if label and heading(label) not in NAME_HEADINGS | ANNOTATION_HEADINGS and not find_traits([label]):
             break

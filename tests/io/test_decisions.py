@@ -209,3 +209,8 @@ def test_an_outcome_amid_the_genes_is_a_question(file):
 def test_a_total_below_a_known_format_is_no_gene(file):
     path = file("Name,Length,TPM,NumReads\nA,900,5,12\nB,900,5,30\nTotal,,10,42\nChecked by us,,,\n", "T1/quant.sf")
     assert read_expression(path).to_dict("index") == {"T1": {"A": 12, "B": 30}}
+
+
+def test_a_sample_is_listed_in_whichever_column_turns_out_to_be_the_key(file):
+    samples = ["T1", "T2", "T3", "Max"]
+    assert list(sample_ids(cohort(file, counts(samples), {"id": range(1, 5), "array": samples}).X)) == samples
