@@ -8,6 +8,7 @@ from skfrna.plot.groups import subtype_groups
 from skfrna.plot.heatmaps import MarkerHeatmapDisplay, SetScoreDisplay
 from skfrna.plot.modules import DendrogramDisplay, EnrichmentDisplay, ModuleTraitDisplay, ScaleFreeDisplay
 from skfrna.plot.palette import module_color, subtype_color
+from skfrna.plot.pathways import RunningSumDisplay, TopSetsDisplay
 from skfrna.plot.quality import SampleQCDisplay
 from skfrna.plot.risk import CohortRocDisplay, GeneRemovalDisplay, RiskCalibrationDisplay
 from skfrna.plot.subtypes import ConsensusDisplay, EmbeddingDisplay, ReproducibilityDisplay, SweepDisplay
@@ -32,10 +33,12 @@ __all__ = [
     "ReproducibilityDisplay",
     "ResolutionDisplay",
     "RiskCalibrationDisplay",
+    "RunningSumDisplay",
     "SampleQCDisplay",
     "ScaleFreeDisplay",
     "SetScoreDisplay",
     "SweepDisplay",
+    "TopSetsDisplay",
     "TrainingCurveDisplay",
     "VolcanoDisplay",
     "module_color",

@@ -76,7 +76,7 @@ class MarkerHeatmapDisplay(Display):
         group shows its `n_genes` best genes that are higher in it at q < `alpha`: by default up to ten.
         """
         if markers.index.nlevels != 2:
-            raise ValueError("markers must come from skfrna.differential.marker_genes, not from skfrna.cluster's.")
+            raise ValueError("markers must be a table of skfrna.differential.marker_genes, by group and gene.")
         labels = read_groups(groups, X, "groups")
         genes = best_markers(markers[markers.index.get_level_values(1).isin(X.columns)], n_genes, alpha)
         if genes.empty:
@@ -131,11 +131,12 @@ class SetScoreDisplay(Display):
     --------
     >>> import skfrna
     >>> from skfrna.datasets import make_ffpe_cohort
-    >>> from skfrna.differential import marker_genes
+    >>> from skfrna.enrichment.set_tests import markers_and_sets
     >>> cohort = make_ffpe_cohort(90, 600, n_batches=1, random_state=0)
     >>> sets = {f"programme {name}": genes.index for name, genes in cohort.modules.groupby(cohort.modules)}
     >>> scores, subtype = skfrna.GeneSetScorer(sets).fit_transform(cohort.counts), cohort.clinical["subtype"]
-    >>> display = SetScoreDisplay.from_result(marker_genes(scores, subtype, scale="log"), scores, subtype)
+    >>> tests = markers_and_sets(cohort.counts, subtype, sets).sets
+    >>> display = SetScoreDisplay.from_result(tests, scores, subtype, significant_only=False)
     """
 
     means: pd.DataFrame
@@ -152,24 +153,25 @@ class SetScoreDisplay(Display):
         *,
         n_sets: int = 25,
         alpha: float = ALPHA,
+        significant_only: bool = True,
         ax: Canvas = None,
     ) -> Self:
-        """Draw the `scores` of a `GeneSetScorer`, and their `tests` by :func:`skfrna.differential.marker_genes`.
+        """Draw the `scores` of a `GeneSetScorer`, for the best sets in the `tests` of each group against the rest.
 
-        `groups` is the fitted clusterer, or one label per sample. Only sets that differ at q < `alpha` are shown.
+        `tests` are the ``sets`` of :func:`skfrna.enrichment.markers_and_sets`, and `groups` is the fitted clusterer, or
+        one label per sample. With `significant_only`, only sets that differ at q < `alpha` are shown.
         """
         check_number("n_sets", n_sets, 1, whole=True)
         labels = read_groups(groups, scores, "groups")
         codes, colors = group_codes(labels)
-        found = tests[tests["qvalue"] < alpha].sort_values("pvalue", kind="stable")
+        scored = tests[tests.index.get_level_values(1).isin(scores.columns)].dropna(subset="pvalue")
+        found = (scored[scored["qvalue"] < alpha] if significant_only else scored).sort_values("pvalue", kind="stable")
         if found.empty:
             raise ValueError(f"No gene set differs between the groups at q < {alpha:g}.")
         # Each group's highest and lowest set, then the second of each, and so on.
-        turns = (
-            found.groupby([found.index.get_level_values(0), found["statistic"] > 0], observed=True)
-            .cumcount()
-            .sort_values(kind="stable")
-        )
+        is_higher = found["nes" if "nes" in found else "statistic"] > 0
+        turns = found.groupby([found.index.get_level_values(0), is_higher], observed=True).cumcount()
+        turns = turns.sort_values(kind="stable")
         sets = turns.index.unique(level=1)[:n_sets]
         means = _standardised(scores[sets][codes >= 0]).groupby(codes[codes >= 0]).mean().set_axis(list(colors)).T
         order = np.lexsort((-means.max(axis=1), means.fillna(-np.inf).to_numpy().argmax(axis=1)))
