@@ -69,12 +69,16 @@ def model_genes(observed: Observations, design: Design, title: str) -> GeneModel
         depth, shift = effective_depths(values, design)
         shares = shares_to_keep(depth, design)
         if shares is not None:
-            why = f"depth differs in the comparison {title}, so they are thinned for it, to as little as {shares.min():.1%}"
+            why = f"depth differs in {title}, so for that they are thinned, to as little as {shares.min():.1%}"
             record("converted", "samples", sample_ids(observed.samples)[shares < 1], why)
             values = thin(values, shares)
             depth, shift = effective_depths(values, design)
 
-    is_expressed = np.nansum(values, axis=0) >= _MIN_READS if are_counts else gene_moments(values).variance > 0
+    is_expressed = (
+        np.sum(values, axis=0, where=~np.isnan(values)) >= _MIN_READS
+        if are_counts
+        else gene_moments(values).variance > 0
+    )
     genes = np.flatnonzero(is_expressed)
     if not len(genes):
         raise InputError(f"No gene of X {f'has {_MIN_READS} reads in all' if are_counts else 'varies'}.")

@@ -7,6 +7,7 @@ the samples it keeps the genes' correlations, but it allows any design and never
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from skfrna.differential.designs import dry_run
 from skfrna.differential.least_squares import Blocks, Design, fit_genes, mean_share
@@ -27,6 +28,13 @@ class RotatableResiduals(NamedTuple):
     least: FloatArray
     design: Design
     n_dimensions: float
+
+    def null_effects(self, t: FloatArray) -> FloatArray:
+        """`t`, with none larger than chance gives a gene of its rank. True effects would otherwise widen the null."""
+        order = np.argsort(np.abs(t))
+        by_chance = np.empty(len(t))
+        by_chance[order] = stdtrit(np.median(self.freedom), 0.5 + (np.arange(len(t)) + 0.5) / (2 * len(t)))
+        return np.clip(t, -by_chance, by_chance).astype(np.float32)
 
     def directions(self, n_rotations: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         """Random unit directions: the part a of each along the effect, and rotations × rows of v."""
@@ -50,7 +58,7 @@ def rotatable_residuals(models: GeneModels, stratum: int, genes: IntArray) -> Ro
         design = Design(
             patients.members @ terms / np.bincount(codes)[:, None], np.zeros(codes.max() + 1, int), n_tested
         )
-    whitened = np.empty((len(design.terms), models.residuals.shape[1]), np.float32)
+    whitened = np.empty((len(design.terms), models.residuals.shape[1]), np.float32, order="F")
     for block in gene_blocks(models.residuals):
         residuals = models.residuals[:, block]
         is_present = ~np.isnan(residuals)
@@ -65,7 +73,7 @@ def rotatable_residuals(models: GeneModels, stratum: int, genes: IntArray) -> Ro
 
     own, moderated = models.fit, models.moderated
     squares = np.nan_to_num(own.variance * own.freedom / moderated.variance)[genes, stratum]
-    whitened = whitened.take(genes, axis=1)
+    whitened = whitened if len(genes) == whitened.shape[1] else whitened[:, genes]
     lengths = np.einsum("ij,ij->j", whitened, whitened)
     whitened *= np.sqrt(np.divide(squares, lengths, out=np.zeros_like(squares), where=lengths > 0), dtype=np.float32)
     freedom = np.maximum(moderated.freedom[genes, stratum], 1)

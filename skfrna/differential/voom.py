@@ -56,7 +56,8 @@ def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, des
         # fmax also turns a missing value's NaN into 0.
         return table.take(np.fmax(log_counts, 0, out=log_counts).astype(np.intp), mode="clip")
 
-    weights, from_depth = np.empty_like(logs), np.empty_like(logs)
+    # Each block of residuals is read before its weights are written.
+    weights, from_depth = residuals, np.empty_like(logs)
     for genes in gene_blocks(logs):
         fitted = logs[:, genes] - residuals[:, genes]
         weights[:, genes] = precision_at(fitted + to_log_count)

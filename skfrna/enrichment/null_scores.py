@@ -1,4 +1,4 @@
-"""The enrichment scores of rotated samples. Compiled, it takes a quarter of the time that sorting in NumPy does."""
+"""The scores of gene sets in rotated samples. Compiled, they need no comparison sort, which would take most time."""
 
 import numpy as np
 
@@ -13,52 +13,68 @@ _BULK = 2
 
 @compiled(fastmath=True, error_model="numpy")
 def rotated_scores(
-    t: FloatArray,
+    effects: FloatArray,
     along: FloatArray,
     across: FloatArray,
     freedom: FloatArray,
     least: FloatArray,
+    normal_scores: FloatArray,
     members: IntArray,
-    owners: IntArray,
-    sizes: IntArray,
-) -> FloatArray:
-    """Rotations × sets: the absolute enrichment score, where the genes `members` are in the sets `owners`.
+    bounds: IntArray,
+    with_enrichment: bool,
+) -> tuple[FloatArray, FloatArray]:
+    """Rotations × sets: the size of the mean of the `normal_scores` by rank, and if wanted of the enrichment score.
 
-    `across` is rotations × genes, the rotated residuals. See `RotatableResiduals` for the other terms.
+    The sets are the runs of `members` between `bounds`. `across` is rotations × genes, the rotated residuals. See
+    `RotatableResiduals` for the other terms.
     """
-    n_genes, n_sets = len(t), len(sizes)
+    n_genes, n_sets = len(effects), len(bounds) - 1
     one, bulk, half = np.float32(1), np.float32(_BULK), np.float32((_BINS - 1) / 2)
     weights, bins = np.empty(n_genes, np.float32), np.empty(n_genes, np.uint32)
-    in_order = np.empty(len(members), np.uint32)
-    falls = 1 / (n_genes - sizes)
-    scores = np.zeros((len(along), n_sets))
+    means, extremes = np.zeros((len(along), n_sets)), np.zeros((len(along), n_sets))
     for rotation in range(len(along)):
         for gene in range(n_genes):
-            effect = along[rotation] * t[gene] + across[rotation, gene]
-            rotated = effect / np.sqrt(max(one + (t[gene] * t[gene] - effect * effect) / freedom[gene], least[gene]))
-            weights[gene] = abs(rotated)
-            bins[gene] = min(np.uint32(half - half * rotated / (abs(rotated) + bulk)), np.uint32(_BINS - 1))
-        counts = np.zeros(_BINS, np.uint32)
+            effect = along[rotation] * effects[gene] + across[rotation, gene]
+            t = effect / np.sqrt(max(one + (effects[gene] ** 2 - effect**2) / freedom[gene], least[gene]))
+            weights[gene] = abs(t)
+            bins[gene] = min(np.uint32(half - half * t / (abs(t) + bulk)), np.uint32(_BINS - 1))
+        counts = np.zeros(_BINS, np.int64)
         for gene in range(n_genes):
             counts[bins[gene]] += 1
-        ranks = counts.cumsum() - (counts + 1) / 2
+        ranks = np.maximum(counts.cumsum() - counts // 2 - 1, 0)
+        scores = normal_scores[ranks]
+        for owner in range(n_sets):
+            total = 0.0
+            for member in members[bounds[owner] : bounds[owner + 1]]:
+                total += scores[bins[member]]
+            means[rotation, owner] = abs(total) / (bounds[owner + 1] - bounds[owner])
+        if with_enrichment:
+            extremes[rotation] = _enrichment_scores(weights, bins, ranks, members, bounds)
+    return means, extremes
 
-        ends, totals = np.zeros(_BINS, np.uint32), np.zeros(n_sets)
-        for entry in range(len(members)):
-            ends[bins[members[entry]]] += 1
-            totals[owners[entry]] += weights[members[entry]]
-        ends = ends.cumsum().astype(np.uint32)
-        for entry in range(len(members)):
-            place = bins[members[entry]]
-            ends[place] -= 1
-            in_order[ends[place]] = entry
 
-        rises, risen, extreme = 1 / totals, np.zeros(n_sets), scores[rotation]
-        for position in in_order:
-            gene, owner = members[position], owners[position]
-            # A member is no step down, so it gives back the one that the ranks count for it.
-            before = risen[owner] - ranks[bins[gene]] * falls[owner]
-            rise = weights[gene] * rises[owner]
-            extreme[owner] = max(extreme[owner], max(before + rise, -before))
-            risen[owner] += rise + falls[owner]
-    return scores
+@compiled(fastmath=True, error_model="numpy")
+def _enrichment_scores(
+    weights: FloatArray, bins: IntArray, ranks: IntArray, members: IntArray, bounds: IntArray
+) -> FloatArray:
+    """The size of each set's enrichment score, from one walk down the members of all sets."""
+    n_sets = len(bounds) - 1
+    counts, totals = np.zeros(_BINS, np.int64), np.zeros(n_sets)
+    for member in members:
+        counts[bins[member]] += 1
+    ends, in_order = counts.cumsum(), np.empty((len(members), 2), np.uint32)
+    for owner in range(n_sets):
+        for member in members[bounds[owner] : bounds[owner + 1]]:
+            totals[owner] += weights[member]
+            ends[bins[member]] -= 1
+            in_order[ends[bins[member]], 0], in_order[ends[bins[member]], 1] = member, owner
+
+    rises, falls = 1 / totals, 1 / (len(weights) - np.diff(bounds))
+    risen, extremes = np.zeros(n_sets), np.zeros(n_sets)
+    for entry in range(len(members)):
+        member, owner = in_order[entry, 0], in_order[entry, 1]
+        before, rise = risen[owner] - ranks[bins[member]] * falls[owner], weights[member] * rises[owner]
+        extremes[owner] = max(extremes[owner], max(before + rise, -before))
+        # A member is no step down, so it gives back the one that the ranks count for it.
+        risen[owner] += rise + falls[owner]
+    return extremes

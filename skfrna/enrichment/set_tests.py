@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import ndtri
 from scipy.stats import false_discovery_control
 
 from skfrna.cohort.names import first_few
@@ -14,18 +15,18 @@ from skfrna.cohort.validation import check_number
 from skfrna.decisions import record
 from skfrna.differential.comparisons import Comparison, compare, compare_with_rest
 from skfrna.differential.hypotheses import read_hypothesis
-from skfrna.differential.rotation import error_strata, rotatable_residuals
+from skfrna.differential.rotation import RotatableResiduals, error_strata, rotatable_residuals
 from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks
 from skfrna.enrichment.running_sum import enrichment_score, running_sum
 from skfrna.exceptions import InputError, Option
 from skfrna.runtime import require_memory
-from skfrna.typing import Cohort, FloatArray, IntArray, PerSample
+from skfrna.typing import Cohort, FloatArray, PerSample
 
 # With the observed score, a thousand, as GSEA has. Fewer genes are a list to read, and no pathway.
 _ROTATIONS, _MIN_GENES = 999, 5
 # Below this p-value a set's own rotations are too few to count with, and those of all sets are pooled.
 _TAIL = 0.05
-# The rotated residuals of 20,000 genes then take 20 MB.
+# The rotated residuals of 20,000 genes then take 20 MB. The first so many give NES its denominator, within 2%.
 _ROTATIONS_AT_ONCE = 250
 _COLUMNS = ["es", "nes", "pvalue", "qvalue", "n_genes", "leading_edge", "comparison"]
 
@@ -55,8 +56,9 @@ def gene_set_test(
 ) -> pd.DataFrame:
     """Gene set enrichment analysis (GSEA; Subramanian et al. 2005) on the moderated t, under any design.
 
-    The p-values come from rotating the samples (Wu et al. 2010), which allows for the correlation of a set's genes.
-    Shuffling genes, as preranked GSEA does, finds sets in groups that were drawn at random.
+    The p-value says whether a set's genes rank higher, or lower, than the others, by their mean normal score. It comes
+    from rotating the samples (Wu et al. 2010), which allows for the genes' correlation. Shuffling genes, as preranked
+    GSEA does, finds sets in groups that were drawn at random.
 
     Parameters
     ----------
@@ -174,59 +176,62 @@ def _test_sets(
         return {}
     found = found[kept]
     require_memory(8.0 * n_rotations * kept.sum() * (t.shape[1] + 3), "Rotating the gene sets", "Test fewer at a time.")
-    rng = np.random.default_rng(random_state)
-    nulls = _null_scores(comparison, comparison.contrasts[is_estimated], t.to_numpy(), genes, found, n_rotations, rng)
-    return {
-        name: _table(ranking, found, null).assign(comparison=name).set_axis(names[kept])
-        for (name, ranking), null in zip(t.items(), nulls, strict=True)
-    }
+    # The quantiles of the normal distribution, from the highest rank to the lowest.
+    normal_scores = -ndtri((np.arange(len(t)) + 0.5) / len(t))
+    contrasts = comparison.contrasts[is_estimated]
+    rng, tables = np.random.default_rng(random_state), {}
+    strata = error_strata(comparison.models, contrasts)
+    for stratum in np.unique(strata):
+        space, rankings = rotatable_residuals(comparison.models, stratum, genes), t.loc[:, strata == stratum]
+        nulls = _rotate(space, rankings.to_numpy(), normal_scores, found, n_rotations, rng)
+        for (name, ranking), *null in zip(rankings.items(), *nulls, strict=True):
+            tables[name] = _table(ranking, normal_scores, found, *null).assign(comparison=name).set_axis(names[kept])
+    return {name: tables[name] for name in t}
 
 
-def _null_scores(
-    comparison: Comparison,
-    contrasts: FloatArray,
+def _rotate(
+    space: RotatableResiduals,
     t: FloatArray,
-    genes: IntArray,
+    normal_scores: FloatArray,
     found: sparse.csr_array,
     n_rotations: int,
     rng: np.random.Generator,
-) -> FloatArray:
-    """Contrasts × rotations × sets. The contrasts of one stratum share the rotated residuals, which cost most."""
+) -> tuple[FloatArray, FloatArray]:
+    """The null sizes: of the mean normal score, contrasts × rotations × sets, and of the mean enrichment score.
+
+    The contrasts, which are the columns of `t`, share the rotated residuals, since those cost most.
+    """
     from skfrna.enrichment.null_scores import rotated_scores
 
-    owners, members = (positions.astype(np.uint32) for positions in found.nonzero())
-    sizes, rankings = np.bincount(owners), np.ascontiguousarray(t.T, dtype=np.float32)
-    strata = error_strata(comparison.models, contrasts)
-    scores = np.empty((len(contrasts), n_rotations, len(sizes)))
-    for stratum in np.unique(strata):
-        space = rotatable_residuals(comparison.models, stratum, genes)
-        for start in range(0, n_rotations, _ROTATIONS_AT_ONCE):
-            along, directions = space.directions(min(_ROTATIONS_AT_ONCE, n_rotations - start), rng)
-            across = directions @ space.residuals
-            for contrast in np.flatnonzero(strata == stratum):
-                scores[contrast, start : start + len(along)] = rotated_scores(
-                    rankings[contrast], along, across, space.freedom, space.least, members, owners, sizes
-                )
-    return scores
+    sets = found.indices.astype(np.uint32), found.indptr.astype(np.int64)
+    effects = [space.null_effects(ranking) for ranking in t.T]
+    means, typical = np.empty((len(effects), n_rotations, found.shape[0])), np.empty((len(effects), found.shape[0]))
+    for start in range(0, n_rotations, _ROTATIONS_AT_ONCE):
+        along, directions = space.directions(min(_ROTATIONS_AT_ONCE, n_rotations - start), rng)
+        rotated = along, directions @ space.residuals, space.freedom, space.least
+        for contrast, effect in enumerate(effects):
+            mean, enrichment = rotated_scores(effect, *rotated, normal_scores, *sets, start == 0)
+            means[contrast, start : start + len(along)] = mean
+            if start == 0:
+                typical[contrast] = enrichment.mean(axis=0)
+    return means, typical
 
 
-def _table(t: pd.Series, found: sparse.csr_array, null: FloatArray) -> pd.DataFrame:
+def _table(
+    t: pd.Series, normal_scores: FloatArray, found: sparse.csr_array, null: FloatArray, typical: FloatArray
+) -> pd.DataFrame:
     order = np.argsort(-t.to_numpy(), kind="stable")
     weights, genes, by_rank = np.abs(t.to_numpy())[order], t.index.to_numpy()[order], found[:, order].sorted_indices()
-    scores, edges = [], []
-    for ranks in np.split(by_rank.indices, by_rank.indptr[1:-1]):
-        score, edge = enrichment_score(running_sum(ranks, weights[ranks], len(t)))
-        scores.append(score)
+    scores, edges = np.empty(found.shape[0]), []
+    for row, ranks in enumerate(np.split(by_rank.indices, by_rank.indptr[1:-1])):
+        scores[row], edge = enrichment_score(running_sum(ranks, weights[ranks], len(t)))
         edges.append(tuple(genes[ranks[edge]]))
-    pvalue = _pvalues(np.vstack([np.abs(scores), null]))
-    columns = [
-        scores,
-        scores / null.mean(axis=0),
-        pvalue,
-        false_discovery_control(pvalue),
-        np.diff(found.indptr),
-        edges,
-    ]
+    # The enrichment score is not what is tested: a few strong genes raise it in any set, and it saturates at 1.
+    # A set whose genes lean one way, and whose score points the other, has no direction to report.
+    sizes = np.diff(found.indptr)
+    leaning = np.maximum(np.sign(scores) * (by_rank @ normal_scores) / sizes, 0)
+    pvalue = _pvalues(np.vstack([leaning, null]))
+    columns = [scores, scores / typical, pvalue, false_discovery_control(pvalue), sizes, edges]
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=False)))
 
 
