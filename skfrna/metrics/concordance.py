@@ -20,7 +20,7 @@ class ConcordanceInterval(NamedTuple):
 
 
 def concordance_interval(y: Outcome, score: PerSample, confidence: float = 0.95) -> ConcordanceInterval:
-    """Harrell's C-index of a risk score, with its interval.
+    """Harrell's C-index of a risk score, with its confidence interval.
 
     It is the share of the pairs of patients, among those whose order is known, in which the one with the higher
     score had the event first. The interval is NaN with under five events. It counts patients if `score` or `y` has

@@ -27,7 +27,7 @@ _POOLED = ("all cohorts", "all folds")
 
 @dataclass(eq=False)
 class ForestDisplay(Display):
-    """Hazard or odds ratios with their 95% intervals and p-values. An arrow marks an interval that runs off the axis.
+    """Hazard or odds ratios with 95% confidence intervals and p-values. An arrow marks one that runs off the axis.
 
     Examples
     --------

@@ -42,7 +42,7 @@ def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None)
 
 
 def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) -> pd.DataFrame:
-    """By cohort and bin of equal size: the mean risk, and the event rate with Wilson's 95% interval."""
+    """By cohort and bin of equal size: the mean risk, and the event rate with Wilson's confidence interval."""
     from statsmodels.stats.proportion import proportion_confint
 
     rows = {}

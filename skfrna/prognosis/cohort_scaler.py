@@ -20,7 +20,7 @@ class CohortScaler(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     """Standardise each gene within each study, whatever its platform.
 
     Unlike `ComBat` it shares nothing between genes, since each probe has its own level and range. A new study needs
-    :func:`skfrna.adapt`. Its case mix goes with its platform, so its risks are then relative to its own average.
+    :func:`skfrna.adapt`. Its case mix goes with its platform, so the score then ranks its patients, and no more.
 
     Parameters
     ----------

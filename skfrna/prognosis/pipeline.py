@@ -12,8 +12,8 @@ from skfrna.prognosis.survival import MetaGeneSurvival
 def make_survival_pipeline(cohort: str | None = None, covariates: str | Sequence[str] | None = None) -> Pipeline:
     """The default Pipeline from log expression to a risk score, which :func:`skfrna.adapt` carries to a new cohort.
 
-    Its steps are `GeneAligner`, `CohortScaler` if there are several studies, and `MetaGeneSurvival` on the genes and
-    the modules of a `WGCNATransformer`.
+    Its steps are `GeneAligner`, `CohortScaler` if there are several studies, and `MetaGeneSurvival` on the genes, with
+    a `WGCNATransformer` whose modules explain the risk.
 
     Parameters
     ----------

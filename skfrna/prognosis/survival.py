@@ -61,9 +61,9 @@ class MetaGeneSurvival(CohortEstimator):
         present stand in for missing ones until they carry under 10% of the score. Meta-genes must carry 90%.
     prior : "general", Series, DataFrame or None, default="general"
         A score whose hazard ratio is expected at 1.3 per standard deviation, unless the data say otherwise. The general
-        one is the mean of six hallmark gene sets of proliferation, growth and hypoxia. A Series gives each gene's
-        weight per standard deviation, higher being riskier; another model's `gene_risk_` will do too. With under 30
-        of its genes, or under half of a shorter signature's, it is left out. It never applies to a competing event.
+        one is the mean over six hallmark gene sets of proliferation, growth and hypoxia. A Series gives each
+        gene's weight per standard deviation, higher being riskier; another model's `gene_risk_` will do too. With
+        under 30 of its genes, or half of a shorter signature's, it is left out. It never applies to a competing event.
     penalty : float, default=3.0
         The ridge penalty, per standardised column.
     cohort : str, optional
@@ -83,7 +83,8 @@ class MetaGeneSurvival(CohortEstimator):
     prior_coef_ : ndarray of shape (n_genes,) or None
         The weights of the prior's score, at unit variance. None if the model has no prior.
     hazards_ : list
-        The Cox model of the event and, if there were any, that of the competing events.
+        The Cox model of the event and, if there were any, that of the competing events. Each one's ``trend`` is how
+        the log hazard ratios change with time, so the risks by one time need not be in the order of the risk score.
     cuts_ : ndarray of shape (n_groups - 1,)
         The risk scores between the groups.
     times_ : ndarray of shape (2,)
@@ -187,7 +188,7 @@ class MetaGeneSurvival(CohortEstimator):
         return self
 
     def predict(self, X: Cohort) -> FloatArray:
-        """The risk score: the log hazard ratio, averaged over time, against average values and first levels."""
+        """The risk score: the log hazard ratio at the median event time, against average values and first levels."""
         values = self._checked(X)
         score = self._standardised(values) @ self.coef_ / self._coverage_of(self.hazards_[0], values)
         return score + self.covariate_score(X) if self.coding_ else score

@@ -13,7 +13,7 @@ PRIOR_STD = 2.5
 def ratio_table(
     name: str, coefficients: FloatArray, errors: FloatArray, index: pd.Index, freedom: FloatArray | float = np.inf
 ) -> pd.DataFrame:
-    """Odds or hazard ratios in the column `name`, with Wald's 95% intervals and p-values on degrees of `freedom`."""
+    """Odds or hazard ratios in the column `name`, with Wald's 95% confidence intervals and p-values."""
     margin = stdtrit(freedom, 0.975) * errors
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         columns = {
