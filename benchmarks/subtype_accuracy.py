@@ -23,7 +23,7 @@ from sklearn.metrics import adjusted_rand_score
 from skfrna import ConsensusUMAPClusterer, CountNormalizer
 from skfrna.cluster.consensus import resolution, spectral, structure
 from skfrna.cluster.graph import views
-from skfrna.cluster.graph.survey import survey_cohort
+from skfrna.cluster.graph.cohort_views import view_cohort
 from skfrna.cluster.plan import plan_fit
 from skfrna.cohort.patients import patient_codes
 
@@ -98,7 +98,7 @@ def ablation() -> pd.DataFrame:
         ),
         "no cap on a gene's weight": (few, patch.object(views, "_CAP_RANK", 0)),
         "no eigengap": (few, patch.object(graph, "eigengap", lambda self, k: 0.0)),
-        "the graph's own cut": (few, patch.object(graph, "settle", lambda self, labels, k: self.cut(k))),
+        "the graph's own cut": (few, patch.object(graph, "settle", lambda self, k, start=None: self.cut(k))),
         "no refinement": ({"refine": False}, nullcontext()),
         "no refinement, modal k": ({"refine": False, "n_clusters": "modal"}, nullcontext()),
     }
@@ -146,8 +146,8 @@ def nulls(n_draws: int = 100) -> pd.DataFrame:
         return CountNormalizer().fit_transform(rng.poisson(mean * rng.gamma(10, 0.1, mean.shape)))
 
     def passes(X: np.ndarray) -> bool:
-        survey = survey_cohort(X, lambda: patient_codes(X), None)
-        return structure.judge_structure(survey.narrow.scores, survey.patients).score >= structure.MIN_STRUCTURE
+        seen = view_cohort(X, lambda: patient_codes(X), None)
+        return structure.judge_structure(seen.narrow.scores, seen.patients).score >= structure.MIN_STRUCTURE
 
     draws = {
         "one population of 20 to 150": lambda rng: population(rng, rng.integers(20, 150)),

@@ -2,7 +2,8 @@
 
 from skfrna.cluster.centroid import CentroidSubtyper
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
-from skfrna.cluster.diagnostics import annotation_agreement, marker_genes
+from skfrna.cluster.diagnostics import annotation_agreement
+from skfrna.cluster.replication import replication
 from skfrna.cluster.reproducibility import ResamplingStability, reproducibility_curve, resampling_stability
 from skfrna.cluster.search import ConsensusUMAPSearch
 
@@ -12,7 +13,7 @@ __all__ = [
     "ConsensusUMAPSearch",
     "ResamplingStability",
     "annotation_agreement",
-    "marker_genes",
+    "replication",
     "reproducibility_curve",
     "resampling_stability",
 ]

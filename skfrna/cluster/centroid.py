@@ -11,11 +11,14 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skfrna.cluster.parameters import MIN_GENES_TO_JUDGE_SAMPLES
 from skfrna.cluster.spearman import balanced_medians, spearman
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.outcomes import class_codes
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number, is_flat
+from skfrna.exceptions import InputError, Option
+from skfrna.genome import match_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Schema
 from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, PerSample
@@ -24,8 +27,6 @@ Centre: TypeAlias = pd.Series | Mapping[str, float] | ArrayLike | Literal["cohor
 
 # Fewer samples cannot hold a mix of subtypes.
 _MIN_SAMPLES_TO_CENTRE = 10
-# Among fewer genes, gaps or equal values are no sign of a failed sample.
-_MIN_GENES_TO_JUDGE_SAMPLES = 10
 
 
 class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
@@ -36,8 +37,8 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     Parameters
     ----------
     centroids : DataFrame of shape (n_centroid_genes, n_subtypes), optional
-        Centred expression, matched to `X` by gene name (by position for an array). Without it the centroids
-        are the means of the classes in `y`.
+        Centred expression, matched to `X` by gene, under any of its names (by position for an array). Without it the
+        centroids are the means of the classes in `y`.
     centre : Series, array of shape (n_genes,), float or "cohort", optional
         Each gene's median in a reference cohort on the same platform, or 0 for data that are centred already.
         "cohort" states that the training cohort is the usual mix of subtypes, and takes its medians. With
@@ -155,10 +156,14 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     def _adopt_centroids(self, X: Cohort, values: FloatArray) -> None:
         table = _checked_centroids(self.centroids)
         if self.centre is None and self.balance is None:
-            raise ValueError(
-                "Published centroids need the genes centred as in a mix of subtypes, so say how. Pass a reference "
-                "cohort's medians as centre, or an annotation such as ER status as balance, or "
-                'centre="cohort" if this cohort is the usual mix.'
+            raise InputError(
+                "Published centroids need the genes centred as in a mix of subtypes, so say how. Give ",
+                Option("centre"),
+                " a reference cohort's medians, or ",
+                Option("balance"),
+                " an annotation such as ER status, or state with ",
+                Option("centre", "cohort"),
+                " that this cohort is the usual mix.",
             )
         positions = self._positions(table.index, values.shape[1])
         found = (positions >= 0) & ~np.isnan(values[:, positions]).all(axis=0)
@@ -178,7 +183,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
 
     def _positions(self, genes: pd.Index, n_genes: int) -> IntArray:
         if hasattr(self, "feature_names_in_"):
-            return pd.Index(self.feature_names_in_).get_indexer(genes)
+            return match_genes(genes, self.feature_names_in_, of="the centroids")
         if len(genes) != n_genes:
             raise ValueError(f"X has no gene names, so it needs the centroids' {len(genes)} genes; it has {n_genes}.")
         return np.arange(n_genes)
@@ -204,7 +209,8 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         if isinstance(centre, pd.Series | dict) and hasattr(self, "feature_names_in_"):
             centre = pd.Series(centre).rename(index=str)
             refuse_duplicates(centre.index, "genes in centre")
-            centre = centre.reindex(genes)
+            used = genes[positions]
+            centre = pd.Series(np.r_[centre, np.nan][match_genes(used, centre.index)], used).reindex(genes)
         elif isinstance(centre, Real):
             centre = np.full(len(genes), centre)
         if np.asarray(centre).shape != genes.shape:
@@ -219,7 +225,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     def _correlations(self, X: Cohort) -> FloatArray:
         values = check_cohort(self, X, reset=False)[:, self.gene_positions_]
         n_genes = len(self.gene_positions_) + len(self.absent_genes_)
-        centred, judged = values - self.centre_values_, n_genes >= _MIN_GENES_TO_JUDGE_SAMPLES
+        centred, judged = values - self.centre_values_, n_genes >= MIN_GENES_TO_JUDGE_SAMPLES
         needed = self.min_coverage * n_genes if judged else 0
         scant = (~np.isnan(values)).sum(axis=1) < max(needed, 1)
         if scant.any():

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cluster import agreement, parameters
 from skfrna.cluster.consensus.clusterers import Clusterer
+from skfrna.cluster.consensus.gaps import gap_tests
 from skfrna.cluster.consensus.resolution import (
     MARGIN,
     ClusterCount,
-    Evidence,
     best_separated_k,
     choose_k,
     cut_at,
@@ -24,9 +24,9 @@ from skfrna.cluster.consensus.resolution import (
 )
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, Verdict, judge_structure
 from skfrna.cluster.embedding.geometry import GeometryName
+from skfrna.cluster.graph.cohort_views import reference_graph
 from skfrna.cluster.graph.flat import FlatRule
-from skfrna.cluster.graph.survey import reference_graph
-from skfrna.cluster.plan import Plan, Samples, plan_fit
+from skfrna.cluster.plan import ChosenSamples, Plan, plan_fit
 from skfrna.cluster.predict import (
     Axes,
     Classifier,
@@ -38,6 +38,7 @@ from skfrna.cluster.predict import (
     place,
     probabilities,
 )
+from skfrna.cluster.resamples import cluster_resamples, mean_jaccard
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_number
@@ -55,6 +56,8 @@ _PER_SAMPLE = Schema(
     in_fit="in_fit_",
     embeddings="embeddings_",
     run_labels="run_labels_",
+    resample_labels="resample_labels_",
+    resample_levels="resample_levels_",
     confidence="confidence_",
     gradient_position="gradient_position_",
 )
@@ -71,7 +74,7 @@ _NOVELTY = Schema(n_axes="n_axes", residual_variances="residual_variances", usua
 
 
 class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
-    """Find subtypes that do not depend on a seed: cluster many UMAP embeddings and take their consensus.
+    """Find subtypes by consensus clustering of UMAP embeddings, settled by spectral clustering of their graph.
 
     It takes log expression. In a fit, missing values are taken as their gene's mean, and each sample needs half of
     the genes. The samples of one patient (the annotation ``patient``, or else near copies) count once as evidence.
@@ -98,12 +101,16 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     n_jobs : int, optional
         The number of threads, or of workers under ``joblib.parallel_config``.
     random_state : int, RandomState or None
+    n_resamples : int, default=10
+        The subsets of 80% of the patients that are clustered afresh, for `clusters_`, `confidence_` and the consensus
+        matrix. With 0, or without `refine`, these describe the runs, which differ in their seeds and not in their
+        patients, and so agree far more.
     min_cluster_size : int, optional
         The smallest cluster that the choice of k accepts, and that a run makes. By default a run's is the square
         root of the cohort's size.
     refine : bool or "auto", default="auto"
         Settle the consensus on the neighbour graph. The labels then hardly depend on the seed, the geometry or the
-        clusterer, and the runs show how stable they are. "auto" does so unless `engine` is "umap-learn".
+        clusterer. "auto" does so unless `engine` is "umap-learn".
     min_structure : float or None, default=2.0
         A cohort whose `structure_` is lower is one cluster. At 2, about 3% of cohorts without subtypes pass. None
         skips this rule.
@@ -122,17 +129,22 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     in_fit_ : ndarray of bool
         False for the samples in `leave_out`, and for failed libraries, whose genes all have about the same level.
     confidence_ : ndarray of shape (n_samples,)
-        From 0 to 1: the share of a sample's companions in a run that have its label, averaged over the runs. For a
-        sample that was placed after the fit, the probability of its cluster.
+        From 0 to 1: the share of a sample's companions in a resample that have its label, averaged over the
+        resamples. For a sample that was placed after the fit, the probability of its cluster.
     clusters_ : DataFrame
-        Each cluster's ``size``, mean ``confidence`` and ``stability``: its Jaccard index with the samples that the
-        runs put in it, which is 1 if they all find it.
+        Each cluster's ``size`` and mean ``confidence``. Its ``stability`` is its mean Jaccard index with its best
+        match in the resamples, each of which chooses its own k (Hennig 2007): above 0.75 is stable, and 0.5 or less
+        is not. It is ``distinct`` if a gap separates it from its ``nearest`` cluster (``distinct_pvalue`` < 0.05);
+        otherwise it is a region of a continuum, or too small to tell. Models saved before 0.5 lack these three.
+    consensus_matrix_ : ndarray of shape (n_samples, n_samples)
+        Of the resamples that hold both of two samples, the share that put them together when cut into `n_clusters_`
+        (Monti et al. 2003). Without resamples, the share of runs that do. It is computed each time it is read.
     pac_ : float
-        The proportion of ambiguous clustering: the pairs that `run_votes_` has together in 10% to 90% of the runs.
+        The proportion of ambiguous clustering: the pairs that are together in over 10% and under 90% of the resamples.
     resolutions_ : DataFrame
         The evidence for each k of `labels_at`: the graph's ``separation`` and ``eigengap``, whose sum chooses k; the
-        ``stability`` of the least stable cluster, ``pac``, the size of the ``smallest`` cluster, and whether this k
-        is the one ``chosen``.
+        ``stability`` of the least stable cluster and ``pac``, with every resample cut into k; the size of the
+        ``smallest`` cluster, and whether this k is the one ``chosen``.
     structure_, structure_pvalue_ : float
         The evidence against one population or one gradient, as a normal deviate and as a p-value.
     is_gradient_ : bool
@@ -143,8 +155,10 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         (x, y) in the plane, unit vectors on the sphere, (t, x, y) on the hyperboloid; NaN outside the fit.
     run_labels_, run_votes_ : ndarray of shape (n_embeddings, n_samples)
         Each run's own clusters, and those renamed as the reported cluster that most of their samples have. -1 is noise.
-    consensus_matrix_ : ndarray of shape (n_samples, n_samples)
-        The share of runs in which two samples share one of the run's own clusters; computed each time it is read.
+    resample_labels_ : ndarray of shape (n_resamples, n_samples)
+        Each resample's own clusters; -1 for the samples that it does not hold. Absent without resamples.
+    consensus_votes_ : ndarray of shape (n_resamples, n_samples)
+        The same, cut into `n_clusters_`. Without resamples, `run_votes_`.
     metrics_, n_neighbors_ : list
         What was pooled.
 
@@ -168,6 +182,8 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         separations="separations_",
         eigengaps="eigengaps_",
         structure="structure_",
+        nearest_clusters="nearest_clusters_",
+        gap_pvalues="gap_pvalues_",
         is_gradient="is_gradient_",
         metrics="metrics_",
         n_neighbors="n_neighbors_",
@@ -188,6 +204,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         n_jobs: int | None = None,
         random_state: Seed = None,
         *,
+        n_resamples: int = 10,
         min_cluster_size: int | None = None,
         refine: bool | Literal["auto"] = "auto",
         min_structure: float | None = MIN_STRUCTURE,
@@ -202,6 +219,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         self.metric = metric
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.n_resamples = n_resamples
         self.min_cluster_size = min_cluster_size
         self.refine = refine
         self.min_structure = min_structure
@@ -215,6 +233,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         `leave_out` is True for the samples, such as very shallow libraries, that must not shape the clusters. They
         get a cluster or -1 afterwards, as new samples would.
         """
+        check_number("n_resamples", self.n_resamples, 0, whole=True)
         plan = plan_fit(self, X, leave_out)
         samples = plan.samples
         # Much of this holds the GIL, which the layouts do not need.
@@ -229,8 +248,14 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         self.embeddings_ = samples.spread(runs.embeddings, np.nan, axis=1)
         self.run_labels_ = samples.spread(run_labels, -1)
         self.labels_, self.level_labels_ = samples.spread(labels, -1), samples.spread(levels, -1)
-        self.confidence_ = samples.spread(agreement.confidence(run_labels, labels), 0)
         spectrum, ks = plan.spectrum, levels.max(axis=1) + 1
+        if plan.rule.refine and self.n_resamples:
+            found = cluster_resamples(plan, run_labels, ks.tolist(), verdict.score, self.n_resamples, self.n_jobs)
+            found = samples.spread(found, -1)
+            self.resample_labels_, self.resample_levels_ = found[0], found[1:]
+        repeats = self._votes(self.labels_) if self._is_resampled else self.run_labels_
+        self.confidence_ = agreement.confidence(repeats, self.labels_)
+        self.nearest_clusters_, self.gap_pvalues_ = gap_tests(plan.views.narrow.scores, labels, plan.views.patients)
         self.separations_ = np.array([separation(spectrum.graph, spectrum.cut(k)) for k in ks])
         self.eigengaps_ = np.array([spectrum.eigengap(k) for k in ks])
         self._record_verdict(verdict, plan)
@@ -275,8 +300,8 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         if not np.ptp(labels):
             return 0.0
         values = parameters.check_expression(self, X, reset=False)
-        survey = Samples(values, np.ones(len(values), bool), None).survey(X, self.n_jobs)
-        return separation(reference_graph(survey, self.n_jobs), labels)
+        views = ChosenSamples(values, np.ones(len(values), bool), None).views(X, self.n_jobs)
+        return separation(reference_graph(views, self.n_jobs), labels)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NameArray:
         """``cluster0``, ``cluster1``, …"""
@@ -294,34 +319,64 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         return agreement.votes(self.run_labels_, self.labels_)
 
     @property
+    def consensus_votes_(self) -> IntArray:
+        self._check_has_samples()
+        return self._votes(self.labels_)
+
+    @property
     def pac_(self) -> float:
-        return agreement.ambiguous_share(self.run_votes_)
+        return agreement.ambiguous_share(self.consensus_votes_)
 
     @property
     def consensus_matrix_(self) -> FloatArray:
         self._check_has_samples()
-        require_memory(8.0 * len(self.labels_) ** 2, "consensus_matrix_", "Read confidence_ or run_labels_ instead.")
+        require_memory(16.0 * len(self.labels_) ** 2, "consensus_matrix_", "Read confidence_ instead.")
+        if self._is_resampled:
+            return np.nan_to_num(agreement.vote_matrix(self.consensus_votes_))
         return agreement.consensus_matrix(self.run_labels_)
 
     @property
     def clusters_(self) -> pd.DataFrame:
-        stability = agreement.stability(self.run_votes_, self.labels_)
+        self._check_has_samples()
         own = agreement.indicators(self.labels_)
         sizes = own.sum(axis=0)
-        columns = {"size": sizes.astype(int), "stability": stability, "confidence": self.confidence_ @ own / sizes}
+        columns = {
+            "size": sizes.astype(int),
+            "stability": self._stability(self.labels_, getattr(self, "resample_labels_", None)),
+            "confidence": self.confidence_ @ own / sizes,
+        }
+        if hasattr(self, "gap_pvalues_"):
+            pvalues = self.gap_pvalues_
+            columns |= {"distinct": pvalues < 0.05, "distinct_pvalue": pvalues, "nearest": self.nearest_clusters_}
         return pd.DataFrame(columns).rename_axis("cluster")
 
     @property
     def resolutions_(self) -> pd.DataFrame:
         levels, rows = self._levels(AttributeError), []
         for labels in levels.values():
-            votes = agreement.votes(self.run_labels_, labels)
-            least_stable = agreement.stability(votes, labels).min()
-            rows.append((least_stable, agreement.ambiguous_share(votes), np.bincount(labels[labels >= 0]).min()))
+            least_stable, pac = self._stability(labels).min(), agreement.ambiguous_share(self._votes(labels))
+            rows.append((least_stable, pac, np.bincount(labels[labels >= 0]).min()))
         table = pd.DataFrame(rows, pd.Index(list(levels), name="k"), ["stability", "pac", "smallest"])
         table.insert(0, "separation", self.separations_)
         table.insert(1, "eigengap", self.eigengaps_)
         return table.assign(chosen=table.index == self.n_clusters_)
+
+    @property
+    def _is_resampled(self) -> bool:
+        return hasattr(self, "resample_labels_")
+
+    def _votes(self, labels: IntArray) -> IntArray:
+        """Repeats × samples, to hold against `labels`: the resamples cut into as many clusters, or the runs' votes."""
+        if not self._is_resampled:
+            return agreement.votes(self.run_labels_, labels)
+        if not labels.max():
+            return np.minimum(self.resample_labels_, 0)
+        return self.resample_levels_[self.level_labels_.max(axis=1).tolist().index(labels.max())]
+
+    def _stability(self, labels: IntArray, resamples: IntArray | None = None) -> FloatArray:
+        if not self._is_resampled:
+            return agreement.stability(self._votes(labels), labels)
+        return mean_jaccard(labels, self._votes(labels) if resamples is None else resamples)
 
     def _forget_samples(self) -> None:
         for attribute in _PER_SAMPLE.attributes:
@@ -329,21 +384,20 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def _learn_without_runs(self, plan: Plan) -> tuple[Verdict, Axes]:
         """The test for structure and the axes for `predict`; beside them, the graph's cuts, which it keeps."""
-        survey = plan.survey
+        views = plan.views
         tasks = [
             (best_separated_k, plan.spectrum, 2),
-            (judge_structure, survey.narrow.scores, survey.patients),
-            (learn_axes, survey),
+            (judge_structure, views.narrow.scores, views.patients),
+            (learn_axes, views),
         ]
         _, verdict, axes = run_tasks(call, tasks, n_jobs=self.n_jobs)
         return verdict, axes
 
     def _cut(self, run_labels: IntArray, plan: Plan, verdict: Verdict) -> tuple[IntArray, IntArray]:
         """The labels to report, and levels × samples labels for every k from 2 that the cohort can be cut into."""
-        evidence = Evidence(plan.spectrum, verdict.score)
-        chosen, n_samples = choose_k(run_labels, plan.rule, evidence), run_labels.shape[1]
+        chosen, n_samples = choose_k(run_labels, plan.rule, plan.spectrum, verdict.score), run_labels.shape[1]
         ks = range(min(chosen, 1), min(max(_LEVELS, chosen + MARGIN), n_samples) + 1)
-        cuts = dict(zip(ks, cut_at(ks, run_labels, plan.rule, evidence, self.n_jobs), strict=True))
+        cuts = dict(zip(ks, cut_at(ks, run_labels, plan.rule, plan.spectrum, self.n_jobs), strict=True))
         labels = cuts[chosen]
         if labels.max() < 0:
             raise ValueError(
@@ -364,10 +418,10 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         self.is_gradient_ = bool(verdict.has_gradient and verdict.score < threshold)
         self.gradient_position_ = None
         if self.is_gradient_:
-            along = plan.survey.narrow.scores[:, 0].astype(float)
+            along = plan.views.narrow.scores[:, 0].astype(float)
             self.gradient_position_ = plan.samples.spread((along - along.min()) / np.ptp(along), np.nan)
 
-    def _place_left_out(self, samples: Samples, axes: Axes, classifier: Classifier) -> None:
+    def _place_left_out(self, samples: ChosenSamples, axes: Axes, classifier: Classifier) -> None:
         """Give the samples outside the fit their cluster at every k, if they are like those in it."""
         rows = np.flatnonzero(~samples.in_fit)
         rows = rows[parameters.can_be_placed(samples.values[rows], axes.projection.genes)]

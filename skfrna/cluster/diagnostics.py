@@ -1,4 +1,4 @@
-"""What sets the clusters apart: an annotation such as batch, sequencing depth, or marker genes."""
+"""What sets the clusters apart: an annotation such as batch, or sequencing depth."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,18 +8,16 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from skfrna.cluster.labels import check_labels, is_categorical
+from skfrna.cluster.labels import check_labels
 from skfrna.cohort.annotations import annotation_table
 from skfrna.cohort.depth import library_sizes
+from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.cohort.scale import decide_scale
-from skfrna.cohort.validation import check_number, check_values
-from skfrna.metrics.groups import patient_means
-from skfrna.numerics.blocks import gene_blocks
-from skfrna.numerics.moments import gene_moments
-from skfrna.typing import Cohort, FloatArray, IntArray, PerSample
+from skfrna.cohort.validation import check_values
+from skfrna.typing import Cohort, IntArray, PerSample
 
 
 class _Association(NamedTuple):
@@ -84,56 +82,6 @@ def annotation_agreement(
     return result.sort_values("association", ascending=False, kind="stable")
 
 
-def marker_genes(X: Cohort, labels: PerSample, *, n_top: int | None = 25) -> pd.DataFrame:
-    """The genes that best tell each cluster from the others, by the Mann–Whitney test.
-
-    Prefer :func:`skfrna.differential.marker_genes`, which takes counts, adjusts for the batch and gives the table that
-    the figures draw. This one ranks the genes of log expression by their AUC, and adjusts for nothing. A patient's
-    samples in one cluster count as their mean. Clusters that were found in these same data always differ, so their
-    p-values rank genes and prove nothing.
-
-    Parameters
-    ----------
-    X : array or DataFrame of shape (n_samples, n_genes)
-        Log expression. NaN is left out.
-    labels : array of shape (n_samples,)
-        Samples that are not clustered (-1) are left out.
-    n_top : int or None, default=25
-        The genes to list per cluster, highest ``auc`` first. None lists all, so the lowered genes come last.
-
-    Returns
-    -------
-    DataFrame
-        ``cluster``, ``gene``, ``auc`` (the chance that a member is higher than a non-member),
-        ``log_fold_change`` (the difference of means), ``pvalue`` and ``qvalue`` (over all genes, per cluster).
-        Without a second cluster it is empty.
-
-    Examples
-    --------
-    >>> X = pd.DataFrame({"ESR1": [9, 8, 9, 2, 3], "KRT5": [1, 2, 1, 7, 8]})
-    >>> marker_genes(X, [0, 0, 0, 1, 1], n_top=1)[["cluster", "gene", "auc"]]
-       cluster  gene  auc
-    0        0  ESR1  1.0
-    1        1  KRT5  1.0
-    """
-    if n_top is not None:
-        check_number("n_top", n_top, 1, whole=True)
-    values, (codes, names) = check_values(X, "marker_genes", logs=True, allow_nan=True), check_labels(X, labels)
-    columns = ["cluster", "gene", "auc", "log_fold_change", "pvalue", "qvalue"]
-    if len(names) < 2:
-        return pd.DataFrame(columns=columns)
-    genes = X.columns if isinstance(X, pd.DataFrame) else pd.Index([f"x{i}" for i in range(values.shape[1])])
-    values, codes = patient_means(values, codes, patient_codes(X))
-    tables = []
-    for code, name in enumerate(names):
-        inside, outside = codes == code, (codes >= 0) & (codes != code)
-        blocks = [_against_rest(values[inside, block], values[outside, block]) for block in gene_blocks(values)]
-        table = pd.DataFrame(np.vstack(blocks), columns=columns[2:5]).assign(cluster=name, gene=genes)
-        table["qvalue"] = stats.false_discovery_control(table["pvalue"])
-        tables.append(table.sort_values(["auc", "log_fold_change"], ascending=False)[:n_top])
-    return pd.concat(tables, ignore_index=True)[columns]
-
-
 def _chosen(annotations: str | Sequence[str], available: pd.Index) -> list[str]:
     """The annotations asked for, and depth if it is known."""
     names = [annotations] if isinstance(annotations, str) else list(annotations)
@@ -176,18 +124,3 @@ def _by_rank(codes: IntArray, column: pd.Series) -> _Association:
     test = stats.kruskal(*groups)
     excess = max(test.statistic - len(groups) + 1, 0) / (len(codes) - len(groups))
     return _Association(np.sqrt(excess), np.nan, test.pvalue)
-
-
-def _against_rest(inside: FloatArray, outside: FloatArray) -> FloatArray:
-    """Genes × (AUC, difference of means, p-value)."""
-    members, others = gene_moments(inside), gene_moments(outside)
-    pairs = members.n * others.n
-    statistic, pvalue = np.zeros(len(pairs)), np.ones(len(pairs))
-    complete = pairs == len(inside) * len(outside)
-    # SciPy leaves gaps out one gene at a time, so only the genes that have some go that way.
-    for genes, gaps in ((complete, "propagate"), (~complete & (pairs > 0), "omit")):
-        if genes.any():
-            test = stats.mannwhitneyu(inside[:, genes], outside[:, genes], method="asymptotic", nan_policy=gaps)
-            statistic[genes], pvalue[genes] = test.statistic, np.nan_to_num(test.pvalue, nan=1)
-    auc = np.where(pairs > 0, statistic / np.maximum(pairs, 1), 0.5)
-    return np.column_stack([auc, members.mean - others.mean, pvalue])

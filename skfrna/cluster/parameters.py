@@ -10,7 +10,7 @@ from skfrna.cluster.consensus.clusterers import CLUSTERERS, Clusterer
 from skfrna.cluster.consensus.resolution import Rule
 from skfrna.cluster.consensus.runs import Recipe
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
-from skfrna.cluster.graph.survey import default_metrics, default_neighbor_counts
+from skfrna.cluster.graph.cohort_views import default_metrics, default_neighbor_counts
 from skfrna.cluster.graph.views import METRICS, Metric
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few
@@ -26,8 +26,8 @@ Metrics: TypeAlias = Metric | Sequence[Metric] | Literal["auto"]
 SMALLEST_COHORT = 5
 # umap-learn's own default.
 _UMAP_NEIGHBORS = 15
-# Among fewer genes, a gap or two is already half of them.
-_MIN_GENES_TO_JUDGE_GAPS = 10
+# Among fewer genes, missing or equal values are no sign of a failed sample.
+MIN_GENES_TO_JUDGE_SAMPLES = 10
 # On 20 genes four samples in five get the cluster that all their genes give; on 10, two in three.
 _MIN_GENES_TO_PLACE = 20
 
@@ -68,12 +68,12 @@ def check_leave_out(X: Cohort, values: FloatArray, leave_out: PerSample | None) 
 def mostly_missing(missing: BoolArray) -> BoolArray:
     """Which samples lack more than half of the genes that any sample has."""
     n_genes = np.sum(~missing.all(axis=0))
-    return (2 * np.sum(~missing, axis=1) < n_genes) & (n_genes >= _MIN_GENES_TO_JUDGE_GAPS)
+    return (2 * np.sum(~missing, axis=1) < n_genes) & (n_genes >= MIN_GENES_TO_JUDGE_SAMPLES)
 
 
 def genes_needed(n_genes: int) -> int:
     """How many of a model's genes a sample must have to be placed."""
-    return min(_MIN_GENES_TO_PLACE, n_genes // 2) if n_genes >= _MIN_GENES_TO_JUDGE_GAPS else 0
+    return min(_MIN_GENES_TO_PLACE, n_genes // 2) if n_genes >= MIN_GENES_TO_JUDGE_SAMPLES else 0
 
 
 def can_be_placed(values: FloatArray, genes: IntArray) -> BoolArray:

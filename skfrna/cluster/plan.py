@@ -13,26 +13,26 @@ from skfrna.cluster.consensus.resolution import Rule
 from skfrna.cluster.consensus.runs import Recipe, Runs, run_ensemble
 from skfrna.cluster.consensus.spectral import GraphSpectrum
 from skfrna.cluster.consensus.umap_learn import run_umap_learn
+from skfrna.cluster.graph.cohort_views import CohortViews, sum_of, view_cohort
 from skfrna.cluster.graph.flat import FlatRule, learn_flat_rule
-from skfrna.cluster.graph.survey import Survey, pooled_graph, survey_cohort
 from skfrna.cluster.graph.views import Metric
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_choice
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Model, PerSample
 
 
-class Samples(NamedTuple):
+class ChosenSamples(NamedTuple):
     """A cohort's values, which of its samples take part in the fit, and the rule that found its failed libraries."""
 
     values: FloatArray
     in_fit: BoolArray
     flat_rule: FlatRule | None
 
-    def survey(self, X: Cohort, n_jobs: int | None) -> Survey:
-        """The survey of the samples that take part. `X` is the cohort as it was given, with its annotations."""
+    def views(self, X: Cohort, n_jobs: int | None) -> CohortViews:
+        """The views of the samples that take part. `X` is the cohort as it was given, with its annotations."""
         values = self.values if self.in_fit.all() else self.values[self.in_fit]
         annotated = X if isinstance(X, pd.DataFrame) else self.values
-        return survey_cohort(values, partial(_patients, annotated, self.in_fit), n_jobs)
+        return view_cohort(values, partial(_patients, annotated, self.in_fit), n_jobs)
 
     def spread(self, fitted: np.ndarray, fill: float, axis: int = -1) -> np.ndarray:
         """An array over the samples in the fit, with `fill` for the others along `axis`."""
@@ -44,27 +44,27 @@ class Samples(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Validated parameters, the survey of the cohort, and a graph for each metric and neighbour count."""
+    """Validated parameters, the cohort's views, and a graph for each metric and neighbour count."""
 
-    samples: Samples
+    samples: ChosenSamples
     engine: parameters.Engine
     metrics: list[Metric]
     counts: list[int]
     recipe: Recipe
     rule: Rule
     seed: int
-    survey: Survey
+    views: CohortViews
     graphs: dict[tuple[Metric, int], sparse.csr_array]
     spectrum: GraphSpectrum
 
     def run(self, n_runs: int, seed: int, n_jobs: int | None, progress: str | None) -> Runs:
         """Lay the cohort out `n_runs` times, and cluster each layout."""
         if self.engine == "umap-learn":
-            return run_umap_learn(self.survey, list(self.graphs), self.recipe, n_runs, seed, n_jobs, progress)
+            return run_umap_learn(self.views, list(self.graphs), self.recipe, n_runs, seed, n_jobs, progress)
         return run_ensemble(list(self.graphs.values()), self.recipe, n_runs, seed, n_jobs, progress)
 
 
-def choose_samples(estimator: Model, X: Cohort, leave_out: PerSample | None) -> Samples:
+def choose_samples(estimator: Model, X: Cohort, leave_out: PerSample | None) -> ChosenSamples:
     """Validate `X` for the ``fit`` of `estimator`, which records the genes, and set the failed libraries aside."""
     values = parameters.check_expression(estimator, X, reset=True)
     wanted = parameters.check_leave_out(X, values, leave_out)
@@ -75,7 +75,7 @@ def choose_samples(estimator: Model, X: Cohort, leave_out: PerSample | None) -> 
             f"Only {in_fit.sum()} samples can be clustered, and {parameters.SMALLEST_COHORT} are needed. "
             "The others have about the same value for every gene, as failed libraries do."
         )
-    return Samples(values, in_fit, flat_rule)
+    return ChosenSamples(values, in_fit, flat_rule)
 
 
 def plan_fit(clusterer: Model, X: Cohort, leave_out: PerSample | None = None) -> Plan:
@@ -88,8 +88,8 @@ def plan_fit(clusterer: Model, X: Cohort, leave_out: PerSample | None = None) ->
     recipe = parameters.run_recipe(clusterer, clusterer.geometry, [clusterer.clusterer], n_samples)
     rule = parameters.consensus_rule(clusterer, n_samples, engine)
     seed = parameters.draw_seed(clusterer.random_state)
-    survey = samples.survey(X, clusterer.n_jobs)
-    graphs = survey.graphs(metrics, counts, clusterer.n_jobs)
+    views = samples.views(X, clusterer.n_jobs)
+    graphs = views.graphs(metrics, counts, clusterer.n_jobs)
     return Plan(
         samples=samples,
         engine=engine,
@@ -98,9 +98,9 @@ def plan_fit(clusterer: Model, X: Cohort, leave_out: PerSample | None = None) ->
         recipe=recipe,
         rule=rule,
         seed=seed,
-        survey=survey,
+        views=views,
         graphs=graphs,
-        spectrum=GraphSpectrum(pooled_graph(list(graphs.values()))),
+        spectrum=GraphSpectrum(sum_of(list(graphs.values()))),
     )
 
 

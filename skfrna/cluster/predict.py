@@ -13,9 +13,9 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import median_abs_deviation
 from sklearn.linear_model import LogisticRegression
 
-from skfrna.cluster.graph.survey import Survey
+from skfrna.cluster.graph.cohort_views import CohortViews
 from skfrna.cluster.graph.views import GeneChoice, gene_scales, principal_components, unit_rows
-from skfrna.numerics.blocks import take_genes
+from skfrna.numerics.blocks import gene_blocks, take_genes
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # More axes place new samples no better. With several samples to each, the axes cannot give a sample away.
@@ -30,8 +30,6 @@ _N_FOLDS, _MOST_CALIBRATING = 5, 400
 _MOST_TEMPERING = 20.0
 # Robust deviations of the log distance. In real cohorts up to one in a hundred of their own kind lie beyond.
 _UNLIKE = 3.0
-# Bounds the copy of a large cohort.
-_ROWS_AT_ONCE = 2000
 
 
 @dataclass(kw_only=True)
@@ -130,14 +128,14 @@ class Axes(NamedTuple):
     folds: list[Fold]
 
 
-def learn_axes(survey: Survey) -> Axes:
+def learn_axes(views: CohortViews) -> Axes:
     """The projection of the cohort's wide view, and what it makes of held-out patients."""
-    n_axes = int(np.clip(len(survey.values) // _SAMPLES_PER_AXIS, 2, _MOST_AXES))
+    n_axes = int(np.clip(len(views.values) // _SAMPLES_PER_AXIS, 2, _MOST_AXES))
     rng = np.random.default_rng(0)
-    rows = np.sort(rng.permutation(len(survey.values))[:_MOST_CALIBRATING])
-    values, genes = survey.values[rows], survey.wide_genes
-    projection, novelty = _projection(genes, genes.centred(values), survey.wide.axes[:, :n_axes])
-    patients = np.unique(survey.patients[rows], return_inverse=True)[1]
+    rows = np.sort(rng.permutation(len(views.values))[:_MOST_CALIBRATING])
+    values, genes = views.values[rows], views.wide_genes
+    projection, novelty = _projection(genes, genes.centred(values), views.wide.axes[:, :n_axes])
+    patients = np.unique(views.patients[rows], return_inverse=True)[1]
     if patients.max() < _N_FOLDS - 1:
         patients = np.arange(len(rows))
     fold_of = rng.permutation(patients.max() + 1)[patients] % _N_FOLDS
@@ -150,7 +148,7 @@ def learn_axes(survey: Survey) -> Axes:
     novelty.usual = float(np.median(distances))
     # Few samples can underrate the spread, but not below that of a sum of independent genes.
     novelty.spread = float(max(median_abs_deviation(distances, scale="normal"), (2 * len(genes.genes)) ** -0.5))
-    return Axes(projection, novelty, survey.wide.scores[:, :n_axes].astype(float), folds)
+    return Axes(projection, novelty, views.wide.scores[:, :n_axes].astype(float), folds)
 
 
 def learn_classifier(features: FloatArray, labels: IntArray, folds: list[Fold]) -> Classifier:
@@ -173,8 +171,8 @@ def learn_classifier(features: FloatArray, labels: IntArray, folds: list[Fold]) 
 def place(values: FloatArray, projection: Projection, novelty: Novelty | None) -> Placement:
     """Project samples, each on its own."""
     features, unlike = [], []
-    for start in range(0, len(values), _ROWS_AT_ONCE):
-        view = projection.view(values[start : start + _ROWS_AT_ONCE])
+    for rows in gene_blocks(values.T, 1024):
+        view = projection.view(values[rows])
         scores = projection.project(view)
         features.append(projection.features(scores))
         unlike.append(novelty.marks(view, scores, projection.axes) if novelty else np.zeros(len(view), bool))

@@ -10,17 +10,18 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 from skfrna.cluster.consensus.clusterers import seeded_clone
-from skfrna.cluster.consensus.resolution import Evidence, consensus_labels
+from skfrna.cluster.consensus.resolution import consensus_labels
 from skfrna.cluster.consensus.structure import judge_structure
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.labels import check_labels
 from skfrna.cluster.parameters import as_list, draw_seed
 from skfrna.cluster.plan import plan_fit
+from skfrna.cluster.resamples import FRACTION, best_jaccard, draw_subsets
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_number
 from skfrna.runtime import run_tasks
 from skfrna.runtime.blas import one_blas_thread
-from skfrna.typing import Cohort, FloatArray, IntArray, Model, PerSample, Seed
+from skfrna.typing import Cohort, IntArray, Model, PerSample, Seed
 
 # The Jaccard index of a cluster that is found again, and of one that is gone (Hennig 2008).
 _RECOVERED, _DISSOLVED = 0.75, 0.5
@@ -71,12 +72,12 @@ def reproducibility_curve(
         check_number("n_embeddings", size, 1, whole=True)
     check_number("n_repeats", n_repeats, 2, whole=True)
     plan, sizes = plan_fit(clone(estimator), X), sorted(set(sizes))
-    evidence = Evidence(plan.spectrum, judge_structure(plan.survey.narrow.scores, plan.survey.patients).score)
+    structure = judge_structure(plan.views.narrow.scores, plan.views.patients).score
     repeats = []
     for repeat in range(n_repeats):
         progress = f"Repeat {repeat + 1} of {n_repeats}" if estimator.verbose else None
         runs = plan.run(sizes[-1], plan.seed + repeat, estimator.n_jobs, progress)
-        tasks = [(runs.labels[:size, 0], plan.rule, evidence) for size in sizes]
+        tasks = [(runs.labels[:size, 0], plan.rule, plan.spectrum, structure) for size in sizes]
         repeats.append(run_tasks(consensus_labels, tasks, n_jobs=estimator.n_jobs))
     rows = []
     for labelings in zip(*repeats, strict=True):
@@ -100,7 +101,7 @@ def resampling_stability(
     labels: PerSample | None = None,
     *,
     n_resamples: int = 20,
-    fraction: float = 0.8,
+    fraction: float = FRACTION,
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: bool = False,
@@ -108,7 +109,8 @@ def resampling_stability(
     """Cluster random subsets of the patients afresh, and see whether each cluster is found again.
 
     A cluster is matched to the one in the subset with which it has the highest Jaccard index: above 0.75 it is
-    recovered, and at 0.5 or below dissolved.
+    recovered, and at 0.5 or below dissolved (Hennig 2008). A `ConsensusUMAPClusterer` does this for itself, as its
+    ``stability``; this function takes any clusterer, or a Pipeline whose preprocessing should be refitted too.
 
     Parameters
     ----------
@@ -142,16 +144,15 @@ def resampling_stability(
     check_number("fraction", fraction, 0.1, 1)
     X = np.asarray(X) if isinstance(X, list) else X
     rng, patients = np.random.default_rng(draw_seed(random_state)), patient_codes(X)
-    n_samples, n_patients = len(patients), patients.max() + 1
     seed, *seeds = rng.integers(2**31, size=n_resamples + 1).tolist()
-    codes, names = check_labels(X, _fit_predict(estimator, X, np.arange(n_samples), seed) if labels is None else labels)
-    drawn = [rng.permutation(n_patients)[: round(fraction * n_patients)] for _ in seeds]
-    subsets = [np.flatnonzero(np.isin(patients, some)) for some in drawn]
+    whole = _fit_predict(estimator, X, np.arange(len(patients)), seed) if labels is None else labels
+    codes, names = check_labels(X, whole)
+    subsets = draw_subsets(patients, n_resamples, rng, fraction)
     tasks = [(estimator, X, rows, seed) for rows, seed in zip(subsets, seeds, strict=True)]
     found = run_tasks(_fit_predict, tasks, n_jobs=n_jobs, progress="Resampling" if verbose else None)
 
     pairs = [(codes[rows], again) for rows, again in zip(subsets, found, strict=True)]
-    jaccard = pd.DataFrame([_best_jaccard(*pair, len(names)) for pair in pairs], columns=names)
+    jaccard = pd.DataFrame([best_jaccard(*pair, len(names)) for pair in pairs], columns=names)
     clusters = {
         "size": np.bincount(codes[codes >= 0]),
         "jaccard": jaccard.mean(),
@@ -165,12 +166,3 @@ def resampling_stability(
 def _fit_predict(estimator: Model, X: Cohort, rows: IntArray, seed: int) -> IntArray:
     subset = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
     return check_labels(subset, seeded_clone(estimator, seed).fit_predict(subset)).codes
-
-
-def _best_jaccard(codes: IntArray, again: IntArray, n_clusters: int) -> FloatArray:
-    """For each cluster, its best match in `again`; NaN if the subset has none of its samples."""
-    table = np.zeros((n_clusters + 1, again.max() + 2))
-    np.add.at(table, (codes + 1, again + 1), 1)
-    sizes = table.sum(axis=1)
-    union = np.maximum(sizes[:, None] + table.sum(axis=0) - table, 1)
-    return np.where(sizes > 0, (table / union)[:, 1:].max(axis=1, initial=0), np.nan)[1:]

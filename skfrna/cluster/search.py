@@ -1,6 +1,7 @@
 """The sweep over neighbour counts, geometries and clusterers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,15 +16,15 @@ from tqdm.auto import tqdm
 from skfrna.cluster import parameters
 from skfrna.cluster.agreement import ambiguous_share, votes
 from skfrna.cluster.consensus.clusterers import CLUSTERERS, Clusterer
-from skfrna.cluster.consensus.resolution import ClusterCount, Evidence, Rule, consensus_labels, separation
+from skfrna.cluster.consensus.resolution import ClusterCount, Rule, consensus_labels, separation
 from skfrna.cluster.consensus.runs import run_ensemble
 from skfrna.cluster.consensus.spectral import GraphSpectrum
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
-from skfrna.cluster.graph.survey import pooled_graph, reference_graph
+from skfrna.cluster.graph.cohort_views import reference_graph, sum_of
 from skfrna.cluster.labels import check_labels
-from skfrna.cluster.plan import Samples, choose_samples
+from skfrna.cluster.plan import ChosenSamples, choose_samples
 from skfrna.cohort.validation import CohortEstimator
 from skfrna.runtime import run_tasks
 from skfrna.runtime.blas import one_blas_thread
@@ -197,7 +198,7 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
         return table.iloc[np.lexsort((-table["stability"], -merit, ~usable))]
 
     @one_blas_thread()
-    def _sweep(self, X: Cohort, samples: Samples, truth: IntArray | None, seed: int) -> list[_Outcome]:
+    def _sweep(self, X: Cohort, samples: ChosenSamples, truth: IntArray | None, seed: int) -> list[_Outcome]:
         n_samples, n_genes = int(samples.in_fit.sum()), samples.values.shape[1]
         clusterers = parameters.as_list("clusterers", self.clusterers)
         geometries = parameters.as_list("geometries", self.geometries)
@@ -205,18 +206,17 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
         rule = parameters.consensus_rule(self, n_samples)
         counts = parameters.neighbor_counts(self.n_neighbors, n_samples)
         metrics = parameters.metric_names(self.metric, n_genes)
-        survey = samples.survey(X, self.n_jobs)
-        all_graphs, reference = survey.graphs(metrics, counts, self.n_jobs), reference_graph(survey, self.n_jobs)
-        structure = judge_structure(survey.narrow.scores, survey.patients).score
+        views = samples.views(X, self.n_jobs)
+        all_graphs, reference = views.graphs(metrics, counts, self.n_jobs), reference_graph(views, self.n_jobs)
+        structure = judge_structure(views.narrow.scores, views.patients).score
 
         outcomes = []
         for count in tqdm(counts, "Sweeping", disable=not self.verbose):
             graphs = [all_graphs[metric, count] for metric in metrics]
-            evidence = Evidence(GraphSpectrum(pooled_graph(graphs)), structure)
+            judge = partial(_judge, rule, GraphSpectrum(sum_of(graphs)), structure, reference, truth)
             for recipe in recipes:
                 runs = run_ensemble(graphs, recipe, self.n_embeddings, seed, self.n_jobs)
-                tasks = [(run_labels, rule, evidence, reference, truth) for run_labels in runs.labels.swapaxes(0, 1)]
-                judged = run_tasks(_judge, tasks, n_jobs=self.n_jobs)
+                judged = run_tasks(judge, [(labels,) for labels in runs.labels.swapaxes(0, 1)], n_jobs=self.n_jobs)
                 for clusterer, (figures, labels) in zip(clusterers, judged, strict=True):
                     setting = {"n_neighbors": count, "geometry": recipe.geometry, "clusterer": clusterer}
                     outcomes.append(_Outcome(setting, {**setting, "clusterer": str(clusterer), **figures}, labels))
@@ -225,10 +225,15 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
 
 @one_blas_thread()
 def _judge(
-    run_labels: IntArray, rule: Rule, evidence: Evidence, reference: sparse.csr_array, truth: IntArray | None
+    rule: Rule,
+    spectrum: GraphSpectrum,
+    structure: float,
+    reference: sparse.csr_array,
+    truth: IntArray | None,
+    run_labels: IntArray,
 ) -> tuple[dict[str, float], IntArray]:
     """One setting's figures and consensus labels. "Not clustered" is a group of its own in the ARI."""
-    labels = consensus_labels(run_labels, rule, evidence)
+    labels = consensus_labels(run_labels, rule, spectrum, structure)
     figures = {
         "n_clusters": labels.max() + 1,
         "not_clustered": np.sum(labels < 0),

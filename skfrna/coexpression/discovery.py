@@ -12,6 +12,7 @@ from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules,
 from skfrna.coexpression.linkage import average_linkage, join_trees
 from skfrna.coexpression.overlap import overlap_in_place
 from skfrna.coexpression.power import choose_power, scale_free_table
+from skfrna.coexpression.products import device_with_room
 from skfrna.coexpression.recipe import Cut, NetworkType, Recipe, standard_power
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree, number_by_size
@@ -53,11 +54,15 @@ class Modules(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """How a network is built. With `max_bytes`, one that needs more is built in blocks."""
+    """How a network is built. With `max_bytes`, one that needs more is built in blocks.
+
+    If `may_fall_back`, one that does not fit on the workers' device is built on the CPU.
+    """
 
     workers: Workers
     cache: Memory
     max_bytes: float | None
+    may_fall_back: bool
 
 
 def discover_modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, using: Resources) -> Modules:
@@ -107,7 +112,7 @@ def _modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, 
 
 
 def _without_weak_members(labels: IntArray, eigengenes: Eigengenes, network: NetworkType, cut: Cut) -> IntArray:
-    """Take genes of low membership out of their modules. That moves the eigengenes a little, so repeat until none is."""
+    """Take genes of low membership out of their modules. That moves the eigengenes, so repeat until none is."""
     while True:
         kept, members = np.zeros_like(labels), module_members(labels)
         for genes, module in zip(members, eigengenes.of(members), strict=True):
@@ -126,7 +131,7 @@ def _membership(module: Eigengene, network: NetworkType) -> FloatArray:
 
 def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resources) -> Branches:
     """Build the network, whole or in blocks, and cut each tree."""
-    n_genes, workers = values.shape[1], using.workers
+    n_genes = values.shape[1]
     block_size = n_genes if using.max_bytes is None else int(min((using.max_bytes / _BYTES_PER_PAIR) ** 0.5, n_genes))
     require_memory(
         _BYTES_PER_PAIR * block_size**2 + 3 * values.nbytes,
@@ -134,6 +139,8 @@ def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resource
         "Keep fewer genes, for example with GeneFilter(n_top=...), use a larger machine, or set max_memory_gb to what "
         "is free: that splits the genes into blocks, which changes the modules.",
     )
+    device = device_with_room(using.workers.device, block_size, may_fall_back=using.may_fall_back)
+    workers = using.workers._replace(device=device)
     build = using.cache.cache(build_network, ignore=["workers"])
     if block_size == n_genes:
         whole = build(values, recipe, workers)

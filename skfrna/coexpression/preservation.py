@@ -10,9 +10,12 @@ from skfrna.coexpression.correlation import Profiles, correlate
 from skfrna.coexpression.recipe import MIN_SAMPLES, NetworkType, measured_genes, standard_power, varying_genes
 from skfrna.coexpression.tiles import Workers, thread_count
 from skfrna.coexpression.transformer import WGCNATransformer
-from skfrna.cohort.names import first_few, gene_names, refuse_duplicates
-from skfrna.cohort.validation import check_cohort, check_number, with_text_gene_names
+from skfrna.cohort.names import first_few, gene_names
+from skfrna.cohort.scale import StatedScale
+from skfrna.cohort.validation import check_cohort, check_number
+from skfrna.exceptions import FewGenesError
 from skfrna.numerics.moments import gene_moments
+from skfrna.preprocessing.other_cohort import logs_of_genes
 from skfrna.typing import Cohort, Seed
 
 _DENSITY = ["variance_explained", "mean_kme", "mean_correlation", "mean_adjacency"]
@@ -32,7 +35,13 @@ class _Structure(NamedTuple):
 
 
 def module_preservation(
-    model: WGCNATransformer, X: Cohort, cohort: Cohort, *, n_permutations: int = 200, random_state: Seed = None
+    model: WGCNATransformer,
+    X: Cohort,
+    cohort: Cohort,
+    *,
+    n_permutations: int = 200,
+    random_state: Seed = None,
+    scale: StatedScale = "auto",
 ) -> pd.DataFrame:
     """Test whether each module is as dense, and wired alike, in another cohort, against random sets of its genes.
 
@@ -47,9 +56,11 @@ def module_preservation(
     X : DataFrame or array of shape (n_samples, n_genes)
         The cohort in which the modules were found.
     cohort : DataFrame or array
-        The second cohort, as log expression. A DataFrame is matched by gene name and may lack genes.
+        The second cohort, on any scale. A DataFrame is matched by gene, under any of its names, and may lack genes.
     n_permutations : int, default=200
     random_state : int, RandomState or None
+    scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
+        The scale of `cohort`.
 
     Returns
     -------
@@ -71,10 +82,17 @@ def module_preservation(
     if not isinstance(model, WGCNATransformer):
         raise ValueError(f"model must be a fitted WGCNATransformer; got {type(model).__name__}.")
     check_number("n_permutations", n_permutations, 2, whole=True)
-    first, second = check_cohort(model, X, reset=False, min_samples=MIN_SAMPLES), _match_genes(model, cohort)
+    first = check_cohort(model, X, reset=False, min_samples=MIN_SAMPLES)
+    wanted, exact = getattr(model, "feature_names_in_", None), hasattr(model, "matches_exactly_")
+    second = logs_of_genes(cohort, wanted, scale, "module_preservation", exact=exact)
+    if second.shape[1] != first.shape[1] or len(second) < MIN_SAMPLES:
+        raise ValueError(
+            f"cohort needs {MIN_SAMPLES} samples and, without gene names, the model's {first.shape[1]} genes; "
+            f"it has {len(second)} and {second.shape[1]}."
+        )
     shared = _usable(first) & _usable(second)
     if shared.sum() < _MIN_GENES:
-        raise ValueError(
+        raise FewGenesError(
             f"Only {shared.sum()} of the model's genes ({first_few(gene_names(model))}) vary in both cohorts. "
             "Rows must be samples, and skfrna.GeneMapper converts between kinds of gene identifier."
         )
@@ -103,14 +121,6 @@ def module_preservation(
     table = _summarise(statistics, list(tested)).reindex(pd.Index(members, name="module"))
     table.insert(0, "n_genes", [len(genes) for genes in members.values()])
     return table
-
-
-def _match_genes(model: WGCNATransformer, cohort: Cohort) -> np.ndarray:
-    cohort = with_text_gene_names(cohort)
-    if isinstance(cohort, pd.DataFrame) and hasattr(model, "feature_names_in_"):
-        refuse_duplicates(cohort.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
-        cohort = cohort.reindex(columns=gene_names(model))
-    return check_cohort(model, cohort, reset=False, min_samples=MIN_SAMPLES)
 
 
 def _usable(values: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """The tiles of the squared adjacency matrix, which take nearly all of a large network's time."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from skfrna.coexpression.tiles import upper_tiles
+from skfrna.exceptions import InputError, Option
 from skfrna.typing import FloatArray
 
 if TYPE_CHECKING:
@@ -21,6 +23,24 @@ def tile_products(adjacency: FloatArray, device: "torch.device | None") -> TileP
     return partial(_product, adjacency) if device is None else _products_on(device, adjacency)
 
 
+def device_with_room(device: "torch.device | None", n_genes: int, *, may_fall_back: bool) -> "torch.device | None":
+    """`device`, if a network of `n_genes` fits in its free memory; otherwise an error, or NumPy if `may_fall_back`."""
+    if device is None or device.type != "cuda":
+        return device
+    import torch
+
+    # The matrix, and a tenth more for the tiles. What torch has cached is free to it.
+    needed = 4.4 * n_genes**2
+    free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    if needed <= free:
+        return device
+    shortage = f"A network of {n_genes} genes needs {needed / 1e9:.1f} GB, and {device} has {free / 1e9:.1f} GB free."
+    if not may_fall_back:
+        raise MemoryError(f"{shortage} Use device=None, or keep fewer genes.")
+    logging.getLogger("skfrna").warning("%s It is built on the CPU.", shortage)
+    return None
+
+
 def find_device(name: "str | torch.device | None") -> "torch.device | None":
     """The torch device that `name` stands for. None stands for NumPy, and so does "auto" without a GPU."""
     if name is None:
@@ -33,7 +53,8 @@ def find_device(name: "str | torch.device | None") -> "torch.device | None":
         device = torch.device(name)
         torch.ones(1, device=device).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise ValueError(f'device={name!r} is absent from this machine. Use device="auto" or None.') from error
+        absent = Option("device", str(name))
+        raise InputError(absent, " is absent from this machine. Use ", Option("device", "auto"), ".") from error
     return device
 
 

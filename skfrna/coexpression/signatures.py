@@ -9,6 +9,7 @@ import pandas as pd
 from skfrna.coexpression.projection import genes_needed
 from skfrna.cohort.design import level_name
 from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.genome import match_genes
 
 
 class Signatures(NamedTuple):
@@ -35,7 +36,7 @@ def match_signatures(
         wanted = pd.Index(sorted({level_name(gene) for gene in listed if pd.notna(gene)}) if is_list else [])
         if wanted.empty:
             raise ValueError(f"Module {name!r} must be a list of one or more genes; got {listed!r}.")
-        positions = np.maximum(index.get_indexer(wanted), index.get_indexer("x" + wanted))
+        positions = np.maximum(match_genes(wanted, genes), index.get_indexer("x" + wanted))
         present = (positions >= 0) & usable[positions]
         needed = genes_needed(len(wanted), min_coverage)
         if present.sum() < needed:

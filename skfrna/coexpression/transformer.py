@@ -83,7 +83,8 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         the modules. By default the network is built whole, or refused if it does not fit in memory.
     device : str, optional
         A torch device, such as "cuda", for the products of the topological overlap. "auto" takes a GPU if there is
-        one. By default NumPy computes them, and torch is not loaded.
+        one with enough free memory, and logs a warning if it has too little; a named one that fails is an error. By
+        default NumPy computes them, and torch is not loaded.
     memory : str or joblib.Memory, optional
         Where to cache the network, so that a search over the cut and the merging builds it once per fold.
     verbose : bool, default=False
@@ -147,6 +148,8 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         variance_explained="variance_explained_",
         kme_values="kme_values_",
         module_names="module_names_",
+        # Only in models saved before 0.5, which know each gene by one name.
+        matches_exactly="matches_exactly_",
     )
 
     def __init__(
@@ -285,7 +288,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
             min_kme=self.min_kme,
         )
         max_bytes = None if self.max_memory_gb is None else self.max_memory_gb * 1e9
-        using = Resources(workers, check_memory(self.memory), max_bytes)
+        using = Resources(workers, check_memory(self.memory), max_bytes, may_fall_back=self.device == "auto")
         found = discover_modules(eigengenes, np.flatnonzero(self.usable_), recipe, cut, using)
         if not found.labels.any():
             raise NoModuleError(

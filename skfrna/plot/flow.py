@@ -13,6 +13,7 @@ from skfrna.plot.display import Display, Style
 from skfrna.plot.groups import subtype_name
 from skfrna.plot.marks import MOST_LEGEND_ENTRIES
 from skfrna.plot.palette import GUIDE, INK, subtype_color
+from skfrna.plot.text import literal
 from skfrna.typing import FloatArray, IntArray, Model
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class ResolutionDisplay(Display):
         ax.margins(x=0.01)
         subtypes = np.unique(self.labels)
         if 1 < len(subtypes) <= MOST_LEGEND_ENTRIES:
-            handles = [Patch(color=subtype_color(label), label=subtype_name(label)) for label in subtypes]
+            handles = [Patch(color=subtype_color(label), label=literal(subtype_name(label))) for label in subtypes]
             style: Style = {"fontsize": "small", "handlelength": 0.8, "columnspacing": 1, "frameon": False}
             ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=5, **style)
 

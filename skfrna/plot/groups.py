@@ -1,10 +1,14 @@
 """What samples are coloured by: subtypes, risk groups and traits, each with its names and colours."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import pandas as pd
 
+from skfrna.cohort.groups import is_categorical, is_unassigned
 from skfrna.cohort.names import level_name
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.steps import pipeline_steps
@@ -13,8 +17,22 @@ from skfrna.typing import Cohort, Model, Outcome, PerSample
 
 SUBTYPE, RISK_GROUP = "Subtype", "Risk group"
 _SUBTYPE_NAME = re.compile(rf"{SUBTYPE} (\d+)")
-# A trait with more numbers than a palette has colours is a measurement.
-_MOST_NUMBERED_LEVELS = len(TRAIT_COLORS)
+_NAMES: ContextVar[tuple[str, ...]] = ContextVar("subtype_names", default=())
+
+
+@contextmanager
+def named_subtypes(names: Sequence[str]) -> Iterator[None]:
+    """Meanwhile, figures and reports call subtype 0 by the first of `names`, and so on. Their colours stay.
+
+    >>> with named_subtypes(["Luminal", "Basal"]):
+    ...     subtype_name(1)
+    'Basal'
+    """
+    token = _NAMES.set(tuple(names))
+    try:
+        yield
+    finally:
+        _NAMES.reset(token)
 
 
 def subtype_name(label: int) -> str:
@@ -23,7 +41,9 @@ def subtype_name(label: int) -> str:
     >>> subtype_name(0), subtype_name(-1)
     ('Subtype 0', 'No subtype')
     """
-    return f"{SUBTYPE} {label}" if label >= 0 else "No subtype"
+    if label < 0:
+        return "No subtype"
+    return _NAMES.get()[label] if label < len(_NAMES.get()) else f"{SUBTYPE} {label}"
 
 
 def subtype_groups(labels: PerSample) -> pd.Series:
@@ -42,7 +62,7 @@ def subtype_groups(labels: PerSample) -> pd.Series:
 
 def are_subtypes(groups: pd.Series) -> bool:
     """Whether `groups` are from `subtype_groups`, and not a user's trait that is also called so."""
-    return groups.name == SUBTYPE and all(_SUBTYPE_NAME.fullmatch(str(level)) for level in groups.dropna().unique())
+    return groups.name == SUBTYPE and all(_subtype_of(level) >= 0 for level in groups.dropna().unique())
 
 
 def risk_groups(groups: pd.Series) -> pd.Series:
@@ -58,14 +78,14 @@ def read_groups(groups: Model | PerSample, samples: Cohort | Outcome, parameter:
         values = pd.Series(groups).infer_objects()
     # Refuses another length, or the same samples in another order.
     per_sample(values.astype(object), samples, parameter)
-    if values.name is None and values.dtype.kind == "i":
-        return values.astype("Int64").mask(values == -1)
-    return values
+    # Figures give bare whole numbers the subtypes' colours, and a new cohort's calls may lack subtype 0.
+    unassigned = is_unassigned(values, clusters=values.name is None and values.dtype.kind == "i")
+    return values.astype("Int64").mask(unassigned) if unassigned.any() else values
 
 
 def is_measurement(values: pd.Series) -> bool:
     """Whether `values` need a colour scale, and not a colour for each level."""
-    return values.dtype.kind in "fiu" and values.nunique() > _MOST_NUMBERED_LEVELS
+    return values.dtype.kind in "fiu" and not is_categorical(values)
 
 
 def group_codes(groups: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
@@ -75,10 +95,17 @@ def group_codes(groups: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
     return codes, colors
 
 
+def _subtype_of(name: object) -> int:
+    """The label that `subtype_name` calls so; -1 if there is none."""
+    if name in _NAMES.get():
+        return _NAMES.get().index(name)
+    numbered = _SUBTYPE_NAME.fullmatch(str(name))
+    return int(numbered[1]) if numbered else -1
+
+
 def _level_color(groups: pd.Series, level: object, place: int) -> str:
-    subtype = _SUBTYPE_NAME.fullmatch(str(level))
-    if subtype:
-        return subtype_color(int(subtype[1]))
+    if _SUBTYPE_NAME.fullmatch(str(level)) or are_subtypes(groups):
+        return subtype_color(_subtype_of(level))
     if groups.name is None and not isinstance(level, str) and level_name(level).isdecimal():
         return subtype_color(int(level_name(level)))
     if groups.name == RISK_GROUP and level in RISK_COLORS:

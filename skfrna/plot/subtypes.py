@@ -12,10 +12,11 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from skfrna.cluster.agreement import vote_matrix
+from skfrna.cluster.replication import REPLICATED
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.cohort.validation import check_number
 from skfrna.plot.display import Display, Style
-from skfrna.plot.groups import read_groups, subtype_name
+from skfrna.plot.groups import group_codes, read_groups, subtype_groups, subtype_name
 from skfrna.plot.marks import color_bar, color_strip, scatter_samples, without_frame
 from skfrna.plot.palette import GUIDE, INK, TRAIT_COLORS, nth_color, subtype_color
 from skfrna.plot.text import literal
@@ -34,7 +35,7 @@ _NAME_HEIGHT = 0.05
 
 @dataclass(eq=False)
 class ConsensusDisplay(Display):
-    """How often the runs put each two samples in the same subtype, with strips of the subtypes' colours.
+    """The consensus matrix: how often two samples are clustered together, with strips of the subtypes' colours.
 
     Examples
     --------
@@ -55,8 +56,8 @@ class ConsensusDisplay(Display):
         shown = np.argsort(clusterer.labels_, kind="stable")
         shown = shown[clusterer.in_fit_[shown]]
         shown = shown[:: math.ceil(len(shown) / _MOST_SAMPLES_SHOWN)]
-        consensus, labels = vote_matrix(clusterer.run_votes_[:, shown]), clusterer.labels_[shown]
-        # Within a cluster, samples that the runs keep together stand together.
+        consensus, labels = vote_matrix(clusterer.consensus_votes_[:, shown]), clusterer.labels_[shown]
+        # Within a cluster, samples that stay together stand together.
         tree = linkage(squareform(1 - np.nan_to_num(consensus), checks=False), "average")
         order = np.lexsort((np.argsort(leaves_list(tree)), labels, labels < 0))
         return cls(consensus[np.ix_(order, order)], labels[order]).plot(ax)
@@ -76,11 +77,11 @@ class ConsensusDisplay(Display):
         names: dict[float, str] = {}
         for label, centre in zip(labels, starts + sizes / 2, strict=True):
             if all(abs(centre - other) > _NAME_HEIGHT * n_samples for other in names):
-                names[centre] = subtype_name(label)
+                names[centre] = literal(subtype_name(label))
         ax.set_yticks(list(names), list(names.values()))
         ax.set(xlim=(far, n_samples), ylim=(n_samples, far), xticks=[], xlabel="Samples", aspect="equal")
         without_frame(ax)
-        color_bar(ax, image, "Share of runs\ntogether", [0, 0.5, 1])
+        color_bar(ax, image, "Share of times\ntogether", [0, 0.5, 1])
 
 
 @dataclass(eq=False)
@@ -207,6 +208,45 @@ class ReproducibilityDisplay(Display):
         ax.set(xscale="log", xlabel="Embeddings", ylabel="ARI between independent fits", ylim=(None, 1.01))
         ax.set_xticks(curve.index, curve.index.astype(str))
         ax.minorticks_off()
+
+
+@dataclass(eq=False)
+class ReplicationDisplay(Display):
+    """Each subtype's correlation with its best match in another cohort. A filled bar is replicated.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from skfrna.cluster import replication
+    >>> X, subtypes = make_blobs([60, 60, 60], n_features=100, random_state=0)
+    >>> display = ReplicationDisplay.from_result(replication(X[:90], subtypes[:90], X[90:], random_state=0))
+    """
+
+    table: pd.DataFrame
+
+    @classmethod
+    def from_result(cls, table: pd.DataFrame, *, ax: Canvas = None) -> Self:
+        """Draw the table of :func:`skfrna.cluster.replication`."""
+        return cls(table).plot(ax)
+
+    @property
+    def size(self) -> tuple[float, float]:
+        return 5, 1.2 + 0.32 * len(self.table)
+
+    def _draw(self, *axes: Axes) -> None:
+        [ax], table, rows = axes, self.table, np.arange(len(self.table))
+        subtypes = pd.Series(table.index, name="Trait")
+        if table.index.dtype.kind == "i" and table.index.min() >= 0:
+            subtypes = subtype_groups(table.index.to_numpy())
+        codes, colors = group_codes(subtypes)
+        names, edges = np.array([*map(literal, colors)])[codes], np.array([*colors.values()])[codes]
+        fills = np.where(table["replicated"], edges, "white")
+        bars = ax.barh(rows, table["correlation"].clip(lower=0), 0.65, color=fills, edgecolor=edges)
+        ax.bar_label(bars, [f"{correlation:.2f}" for correlation in table["correlation"]], padding=3)
+        ax.axvline(REPLICATED, color=GUIDE, linestyle=":", zorder=0)
+        ax.set_yticks(rows, names)
+        ax.set_xticks([0, REPLICATED, 1], ["0", f"{REPLICATED}\nreplicated above", "1"])
+        ax.set(xlim=(0, 1.1), ylim=(len(rows) - 0.5, -0.5), xlabel="Correlation with the best match")
 
 
 def _equal_area(points: FloatArray) -> FloatArray:

@@ -15,7 +15,7 @@ def pam50(real_cohort, data_folder):
 
 @pytest.fixture
 def study():
-    """Samples, their subtypes and the centroids."""
+    """ChosenSamples, their subtypes and the centroids."""
     rng, genes = np.random.default_rng(0), [f"G{i}" for i in range(60)]
     centroids = pd.DataFrame(rng.normal(size=(60, 3)), genes, list("ABC"))
     y = pd.Series(list("ABC") * 20, [f"S{i}" for i in range(60)])
@@ -103,3 +103,11 @@ def test_bad_input_is_named(study):
     for message, call in cases.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_centroids_and_centres_find_genes_under_their_former_symbols():
+    centroids = pd.DataFrame({"luminal": [1, -0.5, -1], "basal": [-1, 1, 0.5]}, ["ESR1", "CDCA1", "KNTC2"])
+    X = pd.DataFrame({"NDC80": [6, 12], "ESR1": [12, 5], "NUF2": [7, 13]})
+    subtyper = CentroidSubtyper(centroids, pd.Series({"ESR1": 10, "CDCA1": 8, "KNTC2": 9})).fit(X)
+    assert subtyper.centre_.to_dict() == {"ESR1": 10, "NUF2": 8, "NDC80": 9}
+    assert subtyper.predict(X).tolist() == ["luminal", "basal"]

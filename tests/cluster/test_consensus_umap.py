@@ -11,9 +11,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, KFold
 from threadpoolctl import threadpool_limits
 
-from skfrna.cluster import ConsensusUMAPClusterer
+from skfrna.cluster import ConsensusUMAPClusterer, resampling_stability
 from skfrna.cluster.consensus.clusterers import CLUSTERERS
-from skfrna.cluster.consensus.resolution import Evidence, Rule, consensus_labels
+from skfrna.cluster.consensus.resolution import Rule, consensus_labels
+from skfrna.cohort import annotate
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.preprocessing import CountNormalizer
 
@@ -138,12 +139,61 @@ def test_the_papers_consensus_is_spectral_clustering_at_the_modal_k(overlapping)
 
 def test_noise_shares_no_cluster_and_does_not_count_in_k():
     run_labels = np.array([[0, 0, 0, 1, 1, 1, -1, -1]] * 3 + [[-1] * 8] * 5)
-    labels = consensus_labels(run_labels, Rule("modal", False, None, None), Evidence(None, 0))
+    labels = consensus_labels(run_labels, Rule("modal", False, None, None), None, 0)
     assert labels.tolist() == [0, 0, 0, 1, 1, 1, -1, -1]
 
 
-def test_figures_follow_their_definitions(overlapping):
+def test_figures_over_resamples_follow_their_definitions(overlapping):
     model = overlapping[1]
+    votes, labels = model.consensus_votes_, model.labels_
+    drawn = votes >= 0
+    assert set(drawn.sum(axis=0)) == {8}
+    assert set(votes.max(axis=1) + 1) == {model.n_clusters_}
+    both = drawn[:, :, None] & drawn[:, None]
+    same = both & (votes[:, :, None] == votes[:, None])
+    shares = same.sum(axis=0) / both.sum(axis=0)
+    np.testing.assert_allclose(model.consensus_matrix_, shares, atol=1e-6)
+    pairs = shares[~np.eye(len(labels), dtype=bool)]
+    assert model.pac_ == pytest.approx(np.mean((pairs > 0.1) & (pairs < 0.9)), abs=2e-3)
+    for label, stability in model.clusters_["stability"].items():
+        best = []
+        for again in model.resample_labels_:
+            own = (labels == label) & (again >= 0)
+            best.append(max((own & (again == k)).sum() / (own | (again == k)).sum() for k in range(again.max() + 1)))
+        assert stability == pytest.approx(np.mean(best))
+    for i in range(20):
+        companions = [np.mean(labels[resample[i]] == labels[i]) for resample in same if resample[i].any()]
+        assert model.confidence_[i] == pytest.approx(np.mean(companions))
+
+
+def test_stability_is_what_refits_on_other_patients_give(groups):
+    gaps = []
+    for seed, spacing in enumerate([0.18, 0.25]):
+        X, _ = groups([40, 30, 20], n_genes=300, spacing=spacing, seed=seed)
+        model = quick(n_embeddings=8, min_structure=None).fit(X)
+        refits = resampling_stability(
+            clone(model).set_params(n_resamples=0), X, model.labels_, n_resamples=15, random_state=1
+        )
+        gaps += list(model.clusters_["stability"] - refits.clusters["jaccard"])
+    assert np.abs(gaps).mean() < 0.09
+
+
+def test_clusters_cut_from_noise_are_unstable_whatever_the_seeds_say():
+    noise = np.random.default_rng(0).normal(size=(100, 300))
+    assert quick(n_embeddings=8, n_clusters=3).fit(noise).clusters_["stability"].max() < 0.6
+
+
+def test_a_patients_samples_are_drawn_together(groups):
+    X, _ = groups([30, 30])
+    patients = pd.Series(np.arange(60) // 2, name="patient")
+    drawn = quick(n_embeddings=8).fit(annotate(pd.DataFrame(X), patients)).resample_labels_ >= 0
+    np.testing.assert_array_equal(drawn[:, ::2], drawn[:, 1::2])
+    assert set(drawn.sum(axis=1)) == {48}
+
+
+@pytest.mark.parametrize("setting", [{"n_resamples": 0}, {"refine": False}])
+def test_without_resamples_the_figures_are_over_the_runs(overlapping, setting):
+    model = quick(n_embeddings=40, **setting).fit(overlapping[0])
     runs, labels = model.run_labels_, model.labels_
     same = (runs[:, :, None] == runs[:, None]) & (runs[:, :, None] >= 0)
     together, pairs = same.mean(axis=0), ~np.eye(len(labels), dtype=bool)
@@ -164,9 +214,12 @@ def test_figures_follow_their_definitions(overlapping):
 
 
 def test_perfect_clusters_are_stable_although_the_runs_divide_them(groups, overlapping):
-    model = quick().fit(groups([150, 10, 6], n_genes=100, spacing=2)[0])
+    X, _ = groups([150, 10, 6], n_genes=100, spacing=2)
+    # Four or five samples are at times too few for a cluster, so the rarest is the least sure in other patients.
+    assert (quick().fit(X).clusters_["stability"] > [0.99, 0.85, 0.7]).all()
+    model = quick(n_resamples=0).fit(X)
     assert model.clusters_["size"].tolist() == [150, 10, 6]
-    assert model.consensus_matrix_[:150, :150].mean() < 0.8
+    assert (model.run_labels_[:, :150].max(axis=1) > model.run_labels_[:, :150].min(axis=1)).mean() > 0.5
     assert model.clusters_[["stability", "confidence"]].min(axis=None) > 0.95
     assert model.pac_ < 0.02
     assert overlapping[1].clusters_["stability"].max() < 0.95
@@ -188,7 +241,7 @@ def test_one_seed_gives_one_result_whatever_the_threads(groups):
 
 def test_a_disconnected_graph_gives_the_same_result_twice(groups):
     X, truth = groups([4, 3, 3], n_genes=5, spacing=20)
-    first, second = (quick(n_neighbors=2).fit(X) for _ in range(2))
+    first, second = (quick(n_neighbors=2, min_structure=None).fit(X) for _ in range(2))
     np.testing.assert_array_equal(first.labels_, truth)
     np.testing.assert_array_equal(first.consensus_matrix_, second.consensus_matrix_)
 
@@ -229,6 +282,7 @@ def test_score_prefers_the_true_number_to_the_trivial_split(groups):
     ("name", "value"),
     [
         ("n_embeddings", 0),
+        ("n_resamples", -1),
         ("n_neighbors", 1),
         ("n_neighbors", []),
         ("n_neighbors", "many"),
@@ -296,3 +350,5 @@ def test_any_small_cohort_and_setting_gives_a_sound_result(seed):
     assert 0 <= model.confidence_.min() <= model.confidence_.max() <= 1 + 1e-9
     np.testing.assert_allclose(affinities.sum(axis=1), 1)
     assert np.isfinite(model.score(X))
+    assert model.clusters_["stability"].between(0, 1).all()
+    assert len(model.resolutions_) == len(model.level_labels_)

@@ -9,7 +9,6 @@ from sklearn.pipeline import make_pipeline
 from skfrna.cluster import (
     ConsensusUMAPClusterer,
     annotation_agreement,
-    marker_genes,
     reproducibility_curve,
     resampling_stability,
 )
@@ -51,31 +50,6 @@ def test_clusters_that_follow_depth_are_shown(cohort):
         assert annotation_agreement(cohort.counts, np.full(120, trivial)).loc["depth", "pvalue"] == 1
         annotated = annotate(expression, cohort.clinical["batch"])
         assert annotation_agreement(annotated, np.full(120, trivial)).loc["batch", "association"] == 0
-
-
-def test_markers_are_the_subtypes_genes_with_scipys_statistics(cohort):
-    X, subtype = CountNormalizer().fit_transform(cohort.counts).round(1).assign(flat=1.0), cohort.clinical["subtype"]
-    top = marker_genes(X, subtype, n_top=10)
-    assert cohort.modules[top["gene"]].tolist() == [5] * 10 + [6] * 10 + [7] * 10
-
-    subtype = subtype.mask(np.arange(120) < 7)
-    table = marker_genes(X, subtype, n_top=None).query("cluster == 'B'").set_index("gene").loc[X.columns]
-    inside, outside = X[subtype == "B"], X[subtype.isin(["A", "C"])]
-    test = stats.mannwhitneyu(inside, outside, nan_policy="omit")
-    np.testing.assert_allclose(table["pvalue"], np.nan_to_num(test.pvalue, nan=1))
-    np.testing.assert_allclose(table["auc"], test.statistic / (inside.count() * outside.count()))
-    np.testing.assert_allclose(table["log_fold_change"], inside.mean() - outside.mean(), atol=1e-9)
-    assert marker_genes(X, np.zeros(120)).empty
-    with pytest.raises(ValueError, match="holds counts"):
-        marker_genes(cohort.counts, subtype)
-
-
-def test_a_patients_repeats_make_no_marker_surer(cohort):
-    X, subtype = CountNormalizer().fit_transform(cohort.counts), cohort.clinical["subtype"].to_numpy()
-    rows = np.repeat(np.arange(120), 3)
-    thrice = annotate(X.iloc[rows].reset_index(drop=True), pd.Series(rows, name="patient"))
-    once, repeated = (marker_genes(*given, n_top=5) for given in ((X, subtype), (thrice, subtype[rows])))
-    np.testing.assert_allclose(repeated["pvalue"], once["pvalue"])
 
 
 def test_resampling_tells_real_clusters_from_arbitrary_ones(groups):

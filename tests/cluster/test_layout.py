@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from skfrna.cluster import ConsensusUMAPClusterer
 from skfrna.cluster.embedding.geometry import GEOMETRIES
 from skfrna.cluster.graph import neighbors
+from skfrna.cluster.graph.cohort_views import view_cohort
 from skfrna.cluster.graph.fuzzy import neighbour_sums
-from skfrna.cluster.graph.survey import survey_cohort
 
 DATA = Path(__file__).with_name("data")
 UMAP = np.load(DATA / "umap_reference.npz")
@@ -17,7 +17,7 @@ trustworthiness = runpy.run_path(DATA / "make_umap_reference.py")["trustworthine
 
 
 def graph_of(X, metric="euclidean", n_neighbors=10):
-    return survey_cohort(X, lambda: np.arange(len(X)), None).graphs([metric], [n_neighbors], None)[metric, n_neighbors]
+    return view_cohort(X, lambda: np.arange(len(X)), None).graphs([metric], [n_neighbors], None)[metric, n_neighbors]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "manhattan"])

@@ -7,13 +7,13 @@ from scipy.stats import spearmanr
 
 from skfrna import ConsensusUMAPClusterer, CountNormalizer, annotate
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
-from skfrna.cluster.graph.survey import survey_cohort
+from skfrna.cluster.graph.cohort_views import view_cohort
 from skfrna.cohort.patients import patient_codes
 
 
 def has_clusters(X):
-    survey = survey_cohort(np.asarray(X), lambda: patient_codes(X), None)
-    return judge_structure(survey.narrow.scores, survey.patients).score >= MIN_STRUCTURE
+    views = view_cohort(np.asarray(X), lambda: patient_codes(X), None)
+    return judge_structure(views.narrow.scores, views.patients).score >= MIN_STRUCTURE
 
 
 def population(rng, size=40, n_genes=200):
@@ -31,6 +31,8 @@ NULLS = {
     "three odd samples": lambda rng: shifted(rng, 4 * (np.arange(60) < 3)),
     "unequal noise": lambda rng: (population(rng) - 8) * rng.lognormal(0, 0.35, (40, 1)),
     "replicates": lambda rng: np.repeat(population(rng, 30), 3, axis=0) + rng.normal(0, 0.15, (90, 200)),
+    "noisy duplicates": lambda rng: np.repeat(population(rng), 2, axis=0) + rng.normal(0, 0.55, (80, 200)),
+    "noisy triplicates": lambda rng: np.repeat(population(rng, 30), 3, axis=0) + rng.normal(0, 0.55, (90, 200)),
     "one gene": lambda rng: population(rng) + np.outer(np.arange(40) % 2, 12 * (np.arange(200) == 0)),
     "one gene of a small panel": lambda rng: (
         rng.normal(8, 1, (40, 15)) + np.outer(np.arange(40) % 2, 9 * np.eye(15)[0])

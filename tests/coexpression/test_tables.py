@@ -7,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 
 from skfrna import annotate
 from skfrna.coexpression import WGCNATransformer, module_preservation
+from skfrna.genome import annotate_genes, hallmarks
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,7 @@ def test_traits_match_numeric_sample_ids_to_text(fitted):
 
 def test_counts_are_refused(fitted):
     X, model = fitted
-    uses = [WGCNATransformer().fit, model.transform, model.edge_list, lambda new: module_preservation(model, X, new)]
+    uses = [WGCNATransformer().fit, model.transform, model.edge_list, lambda new: module_preservation(model, new, X)]
     for use in uses:
         with pytest.raises(ValueError, match=r"takes log expression.*CountNormalizer"):
             use((2**X).round())
@@ -111,3 +112,14 @@ def test_preservation_on_another_platform(simulate):
     pd.testing.assert_frame_equal(again, table)
     with pytest.raises(ValueError, match="Only 0 of the model's genes"):
         module_preservation(model, X[:60], cohort.add_prefix("other"))
+
+
+def test_preservation_takes_counts_under_other_gene_names(simulate):
+    X, _ = simulate(n_samples=120)
+    genes = annotate_genes(hallmarks()["HALLMARK_E2F_TARGETS"]).dropna(subset="ensembl_id")[:160]
+    X.columns = genes.index
+    model = WGCNATransformer(6).fit(X[:60])
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(2 ** X[60:]), columns=genes["ensembl_id"])
+    table = module_preservation(model, X[:60], counts, n_permutations=20, random_state=0)
+    assert table["n_genes"].tolist() == [70, 50, 40]
+    assert (table["z_summary"] > 2).all()

@@ -62,6 +62,7 @@ def _fit(points: FloatArray, draws: FloatArray, n_placed: int, n_steps: int, lab
     """Each lane's inertia. `labels`, points × lanes, is the start if `n_placed` is k, and becomes the result."""
     (n_points, n_coordinates), k = points.shape, len(draws)
     centres, nearest = np.zeros((k, n_coordinates, WIDTH), np.float32), np.ones((n_points, WIDTH), np.float32)
+    changes = np.empty(WIDTH, np.float32)
     # The first k rounds each place one more centre; the rest move them all.
     for step in range(n_placed, k + n_steps):
         if step < k:
@@ -90,6 +91,7 @@ def _fit(points: FloatArray, draws: FloatArray, n_placed: int, n_steps: int, lab
                         store(centres, row, load(centres, row) + member * points[i, j])
                 for row in range(c * n_coordinates, (c + 1) * n_coordinates):
                     store(centres, row, load(centres, row) / size)
+        moved = spread(0)
         for i in range(n_points):
             best, label = spread(np.inf), spread(0)
             if 0 < step < k:
@@ -100,8 +102,13 @@ def _fit(points: FloatArray, draws: FloatArray, n_placed: int, n_steps: int, lab
                     gap = load(centres, c * n_coordinates + j) - points[i, j]
                     squared = squared + gap * gap
                 label, best = if_less(squared, best, c, label), if_less(squared, best, squared, best)
+            change = label - load(labels, i)
+            moved = moved + change * change
             store(labels, i, label)
             store(nearest, i, best)
+        store(changes, 0, moved)
+        if step >= k and not changes.any():
+            break
     inertias = np.zeros(WIDTH)
     for i in range(n_points):
         for lane in range(WIDTH):

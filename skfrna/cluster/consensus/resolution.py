@@ -1,7 +1,6 @@
 """How many clusters there are, and each sample's cluster at any number of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,22 +32,14 @@ class Rule(NamedTuple):
     min_cluster_size: int | None
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What the data say apart from the runs: the pooled graph, and the score of the test for structure."""
-
-    spectrum: GraphSpectrum
-    structure: float
-
-
-def choose_k(run_labels: IntArray, rule: Rule, evidence: Evidence) -> int:
-    """The number of clusters to report; 0 if it is left to runs that have none."""
+def choose_k(run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, structure: float) -> int:
+    """The number of clusters to report, given the score of the test for `structure`; 0 if the runs have none."""
     if rule.n_clusters is not None and rule.n_clusters != "modal":
         return int(rule.n_clusters)
-    if rule.min_structure is not None and evidence.structure < rule.min_structure:
+    if rule.min_structure is not None and structure < rule.min_structure:
         return 1
     if rule.n_clusters is None:
-        return best_separated_k(evidence.spectrum, rule.min_cluster_size or 2)
+        return best_separated_k(spectrum, rule.min_cluster_size or 2)
     found = run_labels.max(axis=1) + 1
     return int(np.bincount(found[found > 0], minlength=1).argmax())
 
@@ -74,17 +65,17 @@ def best_separated_k(spectrum: GraphSpectrum, min_size: int) -> int:
 
 
 def cut_at(
-    ks: Sequence[int], run_labels: IntArray, rule: Rule, evidence: Evidence, n_jobs: int | None = None
+    ks: Sequence[int], run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, n_jobs: int | None = None
 ) -> list[IntArray]:
     """For each of `ks`, each sample's cluster, the largest first. There are fewer if no more can be told apart."""
     consensus = ConsensusSpectrum(run_labels, max(*ks, VECTORS_AT_ONCE))
-    graph = evidence.spectrum if rule.refine else None
+    graph = spectrum if rule.refine else None
     return run_tasks(_cut, [(k, consensus, graph) for k in ks], n_jobs=n_jobs)
 
 
-def consensus_labels(run_labels: IntArray, rule: Rule, evidence: Evidence) -> IntArray:
+def consensus_labels(run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, structure: float) -> IntArray:
     """Each sample's cluster at the number of them that `rule` leads to."""
-    return cut_at([choose_k(run_labels, rule, evidence)], run_labels, rule, evidence)[0]
+    return cut_at([choose_k(run_labels, rule, spectrum, structure)], run_labels, rule, spectrum)[0]
 
 
 def separation(graph: sparse.csr_array, labels: IntArray) -> float:
@@ -94,7 +85,7 @@ def separation(graph: sparse.csr_array, labels: IntArray) -> float:
     A sample that is not clustered earns nothing.
     """
     own = indicators(labels)
-    links = own.T @ neighbour_sums(graph, own) / graph.sum()
+    links = own.T @ neighbour_sums(graph, own) / graph.data.sum()
     shares = links.sum(axis=0)
     return float(RESOLUTION * (shares.sum() ** 2 - shares @ shares) - (links.sum() - links.trace()))
 
@@ -112,4 +103,4 @@ def _cut(k: int, consensus: ConsensusSpectrum, graph: GraphSpectrum | None) -> I
     labels = largest_first(consensus.cut(k))
     if graph is None or labels.max() < 0:
         return labels
-    return largest_first(graph.settle(labels, k))
+    return largest_first(graph.settle(k, labels))

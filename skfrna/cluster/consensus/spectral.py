@@ -18,8 +18,6 @@ from skfrna.typing import FloatArray, IntArray
 VECTORS_AT_ONCE = 12
 # A sample that more of the runs call noise has no place in their consensus.
 _MOST_NOISE = 0.95
-# Up to this size a dense solver is quicker than ARPACK.
-_MOST_SAMPLES_DENSE = 200
 # Starts and Lloyd's steps. With a few spectral coordinates these reach the best partition nearly always.
 _STARTS, _STEPS = 32, 20
 
@@ -53,8 +51,8 @@ class _Eigenpairs(NamedTuple):
 class GraphSpectrum:
     """The same for a neighbour graph, which no seed changes. Vectors and cuts are found when first needed."""
 
-    def __init__(self, graph: sparse.csr_array) -> None:
-        self.graph = graph
+    def __init__(self, graph: sparse.csr_array, n_starts: int = _STARTS) -> None:
+        self.graph, self.n_starts = graph, n_starts
         self._solved: dict[int, _Eigenpairs] = {}
         self._fits: dict[int, KMeansFit] = {}
 
@@ -67,21 +65,21 @@ class GraphSpectrum:
         values = self._eigenpairs(k + 1).values
         return float(values[k - 1] - values[k]) if k < len(values) else 0.0
 
-    def settle(self, labels: IntArray, k: int) -> IntArray:
-        """Move the samples of `labels` to their nearest cluster in the graph, unless its own `cut` is tighter.
+    def settle(self, k: int, start: IntArray | None = None) -> IntArray:
+        """The graph's own `cut` or, if that is tighter, the clusters of `start` with each sample moved to its nearest.
 
         Spectral coordinates let a small cluster draw in samples with a few links to it, so the neighbours then vote.
         """
         fits = [self._fit(k)]
-        if labels.max() + 1 == k:
-            fits.append(k_means_from(self._points(k), labels, _STEPS))
+        if start is not None and start.max() + 1 == k:
+            fits.append(k_means_from(self._points(k), start, _STEPS))
         settled = min(fits, key=lambda fit: fit.inertia).labels
         voted = neighbour_sums(self.graph, indicators(settled)).argmax(axis=1)
         return voted if len(np.unique(voted)) == k else settled
 
     def _fit(self, k: int) -> KMeansFit:
         if k not in self._fits:
-            self._fits[k] = _best_fit(self._points(k))
+            self._fits[k] = _best_fit(self._points(k), self.n_starts)
         return self._fits[k]
 
     def _points(self, k: int) -> FloatArray:
@@ -94,8 +92,8 @@ class GraphSpectrum:
         return self._solved[size]
 
 
-def _best_fit(points: FloatArray) -> KMeansFit:
-    return k_means(points, points.shape[1], np.random.default_rng(0), _STEPS, _STARTS)
+def _best_fit(points: FloatArray, n_starts: int = _STARTS) -> KMeansFit:
+    return k_means(points, points.shape[1], np.random.default_rng(0), _STEPS, n_starts)
 
 
 def _leading_eigenpairs(graph: sparse.csr_array, n_vectors: int) -> _Eigenpairs:
@@ -111,13 +109,15 @@ def _leading_eigenpairs(graph: sparse.csr_array, n_vectors: int) -> _Eigenpairs:
     n_more = n_vectors - known.shape[1]
     if not n_more:
         return _Eigenpairs(np.ones(n_vectors), known)
-    normalised = (sparse.diags_array(1 / root) @ graph @ sparse.diags_array(1 / root)).tocsr()
+    weights = graph.data / (np.repeat(root, np.diff(graph.indptr)) * root[graph.indices])
+    normalised = sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
 
     def deflated(columns: FloatArray) -> FloatArray:
         # The known vectors go from 1 to -2, below every other eigenvalue.
-        return normalised @ columns - 3 * known @ (known.T @ columns)
+        return normalised @ columns - known @ (3 * known.T @ columns)
 
-    if n_samples <= max(_MOST_SAMPLES_DENSE, 2 * n_vectors):
+    # ARPACK needs room beside the vectors that it seeks, and has no lead until they are a small share.
+    if n_samples <= 10 * n_vectors:
         values, more = np.linalg.eigh(deflated(np.eye(n_samples)))
     else:
         start = np.random.default_rng(0).standard_normal(n_samples)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import betainccinv, ndtr, ndtri
 
 from skfrna.cluster.consensus.kmeans import draw_starts, least_inertias
@@ -21,11 +21,11 @@ _SMALLEST_GROUP = 5
 # Enough to see a subtype of one patient in a hundred.
 _MOST_PATIENTS = 500
 # Beyond these, and beyond one for each smallest group, components are noise that dilutes the test.
-_MOST_COMPONENTS = 10
+MOST_COMPONENTS = 10
 # The null's spread is then known to 7%.
 _N_NULLS = 100
 # These give the spread to 16%, which settles a score that is five times `MIN_STRUCTURE`.
-_FIRST_NULLS, _PLAIN = 20, 10.0
+_FIRST_NULLS, PLAIN = 20, 10.0
 # Lloyd's steps. The data and the nulls get the same number, so none need converge.
 _STEPS = 5
 # The first component's variance over the second's. Real cohorts with subtypes reach 5, mixtures of two tissues 7 to 40.
@@ -36,6 +36,9 @@ _CURVE_DEGREE = 4
 _OUTLIER_CHANCE, _COMPANION = 1e-3, 0.5
 # One outlier can mask the next.
 _TRIMMING_ROUNDS = 4
+# Lowe's (2004) ratio test: a true match is at most this far away, as a share of the next nearest. Among many
+# components unrelated samples lie at much the same distance, so it can be laxer than his 0.8.
+_PAIR_RATIO = 0.85
 
 
 class Verdict(NamedTuple):
@@ -45,7 +48,7 @@ class Verdict(NamedTuple):
     has_gradient: bool
 
 
-def judge_structure(scores: FloatArray, patients: IntArray) -> Verdict:
+def judge_structure(scores: FloatArray, patients: IntArray, n_nulls: int = _N_NULLS) -> Verdict:
     """Test principal component `scores` for clusters. A patient's samples count once if they are alike.
 
     k-means must fit the samples better than it fits Gaussians of the same covariance. Where one component dominates,
@@ -53,15 +56,15 @@ def judge_structure(scores: FloatArray, patients: IntArray) -> Verdict:
     is, or have clusters once it is taken out. The draws are fixed, so the verdict never depends on a seed.
     """
     rng = np.random.default_rng(0)
-    points = scores[_independent_rows(scores[:, :_MOST_COMPONENTS], patients, rng)].astype(float)
+    points = _without_loose_copies(scores[_independent_rows(scores[:, :MOST_COMPONENTS], patients, rng)].astype(float))
     if len(points) < _SMALLEST_GROUP or not np.ptp(points, axis=0).any():
         return Verdict(0.0, False)
     points, frame, spread = _without_outliers(points)
-    score = _against_gaussian(frame, spread, rng)
+    score = _against_gaussian(frame, spread, n_nulls, rng)
     if len(spread) > 1 and spread[0] ** 2 < _DOMINANCE * spread[1] ** 2:
         return Verdict(score, False)
-    along = _against_uniform(frame[:, 0], rng)
-    across = _against_gaussian(*_without_outliers(_off_curve(points, frame[:, 0]))[1:], rng)
+    along = _against_uniform(frame[:, 0], n_nulls, rng)
+    across = _against_gaussian(*_without_outliers(_off_curve(points, frame[:, 0]))[1:], n_nulls, rng)
     # Either may show clusters, so each gets half of the error rate.
     best = max(along, across)
     either = float(np.nan_to_num(-ndtri(min(2 * ndtr(-best), 0.5)), posinf=best))
@@ -87,11 +90,28 @@ def _independent_rows(points: FloatArray, patients: IntArray, rng: np.random.Gen
     return rows
 
 
+def _without_loose_copies(points: FloatArray) -> FloatArray:
+    """One of each two or three mutual nearest neighbours that pass the ratio test.
+
+    They may be one tumour measured again, with too much noise for near copies. If not, the test loses a sample or two.
+    """
+    if len(points) < 2 * _SMALLEST_GROUP:
+        return points
+    # Along a few dominant components unrelated samples would pair by chance, so none weighs more than the fifth.
+    spreads = points.std(axis=0)
+    apart = squareform(pdist(points / np.maximum(spreads, spreads[:5].min() or 1)))
+    np.fill_diagonal(apart, np.inf)
+    first, second, third = np.sort(apart)[:, :3].T
+    reach = np.select([second < _PAIR_RATIO * third, first < _PAIR_RATIO * second], [second, first], -1)
+    stands_out = apart <= reach[:, None]
+    return points[~np.tril(stands_out & stands_out.T).any(axis=1)]
+
+
 def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The points that are no outliers, their first components at length 1, and those components' singular values."""
     for remaining in reversed(range(_TRIMMING_ROUNDS)):
         n_points = len(points)
-        n_components = min(_MOST_COMPONENTS, max(n_points // _SMALLEST_GROUP, 2), points.shape[1])
+        n_components = min(MOST_COMPONENTS, max(n_points // _SMALLEST_GROUP, 2), points.shape[1])
         frame, spread, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
         rank = max(int(np.sum(spread[:n_components] > 1e-5 * spread[0])), 1)
         frame, spread = frame[:, :rank], spread[:rank]
@@ -114,10 +134,10 @@ def _off_curve(points: FloatArray, position: FloatArray) -> FloatArray:
     return points - basis @ (basis.T @ points)
 
 
-def _against_gaussian(frame: FloatArray, spread: FloatArray, rng: np.random.Generator) -> float:
+def _against_gaussian(frame: FloatArray, spread: FloatArray, n_nulls: int, rng: np.random.Generator) -> float:
     if spread[0] < 1e-9:
         return 0.0
-    noise = rng.standard_normal((_N_NULLS, *frame.shape))
+    noise = rng.standard_normal((n_nulls, *frame.shape))
     nulls = np.linalg.qr(noise - noise.mean(axis=1, keepdims=True))[0]
     frames = np.concatenate([frame[None], nulls])
     # The whitened trials show groups that a stronger gradient hides.
@@ -125,9 +145,9 @@ def _against_gaussian(frame: FloatArray, spread: FloatArray, rng: np.random.Gene
     return _excess_compactness(trials, rng)
 
 
-def _against_uniform(position: FloatArray, rng: np.random.Generator) -> float:
+def _against_uniform(position: FloatArray, n_nulls: int, rng: np.random.Generator) -> float:
     """No gradient with one peak is more clumped than a uniform, so that is the hardest null."""
-    draws = np.vstack([position, rng.random((_N_NULLS, len(position)))])
+    draws = np.vstack([position, rng.random((n_nulls, len(position)))])
     draws /= draws.std(axis=1, keepdims=True)
     return _excess_compactness([(draws[..., None], (2, 3, 4))], rng)
 
@@ -143,7 +163,7 @@ def _excess_compactness(trials: Sequence[tuple[FloatArray, Sequence[int]]], rng:
             [inertias, [least_inertias(cohorts[part], starts[part], _STEPS) for cohorts, starts in fits]]
         )
         score = float(_standardised(_standardised(-np.log(inertias + 1e-9)).mean(axis=0))[0])
-        if score > _PLAIN:
+        if score > PLAIN:
             break
     return score
 

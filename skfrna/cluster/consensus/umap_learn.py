@@ -9,7 +9,7 @@ import numpy as np
 from skfrna.cluster.consensus.clusterers import cluster_layout
 from skfrna.cluster.consensus.runs import Recipe, Runs
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
-from skfrna.cluster.graph.survey import Survey
+from skfrna.cluster.graph.cohort_views import CohortViews
 from skfrna.cluster.graph.views import Comparison, Metric
 from skfrna.runtime import run_tasks
 from skfrna.typing import FloatArray
@@ -19,7 +19,7 @@ _OUTPUT_METRICS = {"euclidean": "euclidean", "spherical": "haversine", "hyperbol
 
 
 def run_umap_learn(
-    survey: Survey,
+    views: CohortViews,
     settings: Sequence[tuple[Metric, int]],
     recipe: Recipe,
     n_runs: int,
@@ -28,9 +28,9 @@ def run_umap_learn(
     progress: str | None = None,
 ) -> Runs:
     """Deal the runs out to the pairs of a metric and a neighbour count in turn. Run i has the seed ``seed + i``."""
-    views = {metric: survey.coordinates(metric) for metric in dict(settings)}
+    points = {metric: views.coordinates(metric) for metric in dict(settings)}
     dealt = [settings[run % len(settings)] for run in range(n_runs)]
-    tasks = [(*views[metric], count, recipe, (seed + run) % 2**32) for run, (metric, count) in enumerate(dealt)]
+    tasks = [(*points[metric], count, recipe, (seed + run) % 2**32) for run, (metric, count) in enumerate(dealt)]
     # umap-learn's kernels hold the GIL.
     runs = run_tasks(_run, tasks, n_jobs=n_jobs, progress=progress, prefer="processes")
     return Runs(*map(np.array, zip(*runs, strict=True)))

@@ -1,7 +1,8 @@
 """Failed libraries, told from their logs alone.
 
 A library of next to no RNA has about the same level for every gene, however it was denoised and normalised. Such
-libraries resemble one another, and would be found as a subtype.
+libraries resemble one another, and would be found as a subtype. Raw counts tell more: with them, pass the verdicts of
+`skfrna.preprocessing.failed_libraries` as ``leave_out``.
 """
 
 from dataclasses import dataclass
@@ -12,8 +13,6 @@ from skfrna.numerics.blocks import take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
-# Only variable genes are read, since a denoiser gives the others their usual level even in a failed library.
-_MOST_GENES = 5000
 # Fewer genes cannot measure a slope, and these samples give the genes' usual levels well enough.
 _LEAST_GENES, _MOST_SAMPLES = 100, 200
 # Genes' levels must differ by this share of their spread between samples. In centred data they do not.
@@ -44,11 +43,9 @@ def learn_flat_rule(values: FloatArray, measured: BoolArray) -> FlatRule | None:
     """The rule that marks the cohort's failed libraries, or None if none of the `measured` ones has failed."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(measured))[:_MOST_SAMPLES]
     some = values[rows]
-    n_present, _, variances = gene_moments(some)
-    complete = np.flatnonzero(n_present == len(rows))
-    if len(complete) < _LEAST_GENES:
+    genes = np.flatnonzero(np.ptp(some, axis=0) > 0)
+    if len(genes) < _LEAST_GENES:
         return None
-    genes = np.sort(complete[np.argsort(-variances[complete], kind="stable")[:_MOST_GENES]])
     by_gene = some.T[genes]
     by_gene.sort()
     low, levels, high = by_gene[:, [len(some) // 4, len(some) // 2, 3 * len(some) // 4]].T

@@ -5,6 +5,8 @@ rows are rounded to whole numbers, whose products float64 sums exactly in any or
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,13 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 from skfrna.cluster.graph.views import Comparison
+from skfrna.numerics.blocks import gene_blocks
 from skfrna.typing import FloatArray, IntArray
 
 # Up to here comparing all pairs costs less than the layouts do.
 _CANDIDATES = 5000
 # Blocks that keep the working arrays to tens of megabytes.
-_ROWS_AT_ONCE, _GENES_AT_ONCE = 1000, 2048
+_ROWS_AT_ONCE = 1000
 # A cell far smaller than its candidates has its neighbours among them. The cap keeps the search for cells linear.
 _CELL_SIZE, _MOST_CELLS = 250, 400
 # The longest row after rounding: float32 holds its entries exactly, and float64 its squared distances.
@@ -29,6 +32,10 @@ class Neighbors(NamedTuple):
 
     indices: IntArray
     distances: FloatArray
+
+    def first(self, n_others: int) -> "Neighbors":
+        """The nearest few."""
+        return Neighbors(self.indices[:, :n_others].copy(), self.distances[:, :n_others].copy())
 
 
 def nearest_neighbors(view: FloatArray, compare: Comparison, n_others: int, owners: IntArray) -> Neighbors:
@@ -45,25 +52,35 @@ def nearest_neighbors(view: FloatArray, compare: Comparison, n_others: int, owne
         for rows in np.array_split(members, -(-len(members) // _ROWS_AT_ONCE)):
             apart = _dissimilarities(view if len(rows) == len(view) else view[rows], others, compare)
             apart[owners[rows, None] == owners[candidates]] = np.inf
-            nearest = np.argpartition(apart, n_others - 1, axis=1)[:, :n_others]
-            apart = np.take_along_axis(apart, nearest, axis=1)
-            order = np.lexsort((nearest, apart))
-            indices[rows] = candidates[np.take_along_axis(nearest, order, axis=1)]
-            distances[rows] = np.take_along_axis(apart, order, axis=1)
+            nearest, distances[rows] = _least(apart, n_others)
+            indices[rows] = candidates[nearest]
     return Neighbors(indices, np.sqrt(distances) if compare == "length" else distances)
+
+
+def _least(apart: FloatArray, n_least: int) -> tuple[IntArray, FloatArray]:
+    """The columns and the values of each row's least entries, in order. `apart` is overwritten.
+
+    Floats that are not negative sort as their bits do. With the column in the last bits, ``partition`` does the work
+    of ``argpartition``, in a third of the time.
+    """
+    keys, column_bits = apart.view(np.int64), 2 ** apart.shape[1].bit_length() - 1
+    keys &= np.iinfo(np.int64).max - column_bits
+    keys |= np.arange(apart.shape[1])
+    keys.partition(n_least - 1)
+    least = np.sort(keys[:, :n_least])
+    return least & column_bits, (least & ~column_bits).view(float)
 
 
 def _squared_distances(rows: FloatArray, others: FloatArray) -> FloatArray:
     """Squared Euclidean distances in float64; unless the rows are whole, rounding may leave one just below zero."""
-    apart = np.zeros((len(rows), len(others)))
-    for start in range(0, rows.shape[1], _GENES_AT_ONCE):
-        left = rows[:, start : start + _GENES_AT_ONCE].astype(float)
-        right = left if others is rows else others[:, start : start + _GENES_AT_ONCE].astype(float)
-        apart -= left @ right.T
-        apart += row_norms(left, squared=True)[:, None] / 2
-        apart += row_norms(right, squared=True) / 2
-    apart *= 2
-    return apart
+
+    def within(genes: slice) -> FloatArray:
+        left, right = rows[:, genes].astype(float), others[:, genes].astype(float)
+        # With the squared lengths as two more columns, one product does it all.
+        left = np.column_stack([-2 * left, row_norms(left, squared=True), np.ones(len(left))])
+        return left @ np.column_stack([right, np.ones(len(right)), row_norms(right, squared=True)]).T
+
+    return reduce(iadd, map(within, gene_blocks(others, 1024)))
 
 
 def _dissimilarities(rows: FloatArray, others: FloatArray, compare: Comparison) -> FloatArray:

@@ -49,14 +49,13 @@ class GeneChoice(NamedTuple):
 
     def centred(self, values: FloatArray) -> FloatArray:
         """The chosen genes, centred by gene and then by sample. A gap is 0."""
-        view = take_genes(values, self.genes)
-        view -= self.means
-        view *= self.weights
-        view = view.astype(np.float32, order="C")
+        taken = values if len(self.genes) == values.shape[1] else take_genes(values, self.genes)
+        view = np.subtract(taken, self.means, out=np.empty(taken.shape, np.float32), casting="same_kind")
+        view *= self.weights.astype(np.float32)
         missing = np.isnan(view)
         view[missing] = 0
         if self.has_brightness:
-            view -= (view.sum(axis=1) / np.maximum((~missing).sum(axis=1, dtype=np.float32), 1))[:, None]
+            view -= (view.sum(axis=1) / np.maximum(np.count_nonzero(~missing, axis=1), 1)).astype(np.float32)[:, None]
             view[missing] = 0
         return view
 
@@ -93,6 +92,15 @@ def principal_components(view: FloatArray, n_axes: int = _COMPONENTS, n_iter: in
     _, sizes, axes = randomized_svd(view, min(n_axes, *view.shape), n_iter=n_iter, random_state=0)
     rank = max(np.count_nonzero(sizes > 1e-4 * sizes[0]), 1)
     axes = np.ascontiguousarray(axes[:rank].T)
+    return Components(axes, view @ axes)
+
+
+def components_near(view: FloatArray, guess: FloatArray) -> Components:
+    """The leading components of a centred `view`, by one power iteration from scores that are nearly its own."""
+    sketch = np.linalg.qr(guess)[0].T @ view
+    squares, rotation = np.linalg.eigh((sketch @ sketch.T).astype(float))
+    leading = np.flatnonzero(squares >= 1e-6 * squares[-1])[::-1]
+    axes = sketch.T @ (rotation[:, leading] / np.sqrt(squares[leading] + 1e-30)).astype(np.float32)
     return Components(axes, view @ axes)
 
 

@@ -8,6 +8,8 @@ from skfrna.io.models.estimators import Entry
 def _network(entry: Entry) -> None:
     # Its modules kept every gene, and so must a refit.
     entry["parameters"]["min_kme"] = 0
+    if "module_names" in entry["fitted"]:
+        entry["fitted"]["matches_exactly"] = True
 
 
 UPGRADES: dict[str, Callable[[Entry], None]] = {"WGCNATransformer": _network}

@@ -1,4 +1,4 @@
-"""What is learned from a cohort before any layout, and shared by all of them."""
+"""A cohort's views and their neighbour graphs, which are learned before any layout and shared by all of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skfrna.cluster.graph.fuzzy import fuzzy_graph
-from skfrna.cluster.graph.neighbors import nearest_neighbors
+from skfrna.cluster.graph.neighbors import Neighbors, nearest_neighbors
 from skfrna.cluster.graph.views import (
     COMPONENT_METRICS,
     Comparison,
@@ -16,6 +16,7 @@ from skfrna.cluster.graph.views import (
     GeneChoice,
     GeneScales,
     Metric,
+    components_near,
     coordinates,
     gene_scales,
     principal_components,
@@ -33,7 +34,7 @@ _LARGEST_PATIENT = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class CohortViews:
     """A cohort's variable genes and their principal components."""
 
     values: FloatArray
@@ -51,31 +52,51 @@ class Survey:
         self, metrics: Sequence[Metric], counts: Sequence[int], n_jobs: int | None
     ) -> dict[tuple[Metric, int], sparse.csr_array]:
         """The graph for each of the `settings` of a metric and a neighbour count."""
+        neighbors = dict(zip(metrics, self._neighbors(metrics, counts, n_jobs), strict=True))
+        pairs = settings(metrics, counts)
+        return {(metric, count): fuzzy_graph([neighbors[metric]], [count]) for metric, count in pairs}
+
+    def pooled_graph(self, metrics: Sequence[Metric], counts: Sequence[int], n_jobs: int | None) -> sparse.csr_array:
+        """The sum of those graphs."""
+        return fuzzy_graph(self._neighbors(metrics, counts, n_jobs), counts)
+
+    def of_subset(self, rows: IntArray) -> "CohortViews":
+        """The views of some samples, with their own choice of genes and their own components."""
+        values = self.values[rows]
+        scales = gene_scales(values)
+        wide_genes, narrow_genes = variable_genes(scales)
+        return CohortViews(
+            values=values,
+            patients=self.patients[rows],
+            scales=scales,
+            wide_genes=wide_genes,
+            wide=components_near(wide_genes.centred(values), self.wide.scores[rows]),
+            narrow=components_near(narrow_genes.centred(values), self.narrow.scores[rows]),
+        )
+
+    def _neighbors(self, metrics: Sequence[Metric], counts: Sequence[int], n_jobs: int | None) -> list[Neighbors]:
         n_whole = sum(metric not in COMPONENT_METRICS for metric in metrics)
         graph_bytes = 24.0 * len(self.values) * (sum(counts) + 4 * max(counts))
         needed = 7.0 * n_whole * self.values.size + len(metrics) * graph_bytes
         require_memory(needed, "The neighbour graphs", "Keep fewer genes.")
-        found = run_tasks(self._graphs_of, [(metric, counts) for metric in metrics], n_jobs=n_jobs)
-        by_metric = dict(zip(metrics, found, strict=True))
-        return {(metric, count): by_metric[metric][count] for metric, count in settings(metrics, counts)}
+        return run_tasks(self._neighbors_by, [(metric, max(counts)) for metric in metrics], n_jobs=n_jobs)
 
-    def _graphs_of(self, metric: Metric, counts: Sequence[int]) -> dict[int, sparse.csr_array]:
+    def _neighbors_by(self, metric: Metric, count: int) -> Neighbors:
         # A patient's replicates would be each other's neighbours, and every patient an island.
         largest = np.bincount(self.patients).max()
         apart = largest <= _LARGEST_PATIENT * len(self.patients)
         owners = self.patients if apart else np.arange(len(self.patients))
-        n_others = min(max(counts) - 1, len(owners) - (largest if apart else 1))
-        indices, distances = nearest_neighbors(*self.coordinates(metric), n_others, owners)
-        return {count: fuzzy_graph(indices[:, : count - 1], distances[:, : count - 1]) for count in counts}
+        n_others = min(count - 1, len(owners) - (largest if apart else 1))
+        return nearest_neighbors(*self.coordinates(metric), n_others, owners)
 
 
-def survey_cohort(values: FloatArray, find_patients: Callable[[], IntArray], n_jobs: int | None) -> Survey:
+def view_cohort(values: FloatArray, find_patients: Callable[[], IntArray], n_jobs: int | None) -> CohortViews:
     """Choose the genes and find their components, while `find_patients` runs on another core."""
     scales = gene_scales(values)
     wide_genes, narrow_genes = variable_genes(scales)
     tasks = [(_components, values, wide_genes), (find_patients,), (_components, values, narrow_genes)]
     wide, patients, narrow = run_tasks(call, tasks, n_jobs=n_jobs)
-    return Survey(values=values, patients=patients, scales=scales, wide_genes=wide_genes, wide=wide, narrow=narrow)
+    return CohortViews(values=values, patients=patients, scales=scales, wide_genes=wide_genes, wide=wide, narrow=narrow)
 
 
 def settings(metrics: Sequence[Metric], counts: Sequence[int]) -> list[tuple[Metric, int]]:
@@ -94,15 +115,14 @@ def default_neighbor_counts(n_samples: int) -> list[int]:
     return sorted({min(count, max(n_samples // 4, 3), n_samples) for count in _NEIGHBOR_COUNTS})
 
 
-def reference_graph(survey: Survey, n_jobs: int | None) -> sparse.csr_array:
+def reference_graph(views: CohortViews, n_jobs: int | None) -> sparse.csr_array:
     """The graph on which partitions are scored: one that follows no parameter of the model."""
-    n_samples, n_genes = survey.values.shape
-    graphs = survey.graphs(default_metrics(n_genes), default_neighbor_counts(n_samples), n_jobs)
-    return pooled_graph(list(graphs.values()))
+    n_samples, n_genes = views.values.shape
+    return views.pooled_graph(default_metrics(n_genes), default_neighbor_counts(n_samples), n_jobs)
 
 
-def pooled_graph(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:
-    """The sum of several graphs of the same samples."""
+def sum_of(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    """The pooled graph, from the graphs that are at hand."""
     # A copy even of one graph, which the layouts read on other threads while SciPy may sort this in place.
     return sum(graphs[1:], start=graphs[0].copy())
 

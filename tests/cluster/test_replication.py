@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from skfrna import ConsensusUMAPClusterer, CountNormalizer
+from skfrna.cluster import replication
+from skfrna.datasets import make_ffpe_cohort
+from skfrna.exceptions import FewGenesError
+from skfrna.genome import annotate_genes, hallmarks
+from skfrna.plot.groups import named_subtypes
+from skfrna.plot.palette import subtype_color
+from skfrna.plot.subtypes import ReplicationDisplay
+
+
+@pytest.fixture(scope="module")
+def halves():
+    """Half of a cohort as logs, with its subtypes, and the other half as counts."""
+    cohort = make_ffpe_cohort(160, 400, n_batches=1, random_state=0)
+    genes = annotate_genes(sorted(set().union(*hallmarks().values()))).dropna(subset="ensembl_id")
+    counts = cohort.counts.set_axis(genes.drop_duplicates("ensembl_id").index[:400], axis=1)
+    return CountNormalizer().fit_transform(counts[:80]), cohort.clinical["subtype"][:80], counts[80:]
+
+
+def test_subtypes_replicate_on_any_scale_and_under_other_gene_names(halves):
+    X, subtypes, counts = halves
+    table = replication(X, subtypes, counts, random_state=0)
+    assert table["size"].to_dict() == subtypes.value_counts().to_dict()
+    assert table["replicated"].all()
+    logs = CountNormalizer().fit_transform(counts)
+    by_id = logs.set_axis(annotate_genes(logs.columns)["ensembl_id"], axis=1).iloc[:, ::-1]
+    pd.testing.assert_frame_equal(replication(X, subtypes, by_id, random_state=0), table)
+    platform = 0.5 * logs.iloc[:, ::2] + np.random.default_rng(0).normal(size=200)
+    assert replication(X, subtypes, platform, random_state=0)["replicated"].all()
+
+
+@pytest.mark.parametrize("n_genes", [100, 400])
+def test_unrelated_subtypes_do_not_replicate(halves, n_genes):
+    X, subtypes, counts = halves
+    logs, called = CountNormalizer().fit_transform(counts), 0
+    for seed in range(5):
+        shuffled = logs.sample(n_genes, axis=1, random_state=seed).set_axis(X.columns[:n_genes], axis=1)
+        called += replication(X, subtypes, shuffled, random_state=0)["replicated"].sum()
+    assert not called
+
+
+def test_only_the_subtypes_that_the_other_cohort_has_replicate(groups):
+    X, truth = groups([40] * 5, n_genes=200, spacing=1)
+    first = np.arange(200) % 2 == 0
+    table = replication(X[first], truth[first], X[~first & (truth < 4)], random_state=0)
+    assert table["replicated"].tolist() == [True] * 4 + [False]
+    assert table["match_size"][:4].tolist() == [20] * 4
+
+
+def test_what_cannot_be_compared_is_refused(halves):
+    X, subtypes, counts = halves
+    with pytest.raises(FewGenesError, match="Only 30 of"):
+        replication(X, subtypes, counts.iloc[:, :30])
+    with pytest.raises(ValueError, match="two subtypes or more"):
+        replication(X, np.zeros(80, int), counts)
+    with pytest.raises(ValueError, match="needs the 400 genes"):
+        replication(X, subtypes, counts.to_numpy()[:, :300])
+
+
+def test_breast_subtypes_replicate_in_breast_and_not_in_lymphoma(real_cohort):
+    X = real_cohort("tcga_brca")[0]
+    labels = ConsensusUMAPClusterer(8, n_resamples=0, random_state=0).fit_predict(X)
+    assert replication(X, labels, real_cohort("gse42568")[0], random_state=0)["replicated"].sum() >= 3
+    assert not replication(X, labels, real_cohort("os_dlbcl_rchop")[0], random_state=0)["replicated"].any()
+
+
+def test_the_figure_fills_replicated_bars_and_follows_the_users_names():
+    from matplotlib.colors import to_rgba
+
+    table = pd.DataFrame({"correlation": [0.3, 0.8], "replicated": [False, True]})
+    with named_subtypes(["Luminal", "Basal"]):
+        ax = ReplicationDisplay.from_result(table, ax=Figure()).ax_
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["Luminal", "Basal"]
+    assert [bar.get_width() for bar in ax.patches] == [0.3, 0.8]
+    assert [bar.get_facecolor() for bar in ax.patches] == [to_rgba("white"), to_rgba(subtype_color(1))]
