@@ -10,6 +10,7 @@ from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.scale import StatedScale, decide_scale, to_counts_or_logs
 from skfrna.cohort.validation import UNCONVERTED, check_values
+from skfrna.genome import match_genes
 from skfrna.numerics.blocks import spread_evenly, take_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray
@@ -52,7 +53,7 @@ def near_copies(X: Cohort, other: Cohort | None = None, *, scale: StatedScale = 
     Parameters
     ----------
     X, other : DataFrame or array of shape (n_samples, n_genes)
-        On any scale. Two cohorts are compared on the genes that they share by name, and may be from two platforms.
+        On any scale. Two cohorts, even of two platforms, are compared on the genes that they share, under any names.
     scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
         The scale of `X`.
 
@@ -99,8 +100,9 @@ def _on_shared_genes(X: Cohort, other: Cohort) -> tuple[FloatArray, FloatArray]:
             )
         return first, second
     genes, other_genes = X.columns.map(str), other.columns.map(str)
-    shared = genes.drop_duplicates(keep=False).intersection(other_genes.drop_duplicates(keep=False))
-    return first[:, genes.get_indexer_for(shared)], second[:, other_genes.get_indexer_for(shared)]
+    positions = match_genes(genes, other_genes)
+    shared = (positions >= 0) & ~genes.duplicated(keep=False) & ~other_genes.duplicated(keep=False)[positions]
+    return first[:, shared], second[:, positions[shared]]
 
 
 def _pairs_within(values: FloatArray, scale: StatedScale) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from skfrna.cohort.folds import make_folds
 from skfrna.cohort.patients import fold_units, replicate_codes
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.decisions import recording
+from skfrna.genome import annotate_genes, hallmarks
 from skfrna.preprocessing import sample_qc
 
 
@@ -120,3 +121,9 @@ def test_near_copies_are_replicates_only_where_a_comparison_has_no_other():
     assert [(decision.action, len(decision.names)) for decision in made] == [("assumed", 36), ("merged", 36)]
     stated = annotate(pd.DataFrame(X), pd.Series(np.repeat(range(12), 3), name="patient"))
     assert replicate_codes(stated, np.repeat(range(12), 3)).max() == 11
+
+
+def test_near_copies_are_found_under_other_gene_names():
+    genes = annotate_genes(hallmarks()["HALLMARK_E2F_TARGETS"]).dropna(subset="ensembl_id")
+    X = pd.DataFrame(population(np.random.default_rng(0), 30, len(genes)), columns=genes.index)
+    assert near_copies(X, X[4:5].set_axis(genes.ensembl_id, axis=1) + 0.01).sample_id.tolist() == [4]
