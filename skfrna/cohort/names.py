@@ -27,7 +27,7 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
 
 
 def level_name(value: object) -> str:
-    """A category as text. Batch 1 is batch 1.0: one gap in a column turns its integers into floats."""
+    """A category as text. Batch 1 is batch 1.0: one missing value in a column turns its integers into floats."""
     return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
 
 

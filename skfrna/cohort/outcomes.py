@@ -42,7 +42,7 @@ def per_sample(values: PerSample, X: Cohort | PerSample, name: str) -> np.ndarra
     column = np.asarray(values) if plain else column_or_1d(values, warn=True)
     if len(column) != len(sample_ids(X)):
         raise ValueError(f"{name} has {len(column)} values for {len(sample_ids(X))} samples.")
-    # Numbers and booleans stay objects after their gaps are dropped.
+    # Numbers and booleans stay objects after their missing values are dropped.
     return pd.Series(column).infer_objects().to_numpy() if column.dtype == object else column
 
 
@@ -104,7 +104,7 @@ def read_events(
         What rules the event out, such as death from another cause. With follow-up times, it is needed where several
         labels are left and some do not plainly mean "no event". ``[]`` censors them all.
     unknown : label or list of labels, optional
-        Further labels that mean unknown, beside gaps and words such as "not reported".
+        Further labels that mean unknown, beside missing values and words such as "not reported".
     timed : bool, default=False
         Whether there are follow-up times. A patient who was lost is then censored, and otherwise unknown.
     like : DataFrame, optional
@@ -145,7 +145,7 @@ def read_events(
         if timed and competing is None:
             _ask_if_competing({key: label for key, label in rest.items() if roles[key] == "no event"}, what)
 
-    # A gap has the code -1, which picks the last entry.
+    # A missing label has the code -1, which picks the last entry.
     outcomes = pd.array([*(_HAPPENED[roles[key]] for key in keys), None], dtype="boolean")
     counts = pd.Series(np.array([*(spelling[key] for key in keys), GAP], dtype=object)[codes]).value_counts(sort=False)
     role_of = {label: roles[key] for key, label in spelling.items()} | {GAP: "unknown"}

@@ -31,7 +31,7 @@ PROFILE_SCHEMA = Schema(mean="mean", std="std", components="components")
 
 
 def describe_genes(logs: FloatArray) -> GeneProfile:
-    """The profile of samples × genes log expression, which may have gaps."""
+    """The profile of samples × genes log expression, which may have missing values."""
     _, mean, variance = gene_moments(logs)
     std = np.sqrt(variance)
     varying = np.flatnonzero(std > 0)

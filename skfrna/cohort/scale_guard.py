@@ -19,7 +19,7 @@ from skfrna.typing import FloatArray
 
 # With fewer samples, the error in each gene's mean is over a third of its standard deviation.
 MIN_COHORT_SIZE = 10
-# Enough to measure a sample's level to a twentieth of a standard deviation.
+# These measure a sample's level to a twentieth of a standard deviation, and to a seventh.
 _GENES_TO_JUDGE, _FEWEST_GENES = 500, 50
 # The spread of fewer genes is too far from normally distributed.
 _GENES_FOR_UNIT = 10
@@ -133,16 +133,12 @@ def measure_logs(logs: FloatArray, mean: FloatArray, std: FloatArray, *, total: 
     with np.errstate(divide="ignore", invalid="ignore"):
         unit = np.log2(gene_moments((mean[genes] + deviations).T).variance / expected) / 2
         variance = own * np.maximum(1 / n_genes - 1 / min(len(known), _GENES_TO_JUDGE), 0)
-    values = pd.DataFrame(
-        {"distance": distance, "unit": np.where(n_genes >= _GENES_FOR_UNIT, unit, np.nan), "level": level}
-    )
-    relative = np.sqrt(variance / own)
-    errors = pd.DataFrame(
-        {"distance": relative, "unit": np.sqrt(variance / expected) / np.log(2), "level": np.sqrt(variance)}
-    )
+    unit[n_genes < _GENES_FOR_UNIT] = np.nan
+    values = pd.DataFrame({"distance": distance, "unit": unit, "level": level})
+    errors = pd.DataFrame({"distance": variance / own, "unit": variance / expected / np.log(2) ** 2, "level": variance})
     if total:
         values["total"] = _shortfall(logs, lacking=np.isnan(logs) @ np.nan_to_num(np.exp2(mean + _EXTREME * std)))
-    return Measures(values, errors)
+    return Measures(values, errors**0.5)
 
 
 def are_per_million(logs: FloatArray) -> bool:

@@ -35,7 +35,7 @@ def fit_gene_model(
     # Transposed so that the fitted values lie in memory as a DataFrame's do.
     fitted = (coefficients.T @ design[rows].T).T if values.flags.f_contiguous else design[rows] @ coefficients
     residuals = np.subtract(values[rows], fitted, out=fitted)
-    # sva divides by n - 1 in a matrix with gaps, and by n in a complete one.
+    # sva divides by n - 1 in a matrix with missing values, and by n in a complete one.
     if (gapped & varies.any(axis=0)).any():
         variance = gene_moments(residuals).variance
     else:

@@ -30,9 +30,10 @@ from skfrna.typing import Cohort, FloatArray, Outcome
 
 
 class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
-    """Remove each batch's shift and scale from log expression, by parametric empirical Bayes.
+    """Remove each batch's shift and scale from log expression, by parametric empirical Bayes (Johnson et al. 2007).
 
-    Missing values stay missing. A gene that is constant in a batch is left alone.
+    Missing values stay missing. A gene that is constant in a batch is left alone. One that a batch does not
+    measure is adjusted among the others, unless that batch is the reference.
 
     Parameters
     ----------
@@ -40,11 +41,12 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         The annotation that names each sample's batch. Without it and `remove` nothing is adjusted, which lets a
         search try the pipeline without this step.
     preserve : str or list of str, optional
-        Annotations whose effects are biology to keep. New samples need them too, so the outcome is refused.
+        Annotations whose effects are biology to keep. New samples need them too, so the outcome is refused,
+        as is an annotation that the batches determine.
     reference : optional
         The batch to adjust the others to; its own samples do not change.
     mean_only : bool, default=False
-        Remove shifts and leave the scales.
+        Remove shifts and leave the scales. A batch may then have one sample.
     handle_unknown : {"error", "average"}, default="error"
         Whether a batch unseen in ``fit`` is refused or taken as the average batch.
         :func:`skfrna.adapt` learns it instead. The same goes for a level of `remove`, which it does not learn.

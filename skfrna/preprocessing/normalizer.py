@@ -19,7 +19,8 @@ _FACTORS = {"tmm": tmm_factors, "median_ratio": median_ratio_factors}
 class CountNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
     """Turn counts into log2 counts per million, against a reference learned in ``fit``.
 
-    Missing counts stay missing and do not lower a sample's depth. A sample without reads is all NaN.
+    Missing counts stay missing and do not lower a sample's depth. A sample without reads is all NaN: the modules
+    and the classifier are fitted without it, and the clusterer and any prediction refuse it by name.
 
     Parameters
     ----------

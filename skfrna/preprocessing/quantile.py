@@ -12,7 +12,7 @@ from skfrna.cohort.validation import CohortEstimator, check_cohort
 from skfrna.schema import Schema
 from skfrna.typing import Cohort, Outcome
 
-# More gaps than this are another platform's choice of genes, which is no random sample of them.
+# More missing values than this are another platform's choice of genes, which is no random sample.
 _SPORADIC_GAPS = 0.1
 # Values ranked at a time: they stay in the processor's cache.
 _BLOCK = 20_000
@@ -22,7 +22,8 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
     """Give every sample the training cohort's average distribution of values.
 
     Tied values get the reference at their middle rank, and missing ones stay missing. A sample that lacks
-    over 10% of the genes is mapped to the part of the reference that its own genes held in training.
+    over 10% of the genes is mapped to the part of the reference that its own genes held in training, since a panel
+    is no random sample of genes. Nor does it shape the reference, if a quarter of the training samples have more genes.
 
     Attributes
     ----------
