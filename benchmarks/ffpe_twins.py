@@ -7,13 +7,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from preffect_experiments import Row, print_table, real_panel
-from sklearn.pipeline import make_pipeline
 
 from skfrna import ConsensusUMAPClusterer, CountNormalizer, PreffectImputer, annotate
 from skfrna.preprocessing import failed_libraries
@@ -145,24 +144,27 @@ def biology() -> Iterator[Row]:
 
 
 def subtypes() -> Iterator[Row]:
-    """The share of the variance of log depth that the sarcomas' subtypes explain, without the failed libraries."""
+    """The share of the variance of log depth that the sarcomas' subtypes explain, as the mean of five seeds."""
     counts, meta = real_panel("sarcoma_ffpe_ff", 5000)
-    sound = ~failed_libraries(counts).failed
-    both, ffpe = (
-        annotate(counts[rows], meta[["preservation"]]) for rows in (sound, sound & (meta.preservation == "FFPE"))
-    )
-    imputer = partial(PreffectImputer, random_state=0)
-    for setting, X, steps in [
-        ("FFPE alone, raw counts", ffpe, []),
-        ("FFPE alone, denoised", ffpe, [imputer()]),
-        ("both, raw counts", both, []),
-        ("both, average batch", both, [imputer(batch="preservation")]),
-        ("both, repaired", both, [imputer(batch="preservation", reference="frozen")]),
+    both = annotate(counts, meta[["preservation"]])
+    sound, ffpe = ~failed_libraries(counts).failed.to_numpy(), (meta.preservation == "FFPE").to_numpy()
+    repair = PreffectImputer(batch="preservation", reference="frozen", random_state=0)
+    for samples, X, imputer in [
+        ("all", both, repair),
+        ("without failed libraries", both[sound], repair),
+        ("FFPE alone, without them", both[sound & ffpe], PreffectImputer(random_state=0)),
     ]:
-        labels = make_pipeline(*steps, CountNormalizer(), ConsensusUMAPClusterer(random_state=0)).fit_predict(X)
-        depth = np.log(X.sum(axis=1))[labels >= 0]
-        explained = depth.groupby(labels[labels >= 0]).transform("mean").var() / depth.var()
-        yield {"setting": setting, "samples": len(depth), "subtypes": labels.max() + 1, "depth explained": explained}
+        raw, denoised = depth_explained(X), depth_explained(imputer.fit_transform(X))
+        yield {"samples": samples, "raw counts": raw, "PreffectImputer": denoised}
+
+
+def depth_explained(counts: pd.DataFrame) -> float:
+    expression, shares = CountNormalizer().fit_transform(counts), []
+    for seed in range(5):
+        labels = ConsensusUMAPClusterer(random_state=seed).fit_predict(expression)
+        depth = np.log(counts.sum(axis=1))[labels >= 0]
+        shares.append(depth.groupby(labels[labels >= 0]).transform("mean").var() / depth.var())
+    return float(np.mean(shares))
 
 
 if __name__ == "__main__":

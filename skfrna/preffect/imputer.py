@@ -60,9 +60,9 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     remove, preserve : str or list of str, optional
         Further technical annotations to remove, and biology to model and keep. Numeric or categorical.
     reference : optional
-        The batch of frozen samples to repair the others towards, or ``"reference_cohort"`` for that cohort. Each other
-        sample loses its own amount of damage and of noise. By default all are adjusted to the average training batch.
-        If it is changed after `fit`, samples are only shifted to the new batch.
+        The batch of frozen samples to repair the others towards, or ``"reference_cohort"`` for that cohort. In the
+        denoised output, each other sample loses its own amount of damage and of noise. The other outputs are only
+        shifted to it, as all are if it is changed after `fit`. By default all are shifted to the average batch.
     handle_unknown : {"error", "average"}, default="error"
         What to do with a batch unseen in `fit`.
     graph : None, "knn", DataFrame or dict, default=None

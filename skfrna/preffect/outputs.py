@@ -54,8 +54,9 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
         measured = prediction.block.measured
         return np.where(np.isnan(measured), _with_background(prediction, distribution.mean), measured)
     linear = prediction.model.tissues[0].linear
-    rates = linear.denoised(prediction.samples, distribution) if kind == "denoised" else distribution.mean
-    factor = _adjustment(prediction, reference, rates, distribution.mean)
+    denoised = linear.denoised(prediction.samples, distribution) if kind == "denoised" else None
+    rates = distribution.mean if denoised is None else denoised
+    factor = _adjustment(prediction, reference, distribution.mean, denoised)
     if kind == "frequencies":
         adjusted = (rates * factor).astype(float)
         return adjusted / adjusted.sum(axis=1, keepdims=True)
@@ -65,7 +66,7 @@ def output(prediction: Prediction, kind: Output, library_size: LibrarySize, refe
 def posterior(prediction: Prediction, library_size: LibrarySize, reference: BatchName | None) -> Posterior:
     """The distribution of the adjusted rates, given the counts."""
     prior, counts = _distribution(prediction, library_size), prediction.samples.counts
-    factor = _adjustment(prediction, reference, prior.rates(counts), prior.mean) * _has_depth(prediction)
+    factor = _adjustment(prediction, reference, prior.mean, prior.rates(counts)) * _has_depth(prediction)
     return Posterior(prior, counts, prior.informative(counts), factor)
 
 
@@ -159,21 +160,32 @@ def _with_background(prediction: Prediction, mean: FloatArray) -> FloatArray:
     return (mean + prediction.samples.background) * _has_depth(prediction)
 
 
-def _adjustment(prediction: Prediction, reference: BatchName | None, rates: FloatArray, mean: FloatArray) -> FloatArray:
-    """The factors that free `rates` of technical effects, damage and excess noise, and keep each sample's total."""
-    samples, tissue = prediction.samples, prediction.model.tissues[0]
-    covariates, linear, repair = tissue.reader.covariates, tissue.linear, _repair_towards(prediction.model, reference)
+def _adjustment(
+    prediction: Prediction, reference: BatchName | None, mean: FloatArray, denoised: FloatArray | None
+) -> FloatArray:
+    """The factors that free the `denoised` rates, or else the `mean`, of technical effects, and keep each total."""
+    samples, tissue, repair = (
+        prediction.samples,
+        prediction.model.tissues[0],
+        _repair_towards(prediction.model, reference),
+    )
+    covariates, linear = tissue.reader.covariates, tissue.linear
+    rates = quieter = mean if denoised is None else denoised
+    if repair is None and denoised is not None:
+        quieter = linear.without_excess_noise(samples, prediction.uncorrected[0].noise, mean, denoised)
     target = covariates.adjusted(samples.design, batch_name(covariates, repair.batch) if repair else reference)
     change = target - samples.design
-    quieter = rates if repair else linear.without_excess_noise(samples, prediction.uncorrected[0].noise, mean, rates)
     if not (repair or change.any() or quieter is not rates or samples.background.any()):
         return np.ones((1, 1), np.float32)
     factor = linear.factors(change) * (quieter / rates)
-    if repair is not None:
+    if repair is not None and denoised is not None:
         damaged = is_damaged(covariates, samples, repair.batch)
         # In double precision, a row's result does not depend on how many rows are beside it.
-        given = libraries(covariates, linear, samples, rates.astype(float), repair.batch)
+        given = libraries(covariates, linear, samples, denoised.astype(float), repair.batch)
         factor[np.ix_(damaged, repair.genes)] *= repair.factors(given.take(damaged, repair.genes))
+    elif repair is not None and repair.batch is None:
+        # The model's means are only shifted, as they are to a batch.
+        factor[:, repair.genes] *= np.exp(repair.frozen_levels - repair.damaged_levels)
     total = rates.sum(axis=1, dtype=float) + samples.background.sum(axis=1, dtype=float)
     factor *= (total / (rates * factor).sum(axis=1, dtype=float)).astype(np.float32)[:, None]
     return factor

@@ -164,9 +164,10 @@ def learn_damage(repair: Repair, damaged: Libraries, batch_effect: FloatArray) -
         squares = (weights * (fit.residuals**2 - fit.noise)).sum(axis=0) + n_frozen * frozen_variance
         variance = np.maximum(squares / (weights.sum(axis=0) + n_frozen), _NONE)
         repair = replace(repair, damaged_levels=repair.damaged_levels + shift, gene_variance=variance)
-    # Damage that varies no more than its error is none, so an undamaged batch on a small panel loses nothing.
-    spread = (fit.scores.var(axis=0) - fit.score_variances.mean(axis=0))[1 : len(damage)]
-    return replace(repair, damage_variance=np.r_[_ANY, spread.clip(_NONE)])
+    # Damage that varies no more than chance allows is none, so an undamaged batch loses nothing, even on a panel.
+    by_chance = fit.score_variances.mean(axis=0) * (1 + MOST_NOISE * np.sqrt(2 / len(logs)))
+    spread = (fit.scores.var(axis=0) - by_chance)[1 : len(damage)]
+    return replace(repair, damage_variance=np.r_[_ANY, spread.clip(_NONE**2)])
 
 
 def log_profiles(rates: FloatArray, depth: float) -> FloatArray:

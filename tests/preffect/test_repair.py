@@ -1,4 +1,5 @@
 import logging
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,15 @@ def test_new_samples_come_near_their_truth_and_good_ones_keep_their_detail(model
     # About the mean error, which is the chance difference between the batches' patients. Each gene's own biology
     # scatters by 0.2, so that is the error of a model that drops it.
     assert after[~poor].std(axis=0).mean() < 0.1 < before[~poor].std(axis=0).mean()
+
+
+def test_the_expected_counts_are_only_shifted(model, blocks):
+    new, frozen = blocks.X[70:], blocks.X[:30]
+    shift = linear(batch="kept", output="expected").fit(blocks.X[:70]).set_params(reference="frozen")
+    np.testing.assert_allclose(deepcopy(model).set_params(output="expected").transform(new), shift.transform(new))
+    towards_cohort = linear(reference="reference_cohort", reference_cohort=frozen, output="expected")
+    shifted = towards_cohort.fit_transform(blocks.X[30:])
+    assert (centred_logs(shifted).mean(axis=0) - centred_logs(frozen).mean(axis=0)).std() < 0.15
 
 
 def test_each_samples_damage_and_noise_are_reported(model, blocks):
