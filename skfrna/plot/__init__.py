@@ -11,7 +11,13 @@ from skfrna.plot.palette import module_color, subtype_color
 from skfrna.plot.pathways import RunningSumDisplay, TopSetsDisplay
 from skfrna.plot.quality import SampleQCDisplay
 from skfrna.plot.risk import CohortRocDisplay, GeneRemovalDisplay, RiskCalibrationDisplay
-from skfrna.plot.subtypes import ConsensusDisplay, EmbeddingDisplay, ReproducibilityDisplay, SweepDisplay
+from skfrna.plot.subtypes import (
+    ConsensusDisplay,
+    EmbeddingDisplay,
+    ReplicationDisplay,
+    ReproducibilityDisplay,
+    SweepDisplay,
+)
 from skfrna.plot.survival import KaplanMeierDisplay
 from skfrna.plot.volcano import VolcanoDisplay
 
@@ -30,6 +36,7 @@ __all__ = [
     "MarkerHeatmapDisplay",
     "MeanVarianceDisplay",
     "ModuleTraitDisplay",
+    "ReplicationDisplay",
     "ReproducibilityDisplay",
     "ResolutionDisplay",
     "RiskCalibrationDisplay",

@@ -131,7 +131,7 @@ class SetScoreDisplay(Display):
     --------
     >>> import skfrna
     >>> from skfrna.datasets import make_ffpe_cohort
-    >>> from skfrna.enrichment.set_tests import markers_and_sets
+    >>> from skfrna.enrichment import markers_and_sets
     >>> cohort = make_ffpe_cohort(90, 600, n_batches=1, random_state=0)
     >>> sets = {f"programme {name}": genes.index for name, genes in cohort.modules.groupby(cohort.modules)}
     >>> scores, subtype = skfrna.GeneSetScorer(sets).fit_transform(cohort.counts), cohort.clinical["subtype"]
