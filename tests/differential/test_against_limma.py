@@ -6,6 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skfrna import annotate, differential_expression
+from skfrna.differential.comparisons import compare
+from skfrna.differential.hypotheses import read_hypothesis
+from skfrna.differential.least_squares import fit_genes
 
 CASES = {
     "two": {"group": "tissue", "covariates": "age"},
@@ -43,3 +46,16 @@ def test_counts_give_vooms_numbers(case):
     assert np.abs(gaps - gaps.mean()).max() < 0.03
     assert np.corrcoef(ours["statistic"], limmas["statistic"])[0, 1] > 0.998
     assert ours["statistic"].std() == pytest.approx(limmas["statistic"].std(), rel=0.02)
+
+
+def test_partly_paired_samples_give_duplicate_correlations_numbers():
+    samples = read("samples").assign(patient=np.r_[np.arange(8).repeat(2), 8:16])
+    X, limmas = annotate(read("repeated"), samples), read("limma_repeated")
+    options = {"reference": None, "covariates": "age", "design": None, "contrast": None, "batch": None, "scale": "log"}
+    ours = compare(X, *read_hypothesis(X, "tissue", **options))
+    assert ours.models.design.correlation == pytest.approx(1.2**2 / (1.2**2 + 1), abs=0.02)
+    assert ours.models.design.correlation == pytest.approx(limmas["correlation"][0], abs=0.05)
+    told = ours.models.design._replace(correlation=limmas["correlation"][0])
+    assert_allclose(fit_genes(X.to_numpy(), told).effects @ ours.contrasts[0], limmas["effect"], atol=1e-5)
+    # limma pools the variances within and between patients.
+    assert np.corrcoef(ours.table["statistic"], limmas["t"])[0, 1] > 0.98

@@ -108,3 +108,49 @@ def test_markers_of_one_subtype(tumours):
         return marker_genes(X, labels).loc[2].sort_index(), effect
 
     check_rates(draw, 0.5)
+
+
+@pytest.mark.parametrize("contrast", ["a:b", "a + `a:b`"])
+def test_an_interaction_whose_cell_is_shallow(tumours, contrast):
+    def draw(rng):
+        sheet = pd.DataFrame({"a": np.arange(80) % 2, "b": np.arange(80) // 40, "age": rng.normal(60, 9, 80)})
+        is_case = (sheet["a"] * sheet["b"] == 1).to_numpy()
+        X, effect = plant(rng.permutation(tumours)[:80], is_case, np.where(is_case, 0.02, 0.1)[:, None], rng)
+        return differential_expression(annotate(X, sheet), design="~ a * b + age", contrast=contrast), effect
+
+    check_rates(draw, 0.35)
+
+
+def test_a_shallow_third_group(tumours):
+    def draw(rng):
+        group = pd.Series(np.repeat(list("abc"), [30, 30, 3]), name="group")
+        kept = group.map({"a": 0.05, "b": 0.02, "c": 0.0002}).to_numpy()[:, None]
+        X, effect = plant(rng.permutation(tumours)[:63], group == "b", kept, rng)
+        return differential_expression(annotate(X, group), design="~ group", contrast="group[T.b]"), effect
+
+    check_rates(draw, 0.5)
+
+
+@pytest.fixture(scope="module")
+def kidneys(real_cohort):
+    """Patients × (RNAlater, FFPE) × genes, of their tumours."""
+    counts, samples = real_cohort("ccrcc_ffpe_rnalater")
+    order = samples.query("tissue == 'tumour'").sort_values(["patient", "preservation"], ascending=False).index
+    return counts.loc[order].to_numpy(int)[:, ::16].reshape(16, 2, -1)
+
+
+@pytest.mark.parametrize(
+    ("contrast", "least_power"), [("group[T.before]", 0.5), ("group[T.healthy]", 0.4), ("group", 0.5)]
+)
+def test_healthy_controls_beside_pairs(kidneys, contrast, least_power):
+    def draw(rng):
+        patients = np.r_[0:6, np.arange(6, 16).repeat(2)]
+        group = np.array(["healthy"] * 6 + ["before", "after"] * 10)
+        # Half of each group is FFPE.
+        is_ffpe = np.r_[np.arange(6) % 2, np.tile([0, 1, 1, 0], 5)]
+        counts = rng.permutation(kidneys)[patients, is_ffpe]
+        X, effect = plant(counts, group != "after", np.where(group == "after", 0.3, 1)[:, None], rng)
+        X = annotate(X, pd.DataFrame({"group": group, "patient": patients, "batch": is_ffpe}))
+        return differential_expression(X, design="~ group", contrast=contrast), effect
+
+    check_rates(draw, least_power, n_draws=20)

@@ -32,3 +32,12 @@ for (case in names(cases)) for (scale in c("counts", "logs")) {
   answers <- rbind(answers, data.frame(case, scale, signif(numbers, 7)))
 }
 save_table(answers, "limma")
+
+# Eight patients with both tissues, and eight with one.
+patient <- c(rep(1:8, each = 2), 9:16)
+repeated <- round(level + (matrix(rnorm(4800, 0, 1.2), 300)[, patient] + rnorm(7200)) * sqrt(1 / rchisq(300, 6)), 2)
+design <- model.matrix(~ tissue + factor(batch) + age, samples)
+correlation <- duplicateCorrelation(repeated, design, block = patient)$consensus.correlation
+fit <- eBayes(lmFit(repeated, design, block = patient, correlation = correlation))
+save_table(t(repeated), "repeated")
+save_table(data.frame(correlation, effect = signif(fit$coefficients[, 2], 7), t = signif(fit$t[, 2], 7)), "limma_repeated")
