@@ -50,7 +50,7 @@ def differential_expression(
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)
-        Counts, expression, or the scores of a :class:`~skfrna.GeneSetScorer`.
+        Counts or expression, of all genes.
     group : str or array-like, optional
         An annotation, or one value per sample. Text, booleans and categoricals are groups, up to 50. Numbers are a
         trend, unless `reference` is given or they are integers that count 0, 1, 2, … as a clusterer's labels do.
@@ -71,7 +71,8 @@ def differential_expression(
         The annotation that names each sample's batch, to adjust for, whether or not `design` has it. By default
         ``batch``, if `X` has it.
     scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
-        What the values are. Under "log" they are tested as they are.
+        What the values are. Counts, logged or not, are normalised and weighted. "linear" values, such as TPM, are
+        tested as their log2, after those at the background are raised to a floor, and "log" values as they are.
 
     Returns
     -------

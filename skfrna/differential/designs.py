@@ -75,10 +75,12 @@ class Reparametrised:
         if not is_confounded:
             return InputError(
                 f"{len(patients)} samples of {patients.max() + 1} patients are too few for a model with the terms "
-                f"{first_few([self.subject, *culprits], 10)}: none is left to measure the variance with."
+                f"{first_few(dict.fromkeys([self.subject, *culprits]), 10)}: none is left to measure the variance with."
             )
         if not culprits:
-            return InputError(f"{self.subject!r} cannot be estimated: some group that it compares has no samples.")
+            return InputError(
+                f"{self.subject!r} cannot be estimated: it never varies, or a group in it has no samples."
+            )
         return InputError(
             f"{self.subject!r} is confounded with {first_few(culprits, 10)}: the effect of one cannot be told from "
             "that of the other. Compare groups that were measured side by side, or leave that term out."

@@ -69,7 +69,11 @@ def model_matrix(table: pd.DataFrame, design: str, further: Sequence[str]) -> Mo
 def read_contrast(contrast: str, matrix: ModelMatrix) -> dict[str, FloatArray]:
     """The weights of the coefficients, by name: one row for a coefficient or expression, or those of a whole term."""
     names, text = matrix.coefficients, str(contrast).strip()
-    columns = [names.index(text)] if text in names else matrix.terms.get(text)
+    # formulaic writes bs(age,df=3) with a space.
+    terms = {term.replace(", ", ","): columns for term, columns in matrix.terms.items()}
+    columns = [names.index(text)] if text in names else terms.get(text.replace(", ", ","))
+    if columns == []:
+        raise InputError(f"{text!r} cannot be tested: it is the same for all samples.")
     if columns:
         return {names[column]: np.eye(1, len(names), column)[0] for column in columns}
     try:

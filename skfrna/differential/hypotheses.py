@@ -45,11 +45,11 @@ def read_hypothesis(
     scale: StatedScale,
 ) -> tuple[Observations, Hypothesis]:
     """The samples and the hypothesis that the parameters of `differential_expression` state."""
-    if (group is None) == (design is None):
-        raise InputError("Say what to compare: either with ", Option("group"), " or with ", Option("design"), ".")
-    if group is not None:
+    if group is not None and design is None:
         observed, hypothesis, _ = read_groups(X, group, reference, covariates, batch, scale, clusters=False)
         return observed, hypothesis if contrast is None else _stated(hypothesis.matrix, contrast)
+    if group is not None or design is None:
+        raise InputError("Say what to compare: either with ", Option("group"), " or with ", Option("design"), ".")
     if reference is not None:
         raise InputError(
             Option("reference"),
@@ -57,14 +57,13 @@ def read_hypothesis(
             Option("design"),
             ". Name the reference in the formula, as in C(tissue, Treatment('normal')).",
         )
-    names = design_annotations(design or "")
+    names = design_annotations(design)
     table = pd.DataFrame({name: annotation(X, name, allow_missing=True).array for name in names}, sample_ids(X))
     observed = observe(X, table, scale)
     matrix = _matrix(observed, table[observed.kept], design, covariates, batch)
     if contrast is None:
-        own = [
-            term for term in matrix.terms if term != INTERCEPT and term not in (*as_names(covariates), batch or _BATCH)
-        ]
+        terms = [term for term in matrix.terms if term != INTERCEPT]
+        own = [term for term in terms if term not in (*as_names(covariates), batch or _BATCH)] or terms
         if len(own) != 1:
             raise InputError(
                 "Say with ", Option("contrast"), f" which coefficients to test: {first_few(matrix.coefficients, 30)}."
@@ -87,7 +86,8 @@ def read_groups(
     groups = _groups(X, group, clusters)
     name = str(groups.name)
     if name in (*as_names(covariates), batch):
-        raise InputError(f"{name!r} is confounded with {name!r}: it cannot be both compared and adjusted for.")
+        # Values that were passed in may share no more than a name with that annotation.
+        name = f"compared {name}"
     observed = observe(X, groups.to_frame(name), scale)
     groups = groups[observed.kept].infer_objects().set_axis(sample_ids(observed.samples))
     if clusters or reference is not None or groups.dtype.kind not in "fiu" or _are_cluster_labels(groups):
@@ -162,7 +162,7 @@ def _groups(X: Cohort, group: str | PerSample, clusters: bool) -> pd.Series:
         groups = pd.Series(per_sample(given, X, "group"))
     unassigned = is_unassigned(groups, clusters=clusters)
     if unassigned.any():
-        groups = (groups if groups.dtype == "category" else groups.astype(object)).mask(unassigned)
+        groups = groups.astype("category").mask(unassigned)
     return groups.rename("group" if groups.name is None else groups.name)
 
 

@@ -45,7 +45,7 @@ class Fit(NamedTuple):
     def contrast_variance(self, contrasts: FloatArray) -> FloatArray:
         """Genes × strata × contrasts: the parts of each contrast's variance; NaN where it cannot be estimated."""
         parts = np.sum((self.covariance @ contrasts.T) * contrasts.T, axis=2)
-        is_determined = parts.sum(axis=1) * self.ridge[:, None] < _UNDETERMINED
+        is_determined = parts.sum(axis=1) * self.ridge[:, None] <= _UNDETERMINED * np.sum(contrasts**2, axis=1)
         return np.where(is_determined[:, None], np.maximum(parts, 0), np.nan)
 
     def rank(self) -> FloatArray:

@@ -167,3 +167,15 @@ def test_the_result_states_its_shift(sheet, counts):
         table = differential_expression(counts, is_right)
     assert abs(table["log_fold_change"][80:].median()) < 0.05 < table.attrs["shift"]
     assert any(f"{table.attrs['shift']:+.2f}" in decision.why for decision in made)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_a_number_changes_no_pvalue(sheet, logs, unit):
+    pvalues = differential_expression(logs, sheet["age"] * unit)["pvalue"]
+    assert_allclose(pvalues, differential_expression(logs, sheet["age"])["pvalue"])
+
+
+def test_a_clusterers_unassigned_samples_are_in_no_group(logs):
+    labels = ROWS % 3 - 1
+    expected = differential_expression(logs[labels >= 0], labels[labels >= 0], reference=0)
+    assert_frame_equal(differential_expression(logs, labels), expected)
