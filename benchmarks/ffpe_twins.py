@@ -17,7 +17,7 @@ from preffect_experiments import Row, print_table, real_panel
 from skfrna import ConsensusUMAPClusterer, CountNormalizer, PreffectImputer, annotate
 from skfrna.preprocessing import failed_libraries
 
-# The last is two sequencing runs of the same tumours, one with handling artefacts. It chose nothing in the model.
+# The last is two sequencing runs of the same tumours, one with handling artefacts.
 COHORTS = ("sarcoma_ffpe_ff", "ccrcc_ffpe_rnalater", "luad_ffpe_frozen", "sarcoma_mirna_two_runs")
 N_FOLDS = 8
 
@@ -137,10 +137,18 @@ def biology() -> Iterator[Row]:
     for fold_change, step in (4, 25), (2, 25), (1.5, 10):
         planted, genes = counts.copy(), counts.columns[::step]
         planted.loc[ffpe.index[carriers], genes] *= fold_change
-        results = (each(planted, meta.frozen, planted.loc[ffpe.index]) for each in (limma, frozen_batch, no_frozen))
-        before, *after = (each.loc[carriers, genes].mean() - each.loc[~carriers, genes].mean() for each in results)
-        kept = dict(zip(("frozen batch", "FFPE alone"), np.dot(after, before) / (before @ before), strict=True))
+        kept = share_kept(planted, meta.frozen, carriers, genes)
         yield {"program": f"{fold_change}-fold in {100 // step}% of the genes"} | kept
+    for lacking in ("normal", "tumour"):
+        known = ~(meta.frozen & (meta.tissue == lacking))
+        kept = share_kept(counts[known], meta.frozen[known], ffpe.tissue == "tumour", counts.columns)
+        yield {"program": f"tumour against normal, without frozen {lacking}"} | kept
+
+
+def share_kept(counts: pd.DataFrame, frozen: pd.Series, carriers: pd.Series, genes: pd.Index) -> Row:
+    results = (each(counts, frozen, counts[~frozen]) for each in (limma, frozen_batch, no_frozen))
+    before, *after = (each.loc[carriers, genes].mean() - each.loc[~carriers, genes].mean() for each in results)
+    return dict(zip(("frozen batch", "FFPE alone"), np.dot(after, before) / (before @ before), strict=True))
 
 
 def subtypes() -> Iterator[Row]:

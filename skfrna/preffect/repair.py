@@ -4,9 +4,9 @@ The counts measure the library, and the library is the tissue with damage and no
 
     library = the damaged libraries' levels + components of biology + each gene's own biology + damage + noise.
 
-The components are the frozen samples'. The damage is the sample's own multiple of the mean FFPE effect, and its own
-trend in the genes' levels. The noise has one variance for each sample. The repaired profile is the posterior mean of
-the biology, which is a Wiener filter.
+The components are the frozen samples', and one of the good damaged ones. The damage is the sample's own multiple of
+the mean FFPE effect, and its own trend in the genes' levels. The noise has one variance for each sample. The repaired
+profile is the posterior mean of the biology, which is a Wiener filter.
 """
 
 from dataclasses import dataclass, replace
@@ -139,7 +139,7 @@ def learn_frozen(frozen: Libraries, batch: int | None, genes: IntArray, depth: f
         n_frozen=n_frozen,
         frozen_levels=levels,
         damaged_levels=levels,
-        components=model.axes * scale / np.sqrt(model.precision)[:, None],
+        components=_loadings(model, scale),
         gene_variance=variance,
         damage=np.ones_like(levels[None]),
         damage_variance=np.array([_ANY]),
@@ -155,19 +155,42 @@ def learn_damage(repair: Repair, damaged: Libraries, batch_effect: FloatArray) -
     largest = _LARGEST_EFFECT * np.median(np.abs(effect))
     damage = np.vstack([level_trends(repair.frozen_levels), effect.clip(-largest, largest)], dtype=logs.dtype)
     repair = replace(repair, damaged_levels=levels, damage=damage, damage_variance=np.full(len(damage), _ANY))
-    for _ in range(_ROUNDS):
-        fit = repair._fit(logs, damaged.observed)
-        # Good libraries count most towards the levels, and towards the biology that only damaged samples have.
-        reliability = damaged.observed * repair.gene_variance / (repair.gene_variance + fit.noise)
-        shift = (reliability * fit.residuals).sum(axis=0) / reliability.sum(axis=0).clip(_NONE)
-        weights, n_frozen = reliability**2, repair.n_frozen + _PRIOR_SAMPLES
-        squares = (weights * (fit.residuals**2 - fit.noise)).sum(axis=0) + n_frozen * frozen_variance
-        variance = np.maximum(squares / (weights.sum(axis=0) + n_frozen), _NONE)
-        repair = replace(repair, damaged_levels=repair.damaged_levels + shift, gene_variance=variance)
+    fit = repair._fit(logs, damaged.observed)
+    repair = _with_own_component(_pooled(repair, fit, damaged.observed, frozen_variance), fit)
+    fit = repair._fit(logs, damaged.observed)
+    repair = _pooled(repair, fit, damaged.observed, frozen_variance)
     # Damage that varies no more than chance allows is none, so an undamaged batch loses nothing, even on a panel.
     by_chance = fit.score_variances.mean(axis=0) * (1 + MOST_NOISE * np.sqrt(2 / len(logs)))
     spread = (fit.scores.var(axis=0) - by_chance)[1 : len(damage)]
     return replace(repair, damage_variance=np.r_[_ANY, spread.clip(_NONE**2)])
+
+
+def _pooled(repair: Repair, fit: _Fit, observed: BoolArray, frozen_variance: FloatArray) -> Repair:
+    """`repair` with the levels and genes' variances that the damaged libraries show, the good ones counting most."""
+    reliability = observed * repair.gene_variance / (repair.gene_variance + fit.noise)
+    shift = (reliability * fit.residuals).sum(axis=0) / reliability.sum(axis=0).clip(_NONE)
+    weights, n_frozen = reliability**2, repair.n_frozen + _PRIOR_SAMPLES
+    squares = (weights * (fit.residuals**2 - fit.noise)).sum(axis=0) + n_frozen * frozen_variance
+    variance = np.maximum(squares / (weights.sum(axis=0) + n_frozen), _NONE)
+    return replace(repair, damaged_levels=repair.damaged_levels + shift, gene_variance=variance)
+
+
+def _with_own_component(repair: Repair, fit: _Fit) -> Repair:
+    """`repair` with the leading component of the good damaged libraries as biology.
+
+    A class of tumours that no frozen sample has is part of the mean effect, and would otherwise pass for damage.
+    """
+    effect, scale = len(repair.damage) - 1, np.sqrt(repair.gene_variance)
+    weights = (repair.gene_variance / (repair.gene_variance + fit.noise)).mean(axis=1) ** 2
+    profiles = fit.residuals + np.outer(fit.scores[:, effect], repair.damage[effect])
+    profiles -= np.average(profiles, axis=0, weights=weights)
+    model = LowRank.fit(profiles / scale, weights, np.zeros_like(weights), 1, np.random.default_rng(0))
+    return replace(repair, components=np.vstack([repair.components, _loadings(model, scale)]))
+
+
+def _loadings(model: LowRank, scale: FloatArray) -> FloatArray:
+    """The log fold changes along each component, for one standard deviation of its shrunken scores."""
+    return model.axes * scale / np.sqrt(model.precision)[:, None]
 
 
 def log_profiles(rates: FloatArray, depth: float) -> FloatArray:

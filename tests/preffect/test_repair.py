@@ -99,6 +99,18 @@ def test_biology_that_only_good_ffpe_samples_have_is_kept(blocks):
     assert (logs[carriers, :24].mean() - logs[others, :24].mean()) / np.log(4) > 0.85
 
 
+def test_a_tissue_that_no_frozen_sample_has_is_not_taken_for_damage(real_cohort):
+    counts, meta = real_cohort("ccrcc_ffpe_rnalater")
+    ffpe, tumour = (meta.preservation == "FFPE").to_numpy(), (meta.tissue == "tumour").to_numpy()
+    X = annotate(counts.loc[:, counts.mean() >= 20].iloc[:, ::12], meta[["preservation"]])
+    repaired = linear(batch="preservation", reference="RNAlater").fit(X[ffpe | tumour]).transform(X)
+    before, after = (
+        logs[ffpe & tumour].mean(axis=0) - logs[ffpe & ~tumour].mean(axis=0)
+        for logs in map(centred_logs, (X, repaired))
+    )
+    assert after @ before / (before @ before) > 0.8
+
+
 def test_an_amplified_gene_survives_in_a_good_library(model, blocks):
     good = blocks.X[70:][blocks.noise[70:] < 0.5]
     amplified = good.assign(g0=good.g0 * 100)
