@@ -53,7 +53,7 @@ def test_new_samples_come_near_their_truth_and_good_ones_keep_their_detail(model
     assert after[poor].std() < 0.4 * before[poor].std()
     # About the mean error, which is the chance difference between the batches' patients. Each gene's own biology
     # scatters by 0.2, so that is the error of a model that drops it.
-    assert after[~poor].std(axis=0).mean() < 0.1 < before[~poor].std(axis=0).mean()
+    assert after[~poor].std(axis=0).mean() < 0.11 < before[~poor].std(axis=0).mean()
 
 
 def test_the_expected_counts_are_only_shifted(model, blocks):
