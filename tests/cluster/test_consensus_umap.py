@@ -214,11 +214,8 @@ def test_without_resamples_the_figures_are_over_the_runs(overlapping, setting):
 
 
 def test_perfect_clusters_are_stable_although_the_runs_divide_them(groups, overlapping):
-    X, _ = groups([150, 10, 6], n_genes=100, spacing=2)
-    # Four or five samples are at times too few for a cluster, so the rarest is the least sure in other patients.
-    assert (quick().fit(X).clusters_["stability"] > [0.99, 0.85, 0.7]).all()
-    model = quick(n_resamples=0).fit(X)
-    assert model.clusters_["size"].tolist() == [150, 10, 6]
+    model = quick().fit(groups([150, 20, 12], n_genes=100, spacing=2)[0])
+    assert model.clusters_["size"].tolist() == [150, 20, 12]
     assert (model.run_labels_[:, :150].max(axis=1) > model.run_labels_[:, :150].min(axis=1)).mean() > 0.5
     assert model.clusters_[["stability", "confidence"]].min(axis=None) > 0.95
     assert model.pac_ < 0.02

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
+from sklearn.metrics import adjusted_rand_score
 
 from skfrna import ConsensusUMAPClusterer, CountNormalizer, annotate
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
@@ -76,11 +77,14 @@ def test_no_structure_is_one_cluster_and_no_gradient(X):
 
 
 @pytest.mark.parametrize("spreads", [(30, 20), (100, 1)], ids=["two gradients", "one that dominates"])
-def test_clusters_are_mostly_seen_beneath_a_stronger_gradient(spreads):
-    cohorts = np.random.default_rng(0).normal(size=(10, 60, 20)) * np.r_[spreads, np.ones(18)]
-    assert sum(judge_structure(scores, np.arange(60)).score > MIN_STRUCTURE for scores in cohorts) <= 2
-    cohorts[:, :30, 2] += 8
-    assert sum(judge_structure(scores, np.arange(60)).score > MIN_STRUCTURE for scores in cohorts) >= 6
+@pytest.mark.parametrize(("n_samples", "least"), [(120, 8), (60, 6)])
+def test_clusters_are_mostly_seen_beneath_a_stronger_gradient(spreads, n_samples, least):
+    # Gradients of 30 and 100 times the noise decide most of the trials. The power is then about two in three among
+    # 60 samples, where 8 of 10 would hold only by the luck of the seed, and over nine in ten among 120.
+    cohorts = np.random.default_rng(0).normal(size=(10, n_samples, 20)) * np.r_[spreads, np.ones(18)]
+    assert sum(judge_structure(scores, np.arange(n_samples)).score > MIN_STRUCTURE for scores in cohorts) <= 2
+    cohorts[:, : n_samples // 2, 2] += 8
+    assert sum(judge_structure(scores, np.arange(n_samples)).score > MIN_STRUCTURE for scores in cohorts) >= least
 
 
 @pytest.mark.parametrize(("size", "least"), [(6, 6), (10, 8)])
@@ -94,6 +98,8 @@ def test_tumour_and_normal_of_the_same_few_patients_are_told_apart(real_cohort):
     counts, meta = real_cohort("ccrcc_ffpe_rnalater")
     X = CountNormalizer().fit_transform(counts.loc[:, counts.mean() >= 10].iloc[:, ::5])
     X -= X.groupby(meta["preservation"]).transform("mean")
-    labels = ConsensusUMAPClusterer(8, random_state=0).fit_predict(annotate(X, meta["patient"]))
+    model = ConsensusUMAPClusterer(8, random_state=0).fit(annotate(X, meta["patient"]))
     # A few of the tumours hold mostly normal kidney.
-    assert pd.crosstab(labels, meta["tissue"]).max(axis=1).sum() > 0.9 * len(labels)
+    assert adjusted_rand_score(meta["tissue"], model.labels_at(2)) > 0.7
+    # The chosen k also divides the normal samples. The ARI would count that as an error, though no tissues are mixed.
+    assert pd.crosstab(model.labels_, meta["tissue"]).max(axis=1).sum() > 0.9 * len(X)
