@@ -34,7 +34,7 @@ def simulate(n_samples: int, n_genes: int) -> pd.DataFrame:
 
 
 def cases(n_samples: int, n_genes: int) -> Iterator[Case]:
-    X, model = simulate(n_samples, n_genes), WGCNATransformer(n_jobs=-1)
+    X, model = simulate(n_samples, n_genes), WGCNATransformer(n_jobs=-1, min_kme=0)
     yield Case("`WGCNATransformer.fit`", partial(model.fit, X), "R's WGCNA, step by step", in_r(R_SETUP, R_FIT, X=X))
 
 

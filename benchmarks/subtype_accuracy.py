@@ -1,7 +1,7 @@
 """The accuracy tables of docs/subtypes.md, from the labelled cohorts in SKFRNA_DATA.
 
-``python benchmarks/subtype_accuracy.py [peers] [ablation] [left_out] [nulls] [new_samples]``; by default all of them.
-``peers`` needs R with ConsensusClusterPlus.
+``python benchmarks/subtype_accuracy.py [peers] [ablation] [left_out] [nulls] [new_samples] [evidence]``; by default
+all of them. ``peers`` needs R with ConsensusClusterPlus.
 """
 
 import os
@@ -21,6 +21,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from skfrna import ConsensusUMAPClusterer, CountNormalizer
+from skfrna.cluster import replication, resampling_stability
 from skfrna.cluster.consensus import resolution, spectral, structure
 from skfrna.cluster.graph import views
 from skfrna.cluster.graph.cohort_views import view_cohort
@@ -89,7 +90,7 @@ def peers() -> pd.DataFrame:
 
 def ablation() -> pd.DataFrame:
     """Each step left out in turn. Where the graph settles the labels, eight runs give what all of them do."""
-    few, graph = {"n_embeddings": 8}, spectral.GraphSpectrum
+    few, graph = {"n_embeddings": 8, "n_resamples": 0}, spectral.GraphSpectrum
     variants = {
         "defaults": (few, nullcontext()),
         "three metrics on all genes": (
@@ -152,6 +153,7 @@ def nulls(n_draws: int = 100) -> pd.DataFrame:
     draws = {
         "one population of 20 to 150": lambda rng: population(rng, rng.integers(20, 150)),
         "three replicates each": lambda rng: population(rng, 30).repeat(3, axis=0) + rng.normal(0, 0.15, (90, 998)),
+        "two noisy samples each": lambda rng: population(rng, 40).repeat(2, axis=0) + rng.normal(0, 0.6, (80, 998)),
         "one gene on or off": lambda rng: np.c_[population(rng), 12 * rng.integers(2, size=60)],
         "purity gradient": purity,
     }
@@ -180,7 +182,39 @@ def new_samples() -> pd.DataFrame:
     return pd.concat([bands, table.mean().to_frame("all").T])
 
 
+def evidence(n_draws: int = 100) -> pd.Series:
+    """How true `stability`, `distinct` and `replicated` are."""
+    model, rows = ConsensusUMAPClusterer(8, n_resamples=0, random_state=0), {}
+    gaps = []
+    for X, _ in cohorts().values():
+        X = X.sample(min(len(X), 150), random_state=0)
+        own = ConsensusUMAPClusterer(8, random_state=0).fit(X)
+        refits = resampling_stability(model, X, own.labels_, random_state=1).clusters
+        gaps += list(own.clusters_["stability"] - refits["jaccard"])
+    rows["stability less that of whole refits"], rows["the same, absolute"] = np.mean(gaps), np.abs(gaps).mean()
+
+    breast = cohorts()["tcga_brca_blind"][0][:200].to_numpy()
+    _, sizes, axes = np.linalg.svd(breast - breast.mean(axis=0), full_matrices=False)
+    leading = {
+        "mixtures of three tissues": lambda rng, n: 6 * (rng.dirichlet([1, 1, 1], n) - 1 / 3),
+        "skewed factors": lambda rng, n: (rng.gamma(4, size=(n, 3)) - 4) / 2,
+    }
+    for name, draw in leading.items():
+        called = []
+        for rng in map(np.random.default_rng, range(n_draws)):
+            n_samples = rng.integers(60, 400)
+            scores = np.c_[draw(rng, n_samples), rng.normal(size=(n_samples, len(sizes) - 3))]
+            called.append(model.fit(scores * sizes @ axes / np.sqrt(len(breast))).clusters_["distinct"].any())
+        rows[f"a distinct subtype in {name}"] = np.mean(called)
+
+    for kind, pairs in tomllib.loads((DATA / "cohorts.toml").read_text())["replication"].items():
+        loaded = [(read(first)[0], read(second)[0]) for first, second in pairs]
+        table = pd.concat([replication(X, model.fit_predict(X), other, random_state=0) for X, other in loaded])
+        rows[f"replicated, {kind}, of {len(table)}"] = table["replicated"].sum()
+    return pd.Series(rows)
+
+
 if __name__ == "__main__":
-    for section in (peers, ablation, left_out, nulls, new_samples):
+    for section in (peers, ablation, left_out, nulls, new_samples, evidence):
         if section.__name__ in (sys.argv[1:] or [section.__name__]):
             print(section().round(3).to_string(), end="\n\n", flush=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 import skfrna
 from skfrna import plot
-from skfrna.cluster import reproducibility_curve
+from skfrna.cluster import replication, reproducibility_curve
 
 simulated = skfrna.datasets.make_ffpe_cohort(120, 600, n_subtypes=4, n_batches=1, random_state=0)
 X = skfrna.CountNormalizer().fit_transform(simulated.counts)
@@ -26,7 +26,7 @@ plot.EmbeddingDisplay.from_estimator(clusterer)
 # %%
 # ConsensusDisplay
 # ----------------
-# Do the runs agree on the subtypes?
+# Are the same samples clustered together in resamples of the patients?
 
 plot.ConsensusDisplay.from_estimator(clusterer)
 
@@ -36,6 +36,14 @@ plot.ConsensusDisplay.from_estimator(clusterer)
 # How many subtypes are there, and which would split or merge first?
 
 plot.ResolutionDisplay.from_estimator(clusterer)
+
+# %%
+# ReplicationDisplay
+# ------------------
+# Are the subtypes found again in other patients? Here each half of the cohort is clustered on its own.
+
+labels = skfrna.ConsensusUMAPClusterer(random_state=0).fit_predict(X[:60])
+plot.ReplicationDisplay.from_result(replication(X[:60], labels, X[60:], random_state=0))
 
 # %%
 # SweepDisplay

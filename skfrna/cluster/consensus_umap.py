@@ -76,8 +76,10 @@ _NOVELTY = Schema(n_axes="n_axes", residual_variances="residual_variances", usua
 class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     """Find subtypes by consensus clustering of UMAP embeddings, settled by spectral clustering of their graph.
 
-    It takes log expression. In a fit, missing values are taken as their gene's mean, and each sample needs half of
-    the genes. The samples of one patient (the annotation ``patient``, or else near copies) count once as evidence.
+    It takes log expression of five samples or more. In a fit, missing values are taken as their gene's mean, and each
+    sample needs half of the genes. The samples of one patient (the annotation ``patient``, or else near copies) count
+    once as evidence. A new sample needs 20 of the model's genes, or half of a smaller panel, and no training sample is
+    used to place it. A model saved by 0.2 never predicts -1, and its probabilities are not calibrated.
 
     Parameters
     ----------
@@ -89,7 +91,12 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
     geometry : {"euclidean", "spherical", "hyperbolic"}, default="euclidean"
         The surface that the samples are laid out on.
     clusterer : {"hdbscan", "dbscan", "optics", "agglomerative"} or estimator, default="hdbscan"
-        What clusters each embedding, on the geometry's own distance.
+        What clusters each embedding, on the geometry's own distance. With m = `min_cluster_size`, "hdbscan" takes
+        leaves of m samples with ``min_samples`` m/2 and, unless m is given, isolated groups from m/2; "dbscan" has
+        ``min_samples`` m and the radius that makes three quarters of the samples core; "optics" has ξ = 0.02; and
+        "agglomerative" is Ward's linkage, cut at `n_clusters` or where the merge height falls most. Beyond 1,500
+        samples these cluster random landmarks, and the rest follow the nearest. An estimator sees every sample: in the
+        plane as coordinates, and elsewhere as n × n distances if it has a ``metric``, or else their classical scaling.
     n_clusters : int, "modal" or None, default=None
         None takes the number that best separates the neighbour graph. "modal" takes the runs' most frequent number,
         as Bollon et al. (2022) do. A number overrides both, and the test for structure.
