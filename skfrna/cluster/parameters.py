@@ -60,7 +60,7 @@ def check_leave_out(X: Cohort, values: FloatArray, leave_out: PerSample | None) 
         n_genes = np.sum(~missing.all(axis=0))
         raise ValueError(
             f"Samples {first_few(sample_ids(X)[scant])} lack more than half of the {n_genes} measured genes, and would "
-            "cluster by their gaps. Keep the genes that the samples share, or leave these samples out."
+            "cluster by their missing values. Keep the genes that the samples share, or leave these samples out."
         )
     return wanted
 

@@ -48,11 +48,11 @@ class Projection:
     by_angle: bool = False
 
     def view(self, values: FloatArray) -> FloatArray:
-        """The genes, centred and weighted, with their gaps."""
+        """The genes, centred and weighted, with their missing values."""
         return (take_genes(values, self.genes) - self.means) * self.weights
 
     def project(self, view: FloatArray) -> FloatArray:
-        """Coordinates on the axes; for a row with gaps, by ridge regression over the genes that it has."""
+        """Coordinates on the axes; for a row with missing values, by ridge regression over its other genes."""
         axes, missing = self.axes.astype(float), np.isnan(view)
         scores = np.where(missing, 0, view) @ axes
         pattern = None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skfrna.cluster.consensus.resolution import Rule, choose_k
 from skfrna.cluster.consensus.spectral import GraphSpectrum
-from skfrna.cluster.consensus.structure import PLAIN, judge_structure
+from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
 from skfrna.cluster.embedding.lanes import WIDTH
 from skfrna.cluster.graph.cohort_views import CohortViews
 from skfrna.cluster.graph.views import COMPONENT_METRICS, Metric
@@ -68,8 +68,9 @@ def cluster_resamples(
     if set(plan.metrics) <= set(COMPONENT_METRICS):
         # Subsets are then cheap to take, and lose only genes at the margin of the wide choice.
         views = replace(views, values=take_genes(views.values, views.wide_genes.genes).astype(np.float32, order="C"))
-    # The test is dear, and no resample of a cohort with plain structure fails it.
-    rule = plan.rule._replace(min_structure=None) if structure > PLAIN + (plan.rule.min_structure or 0) else plan.rule
+    # The test is dear, and a resample keeps about two thirds of the score: at four times the threshold, all would pass.
+    is_plain = structure > 4 * max(plan.rule.min_structure or 0, MIN_STRUCTURE)
+    rule = plan.rule._replace(min_structure=None) if is_plain else plan.rule
     subsets = draw_subsets(views.patients, n_resamples, np.random.default_rng(plan.seed))
     cut = partial(_cuts, views, plan.metrics, plan.counts, rule, run_labels, ks)
     labels = np.full((1 + len(ks), n_resamples, len(views.patients)), -1, np.int16)

@@ -16,8 +16,8 @@ def biweight_deviations(values: np.ndarray) -> np.ndarray:
 
 
 def pairwise_biweight(a: np.ndarray, b: np.ndarray, complete: np.ndarray) -> np.ndarray:
-    """Redo the entries of `complete` whose genes (rows of `a` and `b`) have gaps, on the samples that both have."""
-    # A gene's median and MAD depend on its partner only through the partner's pattern of gaps.
+    """Redo the entries of `complete` whose genes (rows of `a` and `b`) have missing values, on their shared samples."""
+    # A gene's median and MAD depend on its partner only through the partner's missing values.
     patterns_a, pattern_of_a = _gap_patterns(a)
     patterns_b, pattern_of_b = _gap_patterns(b)
     result = complete.astype(np.float32, copy=False)

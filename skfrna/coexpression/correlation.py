@@ -16,7 +16,7 @@ class Profiles:
 
     unit: np.ndarray
     missing: np.ndarray
-    # Only where a robust correlation has to be worked out anew for pairs with gaps.
+    # Only where a robust correlation has to be worked out anew for pairs with missing values.
     raw: np.ndarray | None
 
     @classmethod
@@ -47,21 +47,24 @@ class Profiles:
 def correlate(a: Profiles, b: Profiles) -> np.ndarray:
     """The correlation of each gene of `a` with each of `b`; 0 where it is undefined."""
     products = a.unit @ b.unit.T
-    gaps = np.logical_or(a.missing.any(axis=0), b.missing.any(axis=0))
-    if not gaps.any():
+    partial = np.logical_or(a.missing.any(axis=0), b.missing.any(axis=0))
+    if not partial.any():
         return products
     if a.raw is not None and b.raw is not None:
         from skfrna.coexpression.biweight import pairwise_biweight
 
         return pairwise_biweight(a.raw, b.raw, products)
 
-    # Only the samples with a gap make a pair's sums differ from each gene's own.
-    present_a, present_b = (~a.missing[:, gaps]).astype(products.dtype), (~b.missing[:, gaps]).astype(products.dtype)
+    # Only the samples with a missing value make a pair's sums differ from each gene's own.
+    present_a, present_b = (
+        (~a.missing[:, partial]).astype(products.dtype),
+        (~b.missing[:, partial]).astype(products.dtype),
+    )
     n_shared = present_a @ present_b.T
-    n_shared += max(np.count_nonzero(~gaps), 1e-9)
-    sum_a, sum_b = a.unit[:, gaps] @ (present_b - 1).T, (present_a - 1) @ b.unit[:, gaps].T
-    squares_a = a.unit[:, gaps] ** 2 @ present_b.T + _sum_of_squares(a, ~gaps)[:, None]
-    squares_b = present_a @ (b.unit[:, gaps] ** 2).T + _sum_of_squares(b, ~gaps)
+    n_shared += max(np.count_nonzero(~partial), 1e-9)
+    sum_a, sum_b = a.unit[:, partial] @ (present_b - 1).T, (present_a - 1) @ b.unit[:, partial].T
+    squares_a = a.unit[:, partial] ** 2 @ present_b.T + _sum_of_squares(a, ~partial)[:, None]
+    squares_b = present_a @ (b.unit[:, partial] ** 2).T + _sum_of_squares(b, ~partial)
     products -= sum_a * sum_b / n_shared
     products /= _spread(sum_a, squares_a, n_shared)
     products /= _spread(sum_b, squares_b, n_shared)

@@ -72,7 +72,7 @@ def leading_eigenvector(gram: np.ndarray) -> np.ndarray:
 
 
 def impute_from_neighbours(values: np.ndarray) -> np.ndarray:
-    """Fill each gap with the mean of the gene's ten nearest genes in that sample (Troyanskaya et al. 2001)."""
+    """Impute each missing value as the mean of the ten nearest genes in that sample (Troyanskaya et al. 2001)."""
     present = ~np.isnan(values.T)
     level = np.nanmean(values)
     genes, weights = np.where(present, values.T - level, 0), present.astype(float)

@@ -313,6 +313,6 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         self.kme_values_ = pearson(values, np.column_stack([module.scores for module in eigengenes]))
         self.kme_values_[~self.usable_] = np.nan
         if np.isnan(values).any():
-            # The loadings come from filled-in values, while transform leaves the gaps out.
+            # The loadings come from imputed values, while transform leaves the missing ones out.
             spread = np.sqrt(gene_moments(self._projection().meta_genes(values, self.min_coverage)).variance)
             self.loadings_ *= np.repeat(np.where(spread > 0, spread, 1), self.module_sizes_)

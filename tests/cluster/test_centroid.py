@@ -15,7 +15,7 @@ def pam50(real_cohort, data_folder):
 
 @pytest.fixture
 def study():
-    """ChosenSamples, their subtypes and the centroids."""
+    """Samples, their subtypes and the centroids."""
     rng, genes = np.random.default_rng(0), [f"G{i}" for i in range(60)]
     centroids = pd.DataFrame(rng.normal(size=(60, 3)), genes, list("ABC"))
     y = pd.Series(list("ABC") * 20, [f"S{i}" for i in range(60)])

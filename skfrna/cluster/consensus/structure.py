@@ -25,7 +25,7 @@ MOST_COMPONENTS = 10
 # The null's spread is then known to 7%.
 _N_NULLS = 100
 # These give the spread to 16%, which settles a score that is five times `MIN_STRUCTURE`.
-_FIRST_NULLS, PLAIN = 20, 10.0
+_FIRST_NULLS, _PLAIN = 20, 10.0
 # Lloyd's steps. The data and the nulls get the same number, so none need converge.
 _STEPS = 5
 # The first component's variance over the second's. Real cohorts with subtypes reach 5, mixtures of two tissues 7 to 40.
@@ -72,19 +72,19 @@ def judge_structure(scores: FloatArray, patients: IntArray, n_nulls: int = _N_NU
 
 
 def _independent_rows(points: FloatArray, patients: IntArray, rng: np.random.Generator) -> list[int]:
-    """One sample of each patient, and any more that differ from it as strangers do, such as the matched normal."""
+    """One sample of each patient, and any more that differ as unrelated samples do, such as the matched normal."""
     order = rng.permutation(len(points))
     firsts = np.sort(np.unique(patients[order], return_index=True)[1])
     rows = order[firsts[:_MOST_PATIENTS]].tolist()
     if len(rows) < _SMALLEST_GROUP:
         return rows
-    strangers = np.median(pdist(points[rows]))
+    unrelated = np.median(pdist(points[rows]))
     counted = {patients[row]: [row] for row in rows}
     for row in np.delete(order, firsts):
         if len(rows) == _MOST_PATIENTS:
             break
         own = counted[patients[row]]
-        if np.linalg.norm(points[own] - points[row], axis=1).min() > strangers:
+        if np.linalg.norm(points[own] - points[row], axis=1).min() > unrelated:
             own.append(row)
             rows.append(row)
     return rows
@@ -163,7 +163,7 @@ def _excess_compactness(trials: Sequence[tuple[FloatArray, Sequence[int]]], rng:
             [inertias, [least_inertias(cohorts[part], starts[part], _STEPS) for cohorts, starts in fits]]
         )
         score = float(_standardised(_standardised(-np.log(inertias + 1e-9)).mean(axis=0))[0])
-        if score > PLAIN:
+        if score > _PLAIN:
             break
     return score
 

@@ -48,7 +48,7 @@ class GeneChoice(NamedTuple):
         return len(self.genes) >= _MIN_GENES_FOR_BRIGHTNESS
 
     def centred(self, values: FloatArray) -> FloatArray:
-        """The chosen genes, centred by gene and then by sample. A gap is 0."""
+        """The chosen genes, centred by gene and then by sample. A missing value is 0."""
         taken = values if len(self.genes) == values.shape[1] else take_genes(values, self.genes)
         view = np.subtract(taken, self.means, out=np.empty(taken.shape, np.float32), casting="same_kind")
         view *= self.weights.astype(np.float32)
