@@ -70,7 +70,7 @@ def record(action: Action, what: str, names: Iterable[object], why: str, option:
         return
     decision, made = Decision(action=action, what=what, names=named, why=why, option=option, source=source), _OPEN.get()
     if made is None:
-        logging.getLogger("skfrna").info("%s", decision)
+        announce([decision])
     elif decision not in made:
         made.append(decision)
 
@@ -86,10 +86,34 @@ def recording() -> Iterator[list[Decision]]:
         _OPEN.reset(token)
 
 
+@contextmanager
+def from_source(source: str, **options: str) -> Iterator[None]:
+    """Meanwhile, decisions are about `source`, where they are changed by these other `options`."""
+    with recording() as made:
+        yield
+    for decision in made:
+        option = options.get(decision.option, decision.option)
+        record(decision.action, decision.what, decision.names, decision.why, option, decision.source or source)
+
+
+def announce(decisions: Iterable[Decision]) -> None:
+    """Log each decision. One about samples is a warning, which Python shows by default."""
+    for decision in decisions:
+        is_grave = decision.what.endswith("samples")
+        level = logging.WARNING if is_grave else logging.INFO
+        logging.getLogger("skfrna").log(level, "%s", decision, extra={"option": decision.option})
+
+
 def decision_table(decisions: Iterable[Decision]) -> pd.DataFrame:
     """A row for each decision, with the fields of :class:`Decision` as columns."""
     columns = [field.name for field in fields(Decision)]
     return pd.DataFrame(map(asdict, decisions), columns=columns).rename_axis("decision")
+
+
+def readable_table(decisions: Iterable[Decision]) -> pd.DataFrame:
+    """A `decision_table` whose names are text, for a CSV file."""
+    table = decision_table(decisions)
+    return table.assign(names=table["names"].map("; ".join))
 
 
 def decisions_in(table: pd.DataFrame) -> list[Decision]:

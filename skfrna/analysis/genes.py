@@ -1,86 +1,136 @@
 """A study's tests of genes and gene sets. All run on the observed values, with the batch in the design."""
 
-import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.preparation import logs_of_all_genes
+from skfrna.analysis.results import Tables
 from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.groups import is_categorical
-from skfrna.cohort.names import level_name
+from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT
-from skfrna.cohort.scale import Scale
-from skfrna.differential import differential_expression, marker_genes
-from skfrna.enrichment import GeneSetScorer
+from skfrna.decisions import record
+from skfrna.enrichment import GeneSetScorer, MicroenvironmentScorer, has_hallmarks, has_microenvironment_markers
+from skfrna.enrichment.set_tests import compare_genes_and_sets, markers_and_sets
 from skfrna.exceptions import InputError
+from skfrna.genome import annotate_genes, hallmarks
 from skfrna.typing import IntArray
 
-_LOG = logging.getLogger("skfrna")
+GeneSets: TypeAlias = Mapping[str, Sequence[str]]
+
+_TABLES_BY_GENE = ("subtype_markers", "comparison_genes", "module_genes", "gene_risk")
 
 
-def score_gene_sets(samples: DiscoveryCohort, settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """Each sample's score for each gene set, and each set's coverage; None without sets."""
-    if not settings.gene_sets:
-        return None
-    scorer = GeneSetScorer(settings.gene_sets)
-    return scorer.fit_transform(samples.X), scorer.coverage_
+def gene_sets_for(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
+    """The user's gene sets, or else the hallmarks if the cohort has enough of their genes."""
+    if settings.gene_sets is not None:
+        return settings.gene_sets
+    return hallmarks() if has_hallmarks(samples.X.columns) else {}
 
 
-def compare_groups(
-    samples: DiscoveryCohort, scores: pd.DataFrame | None, settings: Settings
-) -> dict[str, pd.DataFrame]:
-    """The genes and gene sets that differ between the groups of the annotation to compare."""
-    if settings.compare is None:
-        return {}
-    groups = annotation(samples.X, settings.compare, allow_missing=True)
-    if is_categorical(groups):
-        levels = [level_name(level) for level in groups.dropna().sort_values().unique()]
-        groups = groups.map(level_name, na_action="ignore").astype(pd.CategoricalDtype(levels))
-    elif groups.dtype.kind in "iu":
-        # Integers that count from 0, as positive nodes do, would be taken for a clusterer's labels.
-        groups = groups.astype(float)
-    batch = None if samples.batch == settings.compare else samples.batch
-    technical = [name for name in settings.columns("remove") if name != settings.compare]
-    reference = None if settings.reference is None else level_name(settings.reference)
+def human_symbols(genes: pd.Index) -> pd.Series:
+    """Today's symbol of each gene that has another name here. Unless most genes are human, a match is an accident."""
+    symbols = annotate_genes(genes)["symbol"].dropna()
+    is_human = 2 * len(symbols) > len(genes)
+    return symbols[is_human & (symbols != symbols.index)]
+
+
+def with_symbols(tables: Tables, symbols: pd.Series) -> Tables:
+    """The tables of genes, with a column ``symbol`` if any gene has another name than that."""
+    named = {}
+    for name in (name for name in _TABLES_BY_GENE if name in tables and len(symbols)):
+        genes = tables[name].index.get_level_values(-1).to_series()
+        named[name] = tables[name].assign(symbol=genes.map(symbols).fillna(genes).to_numpy())
+    if "enrichment" in tables and len(symbols):
+        lookup, shared = symbols.to_dict(), tables["enrichment"]["genes"].str.split(";")
+        listed = [";".join(lookup.get(gene, gene) for gene in genes) for genes in shared]
+        named["enrichment"] = tables["enrichment"].assign(symbols=listed)
+    return named
+
+
+def score_samples(samples: DiscoveryCohort, gene_sets: GeneSets) -> Tables:
+    """Each sample's score for each gene set and each population of the microenvironment, where the genes allow."""
     tables = {}
-    for kind, (values, scale) in _measures(samples, scores).items():
-        X = _with_design(values, batch, technical)
-        tests = differential_expression(X, groups, reference, technical, batch=batch, scale=scale)
-        ranked = (
-            tests.dropna(subset="pvalue").sort_values("pvalue", kind="stable").rename_axis(index=kind, columns=None)
+    if gene_sets:
+        scorer = GeneSetScorer(gene_sets)
+        tables["gene_set_scores"] = drop_annotations(scorer.fit_transform(samples.X))
+        tables["gene_set_coverage"] = scorer.coverage_
+    if has_microenvironment_markers(samples.X.columns):
+        tables["microenvironment"] = drop_annotations(
+            MicroenvironmentScorer().fit_transform(logs_of_all_genes(samples))
         )
-        tables[f"comparison_{kind}s"] = ranked.assign(comparison=tests.columns.name)
     return tables
 
 
-def describe_subtypes(
-    samples: DiscoveryCohort, scores: pd.DataFrame | None, labels: IntArray, settings: Settings
-) -> dict[str, pd.DataFrame]:
+def compare_groups(samples: DiscoveryCohort, gene_sets: GeneSets, settings: Settings) -> Tables:
+    """The genes and gene sets that differ by the annotation to compare, or in each contrast of the design."""
+    tested = settings.columns("compare", "design")
+    batch = None if samples.batch in tested else samples.batch
+    technical = [name for name in settings.columns("remove") if name not in tested]
+    # Without stated patients the test itself decides whether near copies are one patient or the design's replicates.
+    patient = [PATIENT] if samples.stated_patients or samples.copies.empty else []
+    X = _annotated_with(samples.X, [*patient, batch, *technical, *settings.columns("design")])
+    contrasts: Sequence[str | None] = as_names(settings.contrast)
+    contrasts = contrasts or [None]
+    questions: list[dict[str, Any]] = [{"design": settings.design, "contrast": contrast} for contrast in contrasts]
+    if settings.compare is not None:
+        reference = None if settings.reference is None else level_name(settings.reference)
+        questions = [{"group": _groups(samples.X, settings.compare), "reference": reference}]
+    shared: dict[str, Any] = {"covariates": technical, "batch": batch, "scale": samples.scale}
+    genes, sets = [], []
+    for question in questions:
+        found = compare_genes_and_sets(X, gene_sets=gene_sets, random_state=settings.seed, **shared, **question)
+        ranked = found.genes.dropna(subset="pvalue").sort_values("pvalue", kind="stable")
+        genes.append(ranked.rename_axis(index="gene", columns=None).assign(comparison=found.genes.columns.name))
+        sets.append(_for_csv(found.sets).assign(comparison=found.genes.columns.name))
+    tables = {"comparison_genes": pd.concat(genes)}
+    return tables | ({"comparison_gene_sets": pd.concat(sets)} if len(sets[0]) else {})
+
+
+def subtype_markers(samples: DiscoveryCohort, gene_sets: GeneSets, labels: IntArray, settings: Settings) -> Tables:
     """The genes and gene sets that are up or down in each subtype, against the rest."""
-    if labels.max() < 1:
+    technical, groups = settings.columns("remove"), pd.Series(labels, sample_ids(samples.X), name="subtype")
+    X = _annotated_with(samples.X, [PATIENT, samples.batch, *technical])
+    try:
+        found = markers_and_sets(
+            X,
+            groups,
+            gene_sets,
+            covariates=technical,
+            batch=samples.batch,
+            scale=samples.scale,
+            random_state=settings.seed,
+        )
+    except InputError as error:
+        # The user did not choose these groups, so the rest of the study should not fail for them.
+        record("left out", "the table", ["subtype_markers"], str(error).rstrip("."))
         return {}
-    technical, tables = settings.columns("remove"), {}
-    groups = pd.Series(labels, sample_ids(samples.X), name="subtype")
-    for kind, (values, scale) in _measures(samples, scores).items():
-        X = _with_design(values, samples.batch, technical)
-        try:
-            tests = marker_genes(X, groups, technical, batch=samples.batch, scale=scale)
-        except InputError as error:
-            # The user did not choose these groups, so the rest of the study should not fail for them.
-            _LOG.warning("The subtypes have no markers. %s", error)
-            return {}
-        name = "subtype_markers" if kind == "gene" else "subtype_gene_sets"
-        tables[name] = tests.dropna(subset="pvalue").rename_axis(index=["cluster", kind], columns=None)
+    tables = {
+        "subtype_markers": found.genes.dropna(subset="pvalue").rename_axis(index=["cluster", "gene"], columns=None)
+    }
+    if len(found.sets):
+        tables["subtype_gene_sets"] = _for_csv(found.sets).rename_axis(index=["cluster", "gene_set"])
     return tables
 
 
-def _measures(samples: DiscoveryCohort, scores: pd.DataFrame | None) -> dict[str, tuple[pd.DataFrame, Scale]]:
-    genes: dict[str, tuple[pd.DataFrame, Scale]] = {"gene": (samples.X, samples.scale)}
-    return genes if scores is None else genes | {"gene_set": (scores, "log")}
+def _groups(X: pd.DataFrame, name: str) -> pd.Series:
+    """The annotation as named levels, or else as numbers for a trend."""
+    values = annotation(X, name, allow_missing=True)
+    if not is_categorical(values):
+        return values.astype(float) if values.dtype.kind in "iu" else values
+    levels = [level_name(level) for level in values.dropna().sort_values().unique()]
+    return values.map(level_name, na_action="ignore").astype(pd.CategoricalDtype(levels))
 
 
-def _with_design(X: pd.DataFrame, batch: str | None, technical: list[str]) -> pd.DataFrame:
+def _for_csv(sets: pd.DataFrame) -> pd.DataFrame:
+    return sets.assign(leading_edge=sets["leading_edge"].map(";".join)).rename_axis(columns=None)
+
+
+def _annotated_with(X: pd.DataFrame, names: list[str | None]) -> pd.DataFrame:
     """`X` with only the terms of the design: a trait that happens to be called "batch" is none."""
-    names = list(dict.fromkeys(filter(None, [PATIENT, batch, *technical])))
-    return annotate(drop_annotations(X), annotation_table(X)[names])
+    terms = annotation_table(X)[list(dict.fromkeys(filter(None, names)))]
+    return annotate(drop_annotations(X), terms) if len(terms.columns) else drop_annotations(X)

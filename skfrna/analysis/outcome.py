@@ -1,7 +1,7 @@
 """From the annotations to the outcome that a study predicts."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,9 @@ from skfrna.cohort.names import first_few
 from skfrna.cohort.outcome_words import label_key, means_unknown
 from skfrna.cohort.outcomes import read_events
 from skfrna.cohort.patients import PATIENT
+from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.prognosis.truth import Truth
+from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.typing import BoolArray
 
 # A model learns from two samples of each outcome or more.
@@ -33,7 +34,7 @@ class StudyOutcome:
     roles : DataFrame
         Each label of the sheet, with its ``role`` and its count ``n``.
     table : DataFrame
-        By sample and patient: ``event`` and, with times, ``time``; missing where unknown.
+        By sample and patient: ``event`` and, with times, ``time`` and any ``competing``; missing where unknown.
     used : ndarray of bool
         The samples whose outcome and covariates are all known.
     classes : tuple
@@ -52,43 +53,50 @@ class StudyOutcome:
         known = self.table[self.used].astype({"event": bool})
         return np.array(self.classes)[known["event"].to_numpy(int)] if self.kind == "class" else known
 
-    def truth(self, rows: BoolArray) -> Truth:
+    def observed(self, rows: BoolArray) -> ObservedOutcome:
         """What happened to these samples, over all follow-up. Their outcome must be known."""
         known = self.table[rows]
         patients = pd.factorize(known.index.get_level_values(PATIENT))[0]
-        return Truth(
-            known["event"].to_numpy(bool), patients, known["time"].to_numpy(float) if "time" in known else None
-        )
+        times = known["time"].to_numpy(float) if "time" in known else None
+        competing = known["competing"].to_numpy(bool) if "competing" in known else None
+        return ObservedOutcome(known["event"].to_numpy(bool), patients, times, competing=competing)
 
 
 def read_outcome(X: pd.DataFrame, settings: Settings, discovery: StudyOutcome | None = None) -> StudyOutcome:
     """The outcome of the annotated cohort `X`. A validation cohort's labels are read as those of the `discovery`."""
     assert settings.outcome is not None
-
-    def column(name: str) -> pd.Series:
-        return annotation(X, name, allow_missing=True)
-
-    happened, roles = read_events(
-        column(settings.outcome),
-        event=settings.event,
-        unknown=settings.unknown,
-        timed=settings.time is not None,
-        like=discovery.roles if discovery else None,
-    )
+    columns = annotation_table(X)
+    status = annotation(X, settings.outcome, allow_missing=True)
+    stated: dict[str, Any] = {
+        "event": settings.event,
+        "competing": settings.competing,
+        "unknown": settings.unknown,
+        "like": discovery.roles if discovery else None,
+    }
+    happened, roles = read_events(status, timed=settings.time is not None, **stated)
     table = happened.to_frame("event")
     if settings.time is not None:
-        follow_up = (
-            column(settings.follow_up) if settings.follow_up and settings.follow_up in annotation_table(X) else None
-        )
-        table = survival_outcome(happened, column(settings.time), follow_up)
-    has_covariates = annotation_table(X)[settings.columns("covariates")].notna().all(axis=1)
+        time = annotation(X, settings.time, allow_missing=True)
+        table = survival_outcome(status, time, columns.get(settings.follow_up), **stated)
+    has_covariates = columns[settings.columns("covariates")].notna().all(axis=1)
+    for lacking, why, option in (
+        (table["event"].isna(), "their outcome or its time is unknown", ""),
+        (~has_covariates, "they lack a covariate", "covariates"),
+    ):
+        record("left out", "samples of the risk model", status.index[lacking], why, option)
     return StudyOutcome(
         kind="class" if settings.time is None else "survival" if settings.horizon is None else "horizon",
         roles=roles,
         table=table.set_axis(X.index),
         used=(table["event"].notna() & has_covariates).to_numpy(),
-        classes=discovery.classes if discovery else _classes(column(settings.outcome), roles, settings),
+        classes=discovery.classes if discovery else _classes(status, roles, settings),
     )
+
+
+def record_labels(outcome: StudyOutcome) -> None:
+    """Put on the record how each label of the outcome was read."""
+    meanings = ", ".join(f"{label!r} = {row.role} ({row.n})" for label, row in outcome.roles.iterrows())
+    record("assumed", "the outcome's labels", outcome.roles.index, meanings, "event")
 
 
 def check_enough_events(outcome: StudyOutcome, settings: Settings, fold: Fold | None = None) -> None:
@@ -100,7 +108,8 @@ def check_enough_events(outcome: StudyOutcome, settings: Settings, fold: Fold | 
     without, by_when = ~with_event, ""
     if settings.horizon is not None:
         with_event = with_event & (known["time"] <= settings.horizon).to_numpy()
-        without = ~with_event & (known["time"] >= settings.horizon).to_numpy()
+        competed = known["competing"].to_numpy(bool) if "competing" in known else False
+        without = ~with_event & ((known["time"] >= settings.horizon).to_numpy() | competed)
         by_when = f" at {settings.time} {settings.horizon:g}"
     too_few_without = outcome.kind != "survival" and without.sum() < _LEAST_TO_LEARN
     if with_event.sum() >= _LEAST_TO_LEARN and not too_few_without:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from skfrna.analysis.settings import Settings
 from skfrna.typing import Model
@@ -28,12 +29,20 @@ class Results:
     samples: DiscoveryCohort
     outcome: StudyOutcome | None
     cohorts: dict[str, ValidationCohort]
-    preparation: Pipeline
-    expression: pd.DataFrame
-    clusterer: Model
-    network: Model | None
-    subtype_model: Pipeline
-    risk_model: Pipeline | None
-    cross_validation: Validation | None
-    validation: Validation | None
+    symbols: pd.Series
+    gene_sets: Mapping[str, Sequence[str]]
     tables: Tables
+    decisions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    preparation: Pipeline | None = None
+    expression: pd.DataFrame | None = None
+    clusterer: Model | None = None
+    network: Model | None = None
+    subtype_model: Pipeline | None = None
+    risk_model: Pipeline | None = None
+    cross_validation: Validation | None = None
+    validation: Validation | None = None
+
+    def prepared_for(self, *steps: Model) -> Pipeline:
+        """The Pipeline from observed values through the fitted `steps`."""
+        assert self.preparation is not None
+        return make_pipeline(*self.preparation.named_steps.values(), *steps)

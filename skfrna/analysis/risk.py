@@ -1,23 +1,25 @@
 """A study's risk model, and the held-out evidence for it."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 
-import pandas as pd
 from joblib import parallel_config
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
-from skfrna.analysis.discovery import DiscoveryCohort
-from skfrna.analysis.models import Expression, preparation_steps, unfitted_network
+from skfrna.analysis.confounding import outcome_confounding
+from skfrna.analysis.modules import find_modules, unfitted_network
 from skfrna.analysis.outcome import StudyOutcome, check_enough_events
-from skfrna.analysis.settings import Settings
-from skfrna.analysis.validation_cohorts import ValidationCohort
+from skfrna.analysis.preparation import preparation_steps
+from skfrna.analysis.results import Results
 from skfrna.cohort import adapt, annotation
 from skfrna.cohort.folds import Fold
-from skfrna.exceptions import located
+from skfrna.cohort.names import level_name
+from skfrna.cohort.patients import fold_units
+from skfrna.decisions import from_source, record, recording
+from skfrna.exceptions import InputError, NoModuleError, Option, located
 from skfrna.prognosis import Validation, cross_validate_risk, make_folds, validate
 from skfrna.runtime import available_memory, meanwhile, worker_count
 from skfrna.typing import Model
@@ -26,91 +28,134 @@ from skfrna.typing import Model
 _BYTES_PER_VALUE, _BYTES_PER_GENE_PAIR = 64, 8
 
 
-def fit_risk_model(
-    expression: Expression, network: Model | None, outcome: StudyOutcome, settings: Settings
-) -> Pipeline:
-    """The final model. Its steps that see no outcome have learned from every sample."""
-    logs = expression.logs[outcome.used]
-    if outcome.kind == "survival":
-        # The study's own modules, so that each keeps its name throughout.
-        modules = skfrna.WGCNATransformer(modules=network.modules_) if network else unfitted_network(settings)
-        return expression.followed_by(_survival_model(modules, settings).fit(logs, outcome.y))
-    assert network is not None
-    return expression.followed_by(network, _classifier(settings).fit(network.transform(logs), outcome.y))
-
-
-def plan_folds(samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings) -> list[Fold]:
+def plan_folds(study: Results) -> list[Fold]:
     """The folds of the cross-validation. One that leaves too few events to learn from is refused."""
-    X = samples.annotated(outcome.used)
-    folds = make_folds(X, outcome.y, hold_out=settings.hold_out or _batch_of(X, samples), random_state=settings.seed)
+    settings, outcome = study.settings, _outcome(study)
+    check_enough_events(outcome, settings)
+    X = study.samples.annotated(outcome.used)
+    units = fold_units(X, study.samples.copies)
+    folds = make_folds(X, outcome.y, hold_out=held_out(study), random_state=settings.seed, patients=units)
     for fold in folds:
         check_enough_events(outcome, settings, fold)
+        if settings.reference_batch is not None and _batch(study):
+            batches = annotation(X.iloc[fold.train], str(settings.batch))
+            if level_name(settings.reference_batch) not in set(batches):
+                finding = f"Once cross-validation holds out {fold.name!r}, no sample is left of "
+                raise InputError(finding, Option("reference_batch", settings.reference_batch), ".")
     return folds
 
 
-def cross_validate(
-    samples: DiscoveryCohort, outcome: StudyOutcome, folds: list[Fold], settings: Settings, n_jobs: int | None
-) -> Validation:
+def held_out(study: Results) -> str | None:
+    """The annotation whose groups are held out whole. A batch to repair towards must stay in every training set."""
+    return study.settings.hold_out or (_batch(study) if study.settings.reference_batch is None else None)
+
+
+def folds_meanwhile(study: Results, folds: list[Fold]) -> AbstractContextManager[Callable[[], Validation]]:
+    """Start the cross-validation beside the caller's work, if there are cores and memory for both.
+
+    It yields the function that waits for the result.
+    """
+    X, on_modules = study.samples.X, _outcome(study).kind != "survival"
+    n_genes = min(X.shape[1], study.settings.top_genes)
+    one_fit = _BYTES_PER_VALUE * X.size + on_modules * _BYTES_PER_GENE_PAIR * n_genes**2
+    n_cores = worker_count(study.settings.jobs)
+    # The caller's own fit needs its memory too.
+    n_jobs = min(n_cores, available_memory() // one_fit - 1)
+    work = partial(_cross_validate, study, folds, on_modules, n_jobs if n_jobs > 1 else None)
+    return meanwhile(work, in_parallel=n_jobs > 1)
+
+
+def with_risk_model(study: Results, folds: list[Fold], wait_for_folds: Callable[[], Validation]) -> Results:
+    """`study` with its final model and the evidence. The steps that see no outcome have learned from every sample."""
+    outcome = _outcome(study)
+    assert study.expression is not None
+    logs, final = study.expression[outcome.used], _final_step(study)
+    if outcome.kind == "survival":
+        final.fit(logs, outcome.y)
+        model = study.prepared_for(final if study.network is None else final.explain(logs, study.network))
+        tables = {"module_risk": final.module_risk_, "gene_risk": final.gene_risk_}
+        cross_validation = wait_for_folds()
+    else:
+        network, cross_validation = _network_and_folds(study, folds, wait_for_folds)
+        final.fit(logs if network is None else network.transform(logs), outcome.y)
+        model = study.prepared_for(final) if network is None else study.prepared_for(network, final)
+        tables = {"module_tests": final.module_tests_, "training_odds_ratios": final.odds_ratios_}
+    tables |= outcome_confounding(study.samples, outcome, study.settings)
+    validation = _validate_elsewhere(study, model)
+    for source, evidence in {"cv": cross_validation, "validation": validation}.items():
+        if evidence is not None:
+            tables |= {f"{source}_{name}": table for name, table in evidence.tables().items()}
+    return replace(
+        study, risk_model=model, cross_validation=cross_validation, validation=validation, tables=study.tables | tables
+    )
+
+
+def _network_and_folds(
+    study: Results, folds: list[Fold], wait_for_folds: Callable[[], Validation]
+) -> tuple[Model | None, Validation]:
+    """A classifier's network and its folds. Unless every fit has a module, all take the genes themselves."""
+    network = study.network if study.settings.runs("modules") else find_modules(study.expression, study.settings)
+    with suppress(NoModuleError):
+        on_modules = wait_for_folds()
+        if network is not None:
+            return network, on_modules
+    record("assumed", "the classifier's predictors", ["genes"], "the cohort or a fold has no module", "min_module_size")
+    return None, _cross_validate(study, folds, False, study.settings.jobs)
+
+
+def _cross_validate(study: Results, folds: list[Fold], on_modules: bool, n_jobs: int | None) -> Validation:
     """Refit every step in each fold, from the choice of genes on."""
-    X = samples.X[outcome.used]
-    batch = _batch_of(X, samples)
-    network = unfitted_network(settings)
-    last = [_survival_model(network, settings)] if outcome.kind == "survival" else [network, _classifier(settings)]
-    aligner, *steps = preparation_steps(samples, batch, settings)
+    samples, settings, outcome = study.samples, study.settings, _outcome(study)
+    aligner, *steps = preparation_steps(samples, _batch(study), settings)
     # The folds all have the same genes, so it would only copy their counts.
     steps = steps if samples.scale == "counts" else [aligner, *steps]
+    network = [unfitted_network(settings)] if on_modules else []
     # Threads, since the work releases the GIL and a new process would spend seconds on its imports.
-    with parallel_config(backend="threading"):
+    # What the folds decide, the final model decides again.
+    with parallel_config(backend="threading"), recording():
         return cross_validate_risk(
-            make_pipeline(*steps, *last),
-            X,
+            make_pipeline(*steps, *network, _final_step(study)),
+            samples.X if outcome.used.all() else samples.X[outcome.used],
             outcome.y,
             cv=folds,
             grade=settings.grade,
             covariates=settings.columns("covariates"),
-            batch=batch,
+            batch=_batch(study),
             times=settings.times or None,
             random_state=settings.seed,
             n_jobs=n_jobs,
         )
 
 
-def folds_meanwhile(
-    samples: DiscoveryCohort, outcome: StudyOutcome, folds: list[Fold], settings: Settings
-) -> AbstractContextManager[Callable[[], Validation]]:
-    """Start the cross-validation beside the caller's work, if there are cores and memory for both.
-
-    It yields the function that waits for the result.
-    """
-    n_genes = min(samples.X.shape[1], settings.top_genes)
-    one_fit = _BYTES_PER_VALUE * samples.X.size + _BYTES_PER_GENE_PAIR * n_genes**2
-    n_cores = worker_count(settings.jobs)
-    # One more than the cores, so that the last fold does not run alone. The caller's own fit needs its memory too.
-    n_jobs = min(n_cores + 1, available_memory() // one_fit - 1)
-    in_parallel = min(n_cores, n_jobs) > 1
-    work = partial(cross_validate, samples, outcome, folds, settings, n_jobs if in_parallel else None)
-    return meanwhile(work, in_parallel=in_parallel)
-
-
-def validate_elsewhere(model: Pipeline, cohorts: Mapping[str, ValidationCohort], settings: Settings) -> Validation:
-    """Adapt the model to each cohort, without its outcomes, and judge it there."""
-    adapted, judged = {}, {}
-    for name, cohort in cohorts.items():
-        with located(f"Cohort {name!r}"):
-            adapted[name] = adapt(model, cohort.X, cohort.scale)
-        judged[name] = cohort.X[cohort.judged], replace(cohort.outcome, used=cohort.judged).y
+def _validate_elsewhere(study: Results, model: Pipeline) -> Validation | None:
+    """Adapt the model to each cohort that has an outcome, without that outcome, and judge it there."""
+    adapted, judged, settings = {}, {}, study.settings
+    for name, cohort in study.cohorts.items():
+        if cohort.outcome is not None:
+            with located(f"Cohort {name!r}"), from_source(f"cohort {name!r}"):
+                adapted[name] = adapt(model, cohort.X, cohort.scale)
+            judged[name] = cohort.X[cohort.judged], replace(cohort.outcome, used=cohort.judged).y
+    if not adapted:
+        return None
     covariates = settings.columns("covariates")
-    return validate(adapted, judged, grade=settings.grade, covariates=covariates, times=settings.times or None)
+    # Adapting has put the same genes on the record.
+    with recording():
+        return validate(adapted, judged, grade=settings.grade, covariates=covariates, times=settings.times or None)
 
 
-def _batch_of(X: pd.DataFrame, samples: DiscoveryCohort) -> str | None:
-    """The batch, if `X`, which is some of the `samples`, has more than one."""
-    return samples.batch if samples.batch and annotation(X, samples.batch).nunique() > 1 else None
+def _outcome(study: Results) -> StudyOutcome:
+    assert study.outcome is not None
+    return study.outcome
 
 
-def _classifier(settings: Settings) -> Model:
-    return skfrna.MetaGeneClassifier(covariates=settings.columns("covariates") or None, horizon=settings.horizon)
+def _batch(study: Results) -> str | None:
+    """The batch, if the samples with an outcome have more than one."""
+    batch, X = study.samples.batch, study.samples.annotated(_outcome(study).used)
+    return batch if batch and annotation(X, batch).nunique() > 1 else None
 
 
-def _survival_model(network: Model, settings: Settings) -> Model:
-    return skfrna.MetaGeneSurvival(settings.columns("covariates") or None, network=network)
+def _final_step(study: Results) -> Model:
+    settings, covariates = study.settings, study.settings.columns("covariates") or None
+    if _outcome(study).kind == "survival":
+        return skfrna.MetaGeneSurvival(covariates, genes=True, prior=settings.prior)
+    return skfrna.MetaGeneClassifier(covariates=covariates, horizon=settings.horizon)

@@ -1,119 +1,140 @@
 """A study's analysis, stage by stage."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
+import pandas as pd
 from tqdm.auto import tqdm
 
-from skfrna.analysis import genes, models, notes, risk, tables
-from skfrna.analysis.discovery import DiscoveryCohort, Given, discovery_samples
-from skfrna.analysis.outcome import StudyOutcome, check_enough_events, read_outcome
-from skfrna.analysis.results import Results
+from skfrna.analysis import confounding, genes, modules, risk, subtypes
+from skfrna.analysis.discovery import DiscoveryCohort, discovery_cohort
+from skfrna.analysis.outcome import StudyOutcome, read_outcome, record_labels
+from skfrna.analysis.preparation import prepare_expression
+from skfrna.analysis.results import Results, Tables
+from skfrna.analysis.screening import Given, is_tissue
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.validation_cohorts import ValidationCohort, shared_genes, validation_cohorts
-from skfrna.cohort import drop_annotations
-from skfrna.exceptions import InputError, Option
+from skfrna.analysis.traits import traits_of
+from skfrna.analysis.validation_cohorts import DISCOVERY, ValidationCohort, shared_genes, validation_cohorts
+from skfrna.cohort import sample_ids
+from skfrna.decisions import announce, decision_table, readable_table, record, recording
 from skfrna.runtime.blas import one_blas_thread
-
-_LOG = logging.getLogger("skfrna")
+from skfrna.typing import Model
 
 
 # The cores go to the folds and the kernels. The tables are then the same on any number of them.
 @one_blas_thread()
 def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Results:
-    """Check the input, then find the subtypes, the modules and their genes, and fit and judge the risk model."""
-    samples, outcome, cohorts = _read_input(X, further, settings)
-    # Before the long fits, since a fold without events or a comparison that cannot be estimated is refused.
-    splits = [] if outcome is None else risk.plan_folds(samples, outcome, settings)
-    scores, coverage = genes.score_gene_sets(samples, settings) or (None, None)
-    found = genes.compare_groups(samples, scores, settings)
-    if scores is not None:
-        found |= {"gene_set_scores": drop_annotations(scores), "gene_set_coverage": coverage}
-    for sentence in notes.decisions(samples, outcome, cohorts):
-        _LOG.info(sentence)
-    for sentence in notes.cautions(samples, cohorts):
-        _LOG.warning(sentence)
+    """Check the input, then run each stage that was asked for."""
+    with recording() as decisions:
+        study = _read_input(X, further, settings)
+        # Before the long fits, since a fold without events or a comparison that cannot be estimated is refused.
+        splits = risk.plan_folds(study) if settings.runs("risk") else None
+        if settings.runs("comparison"):
+            study.tables.update(genes.compare_groups(study.samples, study.gene_sets, settings))
+        if settings.runs("subtypes"):
+            study.tables.update(subtypes.known_subtypes(study.samples, settings))
+        announce(decisions)
+        n_announced = len(decisions)
 
-    cross_validation = nullcontext() if outcome is None else risk.folds_meanwhile(samples, outcome, splits, settings)
-    with cross_validation as wait_for_folds, _Stages(3 if outcome is None else 4, settings.quiet) as stages:
-        stages.begin("Preparing")
-        expression = models.prepare_expression(samples, settings)
-        traits = tables.traits_of(samples, outcome, settings)
-        found |= tables.sample_tables(samples, expression, cohorts)
+        stages = {"Preparing": _prepare, "Subtypes": _find_subtypes, "Modules": _find_modules}
+        cross_validation = nullcontext() if splits is None else risk.folds_meanwhile(study, splits)
+        progress = tqdm(total=len(stages) + 1, disable=settings.quiet, bar_format="{desc:<12}{bar:30} {elapsed}")
+        with cross_validation as wait_for_folds, progress:
+            for name, stage in stages.items():
+                progress.set_description_str(name)
+                study = stage(study)
+                progress.update()
+            if splits is not None and wait_for_folds is not None:
+                progress.set_description_str("Risk")
+                study = risk.with_risk_model(study, splits, wait_for_folds)
+            progress.set_description_str("Fitted")
+            progress.update()
+    announce(decisions[n_announced:])
+    tables = study.tables | genes.with_symbols(study.tables, study.symbols) | {"decisions": readable_table(decisions)}
+    return replace(study, decisions=decision_table(decisions), tables=tables)
 
-        stages.begin("Subtypes")
-        clusterer = models.find_subtypes(expression.logs, found["sample_qc"], settings)
-        found |= tables.subtype_tables(samples, clusterer, traits, found["sample_qc"], outcome)
-        found |= genes.describe_subtypes(samples, scores, clusterer.labels_, settings)
 
-        stages.begin("Modules")
-        # The subtypes and a survival model stand without modules; a classifier does not.
-        needed = outcome is not None and outcome.kind != "survival"
-        network = models.find_modules(expression.logs, settings, needed=needed)
-        if network is not None:
-            found |= tables.module_tables(network, expression.logs, traits, outcome, settings)
-
-        risk_model = folds = elsewhere = None
-        if outcome is not None and wait_for_folds is not None:
-            stages.begin("Risk")
-            risk_model = risk.fit_risk_model(expression, network, outcome, settings)
-            found |= tables.risk_tables(risk_model, samples, outcome, settings)
-            elsewhere = risk.validate_elsewhere(risk_model, cohorts, settings) if cohorts else None
-            folds = wait_for_folds()
-    for source, evidence in {"cv": folds, "validation": elsewhere}.items():
-        if evidence is not None:
-            found |= {f"{source}_{name}": table for name, table in evidence.tables().items()}
+def _read_input(X: Given, further: Mapping[str, Given], settings: Settings) -> Results:
+    settings.check()
+    samples = discovery_cohort(X, settings)
+    outcome = None if settings.outcome is None else _outcome_of_tumours(samples, settings)
+    cohorts = validation_cohorts(further, samples, outcome, settings)
+    if settings.common_genes:
+        samples = replace(samples, X=shared_genes(samples.X, cohorts))
     return Results(
         settings=settings,
         samples=samples,
         outcome=outcome,
         cohorts=cohorts,
-        preparation=expression.preparation,
-        expression=expression.logs,
-        clusterer=clusterer,
-        network=network,
-        subtype_model=expression.followed_by(clusterer),
-        risk_model=risk_model,
-        cross_validation=folds,
-        validation=elsewhere,
-        tables=found,
+        symbols=genes.human_symbols(samples.X.columns),
+        gene_sets=genes.gene_sets_for(samples, settings),
+        tables=_sample_tables(samples, cohorts) | ({"outcome_labels": outcome.roles} if outcome else {}),
     )
 
 
-def _read_input(
-    X: Given, further: Mapping[str, Given], settings: Settings
-) -> tuple[DiscoveryCohort, StudyOutcome | None, dict[str, ValidationCohort]]:
-    settings.check()
-    if further and settings.outcome is None:
-        raise InputError("A validation cohort needs ", Option("outcome"), ".")
-    samples = discovery_samples(X, settings)
-    if settings.outcome is None:
-        return samples, None, {}
+def _outcome_of_tumours(samples: DiscoveryCohort, settings: Settings) -> StudyOutcome:
+    """The outcome. Normal tissue that is only there to be compared with has none."""
     outcome = read_outcome(samples.X, settings)
-    check_enough_events(outcome, settings)
-    cohorts = validation_cohorts(further, samples, outcome, settings)
-    if settings.common_genes:
-        samples = replace(samples, X=shared_genes(samples.X, cohorts))
-    return samples, outcome, cohorts
+    record_labels(outcome)
+    if settings.keep_normals or is_tissue(samples.X, str(settings.outcome), samples.normals):
+        return outcome
+    record("left out", "samples of the risk model", samples.normals, "normal tissue", "keep_normals")
+    is_tumour = ~sample_ids(samples.X).astype(str).isin(samples.normals)
+    table = outcome.table.copy()
+    table.loc[~is_tumour, table.columns.intersection(["event", "time"])] = None
+    return replace(outcome, table=table, used=outcome.used & is_tumour)
 
 
-class _Stages:
-    """A progress bar that names the stage under way."""
+def _sample_tables(samples: DiscoveryCohort, cohorts: Mapping[str, ValidationCohort]) -> Tables:
+    """Quality, near copies and the samples left out."""
+    tables = {"sample_qc": samples.qc}
+    if samples.control_qc is not None:
+        tables["control_qc"] = samples.control_qc
+    copies = {DISCOVERY: samples.copies.assign(copy_cohort=DISCOVERY)}
+    copies |= {name: cohort.copies for name, cohort in cohorts.items()}
+    left_out = {DISCOVERY: samples.left_out} | {name: cohort.left_out for name, cohort in cohorts.items()}
+    for name, parts in {
+        "near_copies": {cohort: pairs.set_index("sample_id") for cohort, pairs in copies.items() if len(pairs)},
+        "left_out": {cohort: reasons.to_frame() for cohort, reasons in left_out.items() if len(reasons)},
+    }.items():
+        if parts:
+            tables[name] = pd.concat(parts, names=["cohort", "sample"])
+    return tables
 
-    def __init__(self, n_stages: int, quiet: bool) -> None:
-        self._bar = tqdm(total=n_stages, disable=quiet, bar_format="{desc:<12}{bar:30} {elapsed}")
 
-    def __enter__(self) -> "_Stages":
-        return self
+def _prepare(study: Results) -> Results:
+    runs = study.settings.runs
+    if runs("subtypes") or runs("modules"):
+        study.tables.update(genes.score_samples(study.samples, study.gene_sets))
+    elif not (runs("denoising") or runs("risk")):
+        return study
+    preparation, expression, tables = prepare_expression(study.samples, study.settings)
+    return replace(study, preparation=preparation, expression=expression, tables=study.tables | tables)
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is None:
-            self.begin("Fitted")
-        self._bar.close()
 
-    def begin(self, name: str) -> None:
-        if getattr(self._bar, "desc", ""):
-            self._bar.update()
-        self._bar.set_description_str(name)
+def _find_subtypes(study: Results) -> Results:
+    samples, settings, logs = study.samples, study.settings, study.expression
+    if not settings.runs("subtypes"):
+        return study
+    clusterer: Model = subtypes.find_subtypes(logs, samples, settings)
+    traits, labels = traits_of(study), clusterer.labels_
+    tables = study.tables | subtypes.subtype_tables(samples, clusterer, traits, settings)
+    if clusterer.n_clusters_ > 1:
+        tables |= genes.subtype_markers(samples, study.gene_sets, labels, settings)
+        tables |= subtypes.subtype_microenvironment(samples, labels, tables.get("microenvironment"))
+        tables |= subtypes.subtype_survival(labels, study.outcome)
+        tables |= subtypes.replicate_subtypes(logs, labels, study.cohorts, settings)
+    tables |= confounding.subtype_confounding(study, tables["subtypes"]["cluster"])
+    return replace(study, clusterer=clusterer, subtype_model=study.prepared_for(clusterer), tables=tables)
+
+
+def _find_modules(study: Results) -> Results:
+    settings, logs = study.settings, study.expression
+    network = modules.find_modules(logs, settings) if settings.runs("modules") else None
+    if network is None:
+        return study
+    tables = modules.module_tables(network, logs, traits_of(study), study.outcome, study.tables.get("microenvironment"))
+    tables |= modules.module_enrichment(network, study.gene_sets)
+    tables |= modules.preserve_modules(network, logs, study.cohorts, settings)
+    return replace(study, network=network, tables=study.tables | tables)

@@ -1,27 +1,25 @@
-"""The further cohorts on which a study's risk model is judged."""
+"""The further cohorts in which a study's subtypes, modules and risk model are put to the test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from skfrna.analysis.discovery import (
-    DiscoveryCohort,
-    Given,
-    patients_of,
-    pool_small_batches,
-    stated_or_evident_scale,
-    usable_rows,
-    with_roles,
-)
+from skfrna.analysis.discovery import DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome, check_unknown_labels, read_outcome
+from skfrna.analysis.screening import Given, ScreenedCohort, pool_small_batches, screen, with_roles
 from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation, annotation_table
+from skfrna.cohort.copies import near_copies
 from skfrna.cohort.design import MIN_NEW_BATCH
+from skfrna.cohort.follow_up import check_time_units
 from skfrna.cohort.names import first_few, level_name
-from skfrna.cohort.patients import PATIENT, near_copies
+from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import Scale
+from skfrna.decisions import from_source, record
 from skfrna.exceptions import InputError, Option, located
+from skfrna.genome import match_genes
 from skfrna.typing import BoolArray
 
 DISCOVERY = "discovery"
@@ -29,14 +27,15 @@ DISCOVERY = "discovery"
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationCohort:
-    """A cohort that the model has not seen.
+    """A cohort that the study has not learned from.
 
     Attributes
     ----------
     X : DataFrame
-        All its usable samples, to which the model is adapted.
+        All its usable samples, to which the risk model is adapted.
     scale : {"counts", "log_counts", "linear", "log"}
-    outcome : StudyOutcome
+    outcome : StudyOutcome or None
+        None if the risk model is not judged here.
     left_out : Series
         By sample id, why the sample takes no part.
     copies : DataFrame
@@ -45,76 +44,108 @@ class ValidationCohort:
 
     X: pd.DataFrame
     scale: Scale
-    outcome: StudyOutcome
+    outcome: StudyOutcome | None
     left_out: pd.Series
     copies: pd.DataFrame
 
     @property
-    def judged(self) -> BoolArray:
-        """The samples that the model is judged on: new patients with a known outcome."""
+    def unseen(self) -> BoolArray:
+        """The samples of patients who are in no earlier cohort."""
         patients = annotation(self.X, PATIENT)
-        seen = patients.isin(patients[self.copies["sample_id"]])
-        return self.outcome.used & ~seen.to_numpy()
+        return ~patients.isin(patients[self.copies["sample_id"]]).to_numpy()
+
+    @property
+    def judged(self) -> BoolArray:
+        """The samples that the risk model is judged on: new patients with a known outcome."""
+        return self.unseen & (self.outcome is not None and self.outcome.used)
 
 
 def validation_cohorts(
-    given: Mapping[str, Given], samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings
+    given: Mapping[str, Given], samples: DiscoveryCohort, outcome: StudyOutcome | None, settings: Settings
 ) -> dict[str, ValidationCohort]:
-    """Each cohort as the study uses it. A patient validates once, and never if the model was trained on them."""
+    """Each cohort as the study uses it. A patient validates once, and never if the study has learned from them."""
     cohorts, earlier = {}, [(DISCOVERY, samples.X)]
-    for name, each in given.items():
-        with located(f"Cohort {name!r}"):
-            cohort = cohorts[name] = _prepare(name, each, earlier, outcome, settings)
-            if cohort.outcome.used.any() and not cohort.judged.any():
+    for (name, each), factor in zip(given.items(), _time_factors(settings, len(given)), strict=True):
+        with located(f"Cohort {name!r}"), from_source(f"cohort {name!r}", scale="validation_scale"):
+            screened = _screen(each, settings)
+            cohort = ValidationCohort(
+                X=screened.X,
+                scale=screened.scale,
+                outcome=None,
+                left_out=screened.left_out,
+                copies=_copies_elsewhere(screened.X, earlier),
+            )
+            if not cohort.unseen.any():
                 repeated = first_few(cohort.copies["sample_id"].unique())
                 raise InputError(f"It only repeats samples of another cohort, which validate nothing: {repeated}.")
+            seen = annotation_table(cohort.X).index[~cohort.unseen]
+            record("left out", "samples", seen, "their patients have near copies in another cohort")
+            if outcome is not None and settings.runs("risk"):
+                cohort = _with_outcome(name, cohort, outcome, factor, settings)
+        cohorts[name] = cohort
         earlier.append((name, cohort.X))
-    check_unknown_labels([outcome, *(cohort.outcome for cohort in cohorts.values())], settings)
+    if outcome is not None:
+        check_unknown_labels([outcome, *(each.outcome for each in cohorts.values() if each.outcome)], settings)
     return cohorts
 
 
 def shared_genes(X: pd.DataFrame, cohorts: Mapping[str, ValidationCohort]) -> pd.DataFrame:
     """`X` with only the genes that every cohort measures."""
     for name, cohort in cohorts.items():
-        common = X.columns.isin(cohort.X.columns)
+        common = match_genes(X.columns, cohort.X.columns) >= 0
         if not common.any():
             raise InputError(f"No gene is in every cohort: {name!r} has {first_few(cohort.X)}; another {first_few(X)}.")
+        record("left out", "genes", X.columns[~common], f"cohort {name!r} lacks them", "common_genes")
         X = X.loc[:, common]
     return X
 
 
-def _prepare(
-    name: str, given: Given, earlier: list[tuple[str, pd.DataFrame]], discovery: StudyOutcome, settings: Settings
+def _screen(given: Given, settings: Settings) -> ScreenedCohort:
+    try:
+        return screen(given, settings, settings.validation_scale)
+    except InputError as error:
+        error.args = tuple(_for_validation(part) for part in error.parts)
+        raise
+
+
+def _for_validation(part: str | Option) -> str | Option:
+    return Option("validation_scale", part.value) if isinstance(part, Option) and part.name == "scale" else part
+
+
+def _time_factors(settings: Settings, n_cohorts: int) -> list[float | None]:
+    if settings.validation_time_factor is None:
+        return [None] * n_cohorts
+    factors = np.atleast_1d(np.array(settings.validation_time_factor, float))
+    if len(factors) not in (1, n_cohorts) or not (np.isfinite(factors) & (factors > 0)).all():
+        raise InputError(Option("validation_time_factor"), " must be one number above 0, or one for each cohort.")
+    return np.resize(factors, n_cohorts).tolist()
+
+
+def _copies_elsewhere(X: pd.DataFrame, earlier: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    copies = [near_copies(X, other).assign(copy_cohort=name) for name, other in earlier]
+    return pd.concat([pairs for pairs in copies if len(pairs)] or copies[:1], ignore_index=True)
+
+
+def _with_outcome(
+    name: str, cohort: ValidationCohort, discovery: StudyOutcome, time_factor: float | None, settings: Settings
 ) -> ValidationCohort:
-    X, left_out = usable_rows(given, [])
-    scale = _scale(given, X, settings)
-    table = annotation_table(X)
-    patient = settings.patient if settings.patient in table else None
-    patients = patients_of(X, patient, near_copies(X))
+    X, table = cohort.X, annotation_table(cohort.X)
+    if list(table) == [PATIENT]:
+        record("left out", "the risk model's validation in", [name], "it has no annotations, and so no outcome")
+        return cohort
     # Without a grade there is only less to compare with, and without a batch the cohort is one.
     optional = settings.columns("batch", "grade")
     X = annotate(X, table.reindex(columns=optional)) if optional else X
     follow_up = [column for column in settings.columns("follow_up") if column in table]
-    required = settings.columns("outcome", "time", "covariates", "remove", "preserve")
-    X = with_roles(X, [*required, *follow_up, *optional], patients)
+    X = with_roles(X, [*settings.columns("outcome", "time", "covariates", "remove", "preserve"), *follow_up, *optional])
     if settings.batch is not None:
         # Its batch 1 is not the discovery cohort's batch 1.
         own = f"{name}: " + annotation(X, settings.batch, allow_missing=True).astype(object).map(level_name)
         X = annotate(X, pool_small_batches(own, MIN_NEW_BATCH))
-    copies = [near_copies(X, other).assign(copy_cohort=other_name) for other_name, other in earlier]
-    found = [pairs for pairs in copies if len(pairs)]
-    return ValidationCohort(
-        X=X,
-        scale=scale,
-        outcome=read_outcome(X, settings, discovery),
-        left_out=left_out,
-        copies=pd.concat(found or copies[:1], ignore_index=True),
-    )
-
-
-def _scale(given: Given, X: pd.DataFrame, settings: Settings) -> Scale:
-    try:
-        return stated_or_evident_scale(given, X, settings.validation_scale)
-    except InputError as error:
-        parts = [part._replace(name="validation_scale") if isinstance(part, Option) else part for part in error.parts]
-        raise InputError(*parts) from error
+    outcome = read_outcome(X, settings, discovery)
+    if time_factor is not None:
+        record("converted", "times", [settings.time], f"multiplied by {time_factor:g}", "validation_time_factor")
+        outcome = replace(outcome, table=outcome.table.assign(time=outcome.table["time"] * time_factor))
+    elif settings.time is not None:
+        check_time_units(discovery.table["time"], outcome.table["time"])
+    return replace(cohort, X=X, outcome=outcome)

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:
-        with notes_to_standard_error():
+        with notes_to_standard_error(arguments):
             # Imported late, so that --help answers at once.
             import_module(f"skfrna.cli.{arguments.command}").main(arguments)
     except (ValueError, OSError, MemoryError, ImportError) as error:

@@ -1,11 +1,13 @@
 """The command's options. An option of the analysis has the name of the library's parameter."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, _ArgumentGroup
 from typing import Any, NoReturn
 
 from skfrna import __version__
 
 _SCALES = ["auto", "counts", "log_counts", "linear", "log"]
+_STAGES = ["denoising", "subtypes", "modules", "comparison", "risk"]
+_DENOISERS = ["auto", "linear", "vae"]
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
 _COLUMNS: dict[str, Any] = {"metavar": "COLUMN", "nargs": "+", "action": "extend"}
 _LABELS: dict[str, Any] = {"metavar": "LABEL", "nargs": "+", "action": "extend"}
@@ -46,31 +48,55 @@ def _add_run(run: ArgumentParser) -> None:
     _add_cohort(run)
     run.add_argument("--out", required=True, metavar="DIR", help="a new folder, or that of an earlier run")
     run.add_argument("--quiet", action="store_true", help="show no progress bar")
+    stages: dict[str, Any] = {"metavar": "STAGE", "nargs": "+", "action": "extend", "choices": _STAGES}
+    run.add_argument("--only", **stages, help=f"run only these of: {', '.join(_STAGES)}")
+    run.add_argument("--skip", **stages, help="leave these stages out")
 
     add = run.add_argument_group("the outcome").add_argument
     add("--outcome", **_COLUMN, help="what to predict; without it no risk model is fitted")
     add("--event", **_LABELS, help="the labels that count as the event; 0 and 1, or yes and no, need none")
     add("--unknown", **_LABELS, help="further labels that mean unknown")
     add("--time", **_COLUMN, help="time to the event or to the end of follow-up: fits a survival model")
+    add("--competing", metavar="LABEL", nargs="*", help="labels that rule the event out; with none, all are censored")
+    add("--time-unit", metavar="UNIT", help="such as years, for the report")
     add("--follow-up", **_COLUMN, help="the end of follow-up, if --time is empty for those without an event")
     add("--times", metavar="T", nargs="+", type=float, help="when to judge a survival model's risks")
     add("--horizon", metavar="T", type=float, help="predict the event by this time instead")
     add("--grade", **_COLUMN, help="a clinical score to compare with, adjust for and stratify by")
     add("--covariates", **_COLUMNS, help="further predictors")
     add("--hold-out", **_COLUMN, help="cross-validate by these groups, such as hospitals, rather than by batch")
-    add("--validate", nargs=2, action="append", metavar=("EXPRESSION", "SHEET"), help="a further cohort; repeatable")
+    add("--prior", default="general", metavar="FILE|none", help="gene weights in place of the general prior score")
+
+    add = run.add_argument_group("other cohorts").add_argument
+    add("--validate", nargs="+", action="append", metavar=("EXPRESSION", "SHEET"), help="a further cohort; repeatable")
     add("--validation-scale", choices=_SCALES, default="auto", help="the scale of those cohorts")
+    add("--validation-time-factor", type=float, nargs="+", metavar="F", help="what to multiply their times by")
     add("--common-genes", action="store_true", help="use only genes that every cohort measures")
 
-    _add_effects(run)
+    add = _add_effects(run).add_argument
+    add("--reference-batch", metavar="BATCH", help="the batch to repair the others towards, such as frozen")
+    add("--keep-normals", action="store_true", help="keep what a barcode or the GDC's sheet calls normal tissue")
+    add("--keep-failed", action="store_true", help="keep failed libraries")
+    add("--sex", **_COLUMN, help="to check against XIST and Y genes (default: a column named sex or gender)")
+
     add = run.add_argument_group("subtypes, modules and genes").add_argument
     add("--traits", **_COLUMNS, help="to compare subtypes and modules with")
     add("--compare", **_COLUMN, help="test every gene for a difference between these groups")
     add("--reference", metavar="LABEL", help="the group that the others are compared with")
-    add("--gene-sets", metavar="GMT", help="test the subtypes and modules for these gene sets")
+    add("--design", metavar="FORMULA", help="in place of --compare, such as '~ treatment * genotype + age'")
+    add("--contrast", action="append", help="a coefficient of the design, or an expression of them; repeatable")
+    add("--gene-sets", metavar="GMT", help="the gene sets to test (default: the hallmarks)")
     add("--clusters", type=int, metavar="K", help="the number of subtypes (default: the data decide)")
+    add("--names", nargs="+", metavar="NAME", help="a name for each subtype, in the order of their numbers")
+    add("--centroids", metavar="FILE", help="known subtypes to call, such as PAM50: genes × subtypes")
+    add("--centring", choices=["cohort", "none"], help="for --centroids: on the cohort's medians, or not at all")
+    add("--balance", **_COLUMN, help="or on medians in which these groups, such as ER status, weigh the same")
     add("--top-genes", type=int, default=5000, metavar="N", help="most variable genes to keep (default: 5000)")
     add("--min-module-size", type=int, default=30, metavar="N", help="(default: 30)")
+
+    add = run.add_argument_group("computing").add_argument
+    add("--denoiser", choices=_DENOISERS, default="auto", help="(default: the networks only where they gain)")
+    add("--device", default="auto", help="such as cpu or cuda (default: a GPU if there is one)")
     add("--whole-models", action="store_true", help="save the models with their training samples")
     add("--seed", type=_seed, default=0, help="(default: 0)")
     add("--jobs", type=_jobs, default=-1, metavar="N", help="cores to use (default: all)")
@@ -92,8 +118,9 @@ def _add_denoise(denoise: ArgumentParser) -> None:
     add = denoise.add_argument_group("the denoiser").add_argument
     outputs = ["denoised", "imputed", "expected", "frequencies", "latent"]
     add("--output", choices=outputs, default="denoised", help="what to write (default: denoised)")
+    add("--model", dest="denoiser", choices=_DENOISERS, default="auto", help="(default: networks only if they gain)")
     add("--likelihood", choices=["nb", "zinb"], default="nb", help="(default: nb)")
-    add("--reference", metavar="BATCH", help="the batch to adjust to (default: their average)")
+    add("--reference", metavar="BATCH", help="the batch to repair towards, or reference_cohort")
     add("--reference-cohort", nargs="+", metavar="COUNTS", help="a larger cohort to learn from as well")
     add("--graph", metavar="knn|FILE", help="attend over the nearest samples, or over a samples × samples table")
     add("--graph-by", **_COLUMN, help="attend over the samples that share a value of this column")
@@ -103,12 +130,14 @@ def _add_denoise(denoise: ArgumentParser) -> None:
     add("--seed", type=_seed, default=0, help="(default: 0)")
 
 
-def _add_effects(command: ArgumentParser) -> None:
-    add = command.add_argument_group("batches and patients").add_argument
+def _add_effects(command: ArgumentParser) -> _ArgumentGroup:
+    group = command.add_argument_group("batches and samples")
+    add = group.add_argument
     add("--batch", **_COLUMN, help="a run, site or preservation, whose effect is removed")
     add("--remove", **_COLUMNS, help="further technical columns to remove, numeric ones too")
     add("--preserve", **_COLUMNS, help="biology to keep while removing those")
     add("--patient", **_COLUMN, help="whose sample it is (default: a column such as patient_id)")
+    return group
 
 
 def _add_cohort(command: ArgumentParser) -> None:
@@ -118,6 +147,9 @@ def _add_cohort(command: ArgumentParser) -> None:
     add("--scale", choices=_SCALES, default="auto", help="counts, log2(count + 1), TPM or intensities, or logs")
     add("--exclude", metavar="SAMPLE", nargs="+", action="extend", help="samples to leave out")
     add = command.add_argument_group("genes, and files that leave a doubt").add_argument
+    add("--include", metavar="NAME", nargs="+", action="extend", help="samples or genes that only look like traits")
+    add("--gene-ids", choices=["entrez"], help="what genes named by bare numbers are")
+    add("--length-correction", action=BooleanOptionalAction, default=True, help="of salmon's and kallisto's counts")
     add("--gene-map", metavar="FILE", help="a GTF, tx2gene, GEO platform or two-column table: ids to genes")
     add("--symbols", action=BooleanOptionalAction, help="name the genes by the file's own column of symbols")
     add("--protein-coding", action="store_true", help="keep only those genes, by the file's or the GTF's types")

@@ -30,6 +30,7 @@ def main(arguments: Namespace) -> None:
 
 def _findings(study: Study, cohort: Bunch) -> Iterator[str]:
     assert study.risk_model_ is not None and study.network_ is not None
+    assert study.clusterer_ is not None and study.preparation_ is not None and study.expression_ is not None
     counts, clinical, genes = cohort.counts, cohort.clinical, study.expression_.columns
     yield (
         f"Simulated {len(counts)} FFPE samples x {counts.shape[1]} genes in {clinical.batch.nunique()} batches, "

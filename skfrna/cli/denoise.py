@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from skfrna.cli.files import name_empty_samples, read_further_cohort, read_main_cohort, refuse_to_overwrite_input
+from skfrna.cli.files import print_decisions, read_further_cohort, read_main_cohort, refuse_to_overwrite_input
 from skfrna.cohort import annotation
 from skfrna.cohort.aligner import COUNT_SCALES
 from skfrna.cohort.names import first_few, level_name, wrap_like
@@ -44,6 +44,7 @@ def main(arguments: Namespace) -> None:
                 read_further_cohort(arguments, arguments.reference_cohort, [], [], scale=arguments.scale)
             )
     imputer = PreffectImputer(
+        model=arguments.denoiser,
         likelihood=arguments.likelihood,
         batch=batch,
         remove=arguments.remove,
@@ -58,7 +59,7 @@ def main(arguments: Namespace) -> None:
     )
     denoised = imputer.fit_transform(X)
     write_expression(denoised, arguments.out)
-    name_empty_samples(cohort)
+    print_decisions(cohort)
     print(f"Wrote {arguments.out}: {len(denoised)} samples, with {denoised.shape[1]} values each.")
 
 

@@ -1,13 +1,12 @@
 """From the command's arguments to cohorts."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import StatedScale
+from skfrna.decisions import announce, decisions_in
 from skfrna.io import CohortFiles, read_cohort
 
 # The arguments that `read_cohort` takes under the same name, for every cohort of a command.
@@ -22,8 +21,21 @@ _READING = (
     "sheet",
     "annotations_sheet",
     "drop_dates",
+    "length_correction",
+    "gene_ids",
 )
-_FILES = ("expression", "annotations", "adapt", "reference_cohort", "gene_map", "gene_sets", "model", "graph")
+_FILES = (
+    "expression",
+    "annotations",
+    "adapt",
+    "reference_cohort",
+    "gene_map",
+    "gene_sets",
+    "model",
+    "graph",
+    "centroids",
+    "prior",
+)
 
 
 def read_main_cohort(arguments: Namespace, columns: Sequence[str] | None, optional: Sequence[str] = ()) -> CohortFiles:
@@ -53,11 +65,9 @@ def read_further_cohort(
     )
 
 
-def name_empty_samples(cohort: CohortFiles) -> None:
-    """Say which samples the reader left out."""
-    if cohort.empty_samples:
-        names = first_few(cohort.empty_samples, len(cohort.empty_samples))
-        logging.getLogger("skfrna").warning("Every value is zero or missing in samples %s, which are left out.", names)
+def print_decisions(cohort: CohortFiles) -> None:
+    """Print the reader's record of decisions."""
+    announce(decisions_in(cohort.decisions))
 
 
 def input_paths(arguments: Namespace) -> list[Path]:
@@ -76,4 +86,5 @@ def refuse_to_overwrite_input(arguments: Namespace) -> None:
 
 def _reading_options(arguments: Namespace, scale: StatedScale) -> dict[str, Any]:
     options = {name: getattr(arguments, name) for name in _READING}
-    return options | {"text_columns": arguments.text_columns or (), "scale": None if scale == "auto" else scale}
+    options |= {name: getattr(arguments, name) or () for name in ("text_columns", "include")}
+    return options | {"scale": None if scale == "auto" else scale}

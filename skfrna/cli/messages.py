@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from skfrna.exceptions import FewGenesError, InputError, LostModuleError, NoModuleError, Option, ScaleError
+from skfrna.exceptions import FewGenesError, InputError, LostModuleError, Option, ScaleError
 
 _GENE_MAP = "--gene-map converts between kinds of gene identifier."
 _COMMON_GENES = "Run with --validate on that cohort and --common-genes."
@@ -14,7 +14,6 @@ _COMMON_GENES = "Run with --validate on that cohort and --common-genes."
 _ADVICE: dict[tuple[str, type[InputError]], str] = {
     ("run", FewGenesError): _GENE_MAP,
     ("run", LostModuleError): _COMMON_GENES,
-    ("run", NoModuleError): "Try a lower --min-module-size, more --top-genes, or no --outcome for the subtypes alone.",
     ("predict", FewGenesError): _GENE_MAP,
     ("predict", LostModuleError): _COMMON_GENES,
     ("predict", ScaleError): "For another platform or unit, name ten or more of its samples with --adapt.",
@@ -34,10 +33,10 @@ def in_command_terms(error: BaseException, arguments: Namespace) -> str:
 
 
 @contextmanager
-def notes_to_standard_error() -> Iterator[None]:
+def notes_to_standard_error(arguments: Namespace) -> Iterator[None]:
     """Meanwhile, print what the library logs."""
     logger, handler = logging.getLogger("skfrna"), logging.StreamHandler(sys.stderr)
-    handler.setFormatter(logging.Formatter("skfrna: %(message)s"))
+    handler.setFormatter(_WithOption(arguments))
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -48,8 +47,25 @@ def notes_to_standard_error() -> Iterator[None]:
         logger.setLevel(level)
 
 
+class _WithOption(logging.Formatter):
+    """Ends a decision with the option that changes it, if the command has that option."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        super().__init__("skfrna: %(message)s")
+        self._options = set(vars(arguments))
+
+    def format(self, record: logging.LogRecord) -> str:
+        option = getattr(record, "option", "")
+        return super().format(record) + (f" [{_flag(option)}]" if option in self._options else "")
+
+
+def _flag(parameter: str) -> str:
+    """The command's option for a parameter of the library."""
+    return f"--{parameter.replace('_', '-')}"
+
+
 def _spelt(option: Option) -> str:
-    flag = f"--{option.name.replace('_', '-')}"
+    name = _flag(option.name)
     if option.value is False:
-        return flag.replace("--", "--no-")
-    return flag if option.value is None or option.value is True else f"{flag} {option.value}"
+        return name.replace("--", "--no-")
+    return name if option.value is None or option.value is True else f"{name} {option.value}"

@@ -3,12 +3,15 @@
 import logging
 from argparse import Namespace
 
-from skfrna.cli.files import name_empty_samples, read_further_cohort, read_main_cohort, refuse_to_overwrite_input
+import pandas as pd
+
+from skfrna.cli.files import print_decisions, read_further_cohort, read_main_cohort, refuse_to_overwrite_input
 from skfrna.cohort.steps import pipeline_steps
+from skfrna.decisions import announce, recording
 from skfrna.exceptions import InputError
 from skfrna.io import load, write_table
 from skfrna.io.writing import inert_csv
-from skfrna.study.predicting import annotations_for, predict_samples
+from skfrna.study.predicting import annotations_for, predict_samples, with_unscored
 from skfrna.typing import Model
 
 _NOT_CSV = (".xlsx", ".xls", ".tsv", ".gz", ".h5ad", ".parquet", ".skfrna")
@@ -25,13 +28,18 @@ def main(arguments: Namespace) -> None:
     adjusted_for = annotations_for(model, "remove", "preserve")
     required = [*adjusted_for, *annotations_for(model, "covariates")]
     cohort = read_main_cohort(arguments, required, annotations_for(model, "batch", "cohort"))
+    print_decisions(cohort)
     reference = None
     if arguments.adapt:
         sheets = (arguments.annotations or []) if adjusted_for else []
         reference = read_further_cohort(arguments, arguments.adapt, sheets, adjusted_for, scale=arguments.scale).X
-    table = predict_samples(model, cohort.X, reference, scale=cohort.scale or "auto", times=arguments.times)
-    name_empty_samples(cohort)
-    if "relative_risk" in table and not table["relative_risk"].any():
+    # Each of the model's steps and resamples would say the same.
+    with recording() as decisions:
+        table = predict_samples(model, cohort.X, reference, scale=cohort.scale or "auto", times=arguments.times)
+    announce(decisions)
+    empty = pd.Series("failed library: empty", cohort.empty_samples, dtype=object)
+    table = with_unscored(table, pd.concat([table["reason"], empty]).rename_axis(table.index.name))
+    if "ranking_only" in table and not table["ranking_only"].any():
         logging.getLogger("skfrna").info(
             "These are the risks of training patients with such tumours. Patients who were selected or treated "
             "otherwise can fare very differently; `skfrna run --validate` checks that where outcomes are known."

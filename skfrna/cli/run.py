@@ -3,8 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
+import pandas as pd
+
 from skfrna.cli.files import input_paths, read_further_cohort, read_main_cohort
-from skfrna.io import CohortFiles, read_gmt
+from skfrna.cohort.names import first_few
+from skfrna.exceptions import InputError, Option
+from skfrna.io import CohortFiles, read_expression, read_gmt
 from skfrna.report.folder import REPORT, check_folder
 from skfrna.study import Study
 
@@ -13,12 +17,15 @@ def main(arguments: Namespace) -> None:
     """Fit the study, and write its results."""
     options = {name: getattr(arguments, name) for name in Study().get_params()}
     options["gene_sets"] = read_gmt(arguments.gene_sets) if arguments.gene_sets else None
+    if arguments.centroids:
+        options["centroids"] = _by_gene(arguments.centroids, arguments)
+    options["prior"] = _prior(arguments)
     study, inputs = Study(**options), input_paths(arguments)
     study.check()
     check_folder(Path(arguments.out), inputs)
-    study.fit(
-        read_main_cohort(arguments, study.columns() + study.columns("patient")), _validation_cohorts(arguments, study)
-    )
+    required = study.columns() + study.columns("patient", "sex")
+    cohort = read_main_cohort(arguments, required, () if study.sex else ("sex", "gender"))
+    study.fit(cohort, _validation_cohorts(arguments, study))
     publish(study, arguments, inputs)
 
 
@@ -32,8 +39,23 @@ def _validation_cohorts(arguments: Namespace, study: Study) -> dict[str, CohortF
     required = study.columns("outcome", "time", "covariates", "remove", "preserve")
     optional = study.columns("follow_up", "batch", "grade", "patient")
     cohorts: dict[str, CohortFiles] = {}
-    for expression, sheet in arguments.validate or []:
-        name = Path(expression).name.partition(".")[0]
-        cohort = read_further_cohort(arguments, [expression], [sheet], required, optional, arguments.validation_scale)
+    for expression, *sheets in arguments.validate or []:
+        name, columns = Path(expression).name.partition(".")[0], required if sheets else []
+        cohort = read_further_cohort(arguments, [expression], sheets, columns, optional, arguments.validation_scale)
         cohorts[expression if name in cohorts else name] = cohort
     return cohorts
+
+
+def _prior(arguments: Namespace) -> pd.Series | str | None:
+    if arguments.prior in ("general", "none"):
+        return None if arguments.prior == "none" else arguments.prior
+    weights = _by_gene(arguments.prior, arguments)
+    # An earlier study's gene_risk.csv has further columns.
+    weights = weights.filter(["log_hazard_ratio"]) if "log_hazard_ratio" in weights else weights
+    if weights.shape[1] != 1:
+        raise InputError(Option("prior"), f" takes one weight for each gene; the file has {first_few(weights)}.")
+    return weights.iloc[:, 0]
+
+
+def _by_gene(path: str, arguments: Namespace) -> pd.DataFrame:
+    return read_expression(path, genes_in="rows", decimal=arguments.decimal).T

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from skfrna.cohort.annotations import annotation, sample_ids
-from skfrna.cohort.copies import copy_positions, near_copies  # noqa: F401
+from skfrna.cohort.copies import copy_positions
 from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import record
 from skfrna.typing import Cohort, IntArray, Outcome, PerSample

@@ -10,20 +10,33 @@ import pandas as pd
 
 from skfrna import plot
 from skfrna.analysis.results import Results
-from skfrna.analysis.tables import traits_of
+from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, traits_of
 from skfrna.cohort import annotate, annotation, drop_annotations
+from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import is_measurement
 from skfrna.plot.heatmaps import best_markers
 from skfrna.plot.marks import MOST_LEGEND_ENTRIES
-from skfrna.report.evidence import Evidence, evidence_of, has_enough_events
+from skfrna.report.performance import Performance, has_enough_events, performance_of
 from skfrna.report.rendering import Drawing
-from skfrna.report.words import count, event_name, listing, outcome_names, quoted, sentence_case
+from skfrna.report.summary.genes import has_several_levels
+from skfrna.report.words import (
+    count,
+    event_name,
+    gene_names,
+    has_competing_events,
+    listing,
+    outcome_names,
+    pathway_name,
+    quoted,
+    sentence_case,
+)
+from skfrna.typing import Model
 
 # More bars would outweigh the heat map under them, and more modules would not fit on a page.
 _MOST_BARS, _MOST_MODULES = 5, 15
-_KEY_TO_CURVES = "Ticks mark censored patients, and any bands are 95% intervals."
+_KEY_TO_CURVES = "Ticks mark censored patients, and any bands are 95% confidence intervals."
 
 
 class StudyFigure(NamedTuple):
@@ -36,16 +49,11 @@ class StudyFigure(NamedTuple):
 
 def study_figures(study: Results) -> list[StudyFigure]:
     """Each figure that the study has."""
-    traits = _traits(study)
-    return [
-        _quality(study),
-        *_subtypes(study),
-        *_embeddings(study, traits),
-        *_biology(study, traits),
-        *_modules(study),
-        *_risk(study),
-        *_diagnostics(study),
-    ]
+    figures = [_quality(study), *_comparisons(study), *_modules(study), *_risk(study), *_diagnostics(study)]
+    if study.clusterer is None:
+        return figures
+    traits, clusterer = _traits(study), study.clusterer
+    return [*figures, *_subtypes(study, clusterer), *_embeddings(study, clusterer, traits), *_biology(study, traits)]
 
 
 def _one_of(place: str, number: int, name: str) -> str:
@@ -55,7 +63,7 @@ def _one_of(place: str, number: int, name: str) -> str:
 
 def _traits(study: Results) -> pd.DataFrame:
     """The traits that colours can show."""
-    traits = traits_of(study.samples, study.outcome, study.settings).copy()
+    traits = traits_of(study).copy()
     if study.outcome is not None and study.settings.outcome in traits:
         traits[study.settings.outcome] = traits[study.settings.outcome].map(outcome_names(study))
     few = traits.nunique() <= MOST_LEGEND_ENTRIES
@@ -64,44 +72,59 @@ def _traits(study: Results) -> pd.DataFrame:
 
 def _quality(study: Results) -> StudyFigure:
     batch = study.samples.batch
-    color_by = annotation(study.samples.X, batch) if batch else None
+    color_by = study.samples.annotations[batch].map(level_name) if batch else None
     depth = "Depth and detected genes (left), and each" if study.samples.are_counts else "Each"
     caption = f"Sample quality. {depth} sample's distance from the cohort's median profile. Flagged samples are ringed."
     draw = partial(plot.SampleQCDisplay.from_result, study.tables["sample_qc"], color_by=color_by)
     return StudyFigure("sample_qc", caption, draw)
 
 
-def _subtypes(study: Results) -> Iterator[StudyFigure]:
-    clusterer, tables = study.clusterer, study.tables
+def _subtypes(study: Results, clusterer: Model) -> Iterator[StudyFigure]:
+    tables = study.tables
+    draw: Drawing
     if clusterer.n_clusters_ > 1:
         caption = (
             f"One of the {clusterer.n_embeddings} UMAP embeddings, coloured by subtype. A point is a sample; the "
             "distances between groups have no meaning."
         )
         yield StudyFigure("embedding", caption, partial(plot.EmbeddingDisplay.from_estimator, clusterer))
-        caption = "Consensus: how often the runs put two samples in the same subtype. Clean blocks are stable subtypes."
+        caption = "Consensus matrix: how often two samples share a subtype when patients are resampled."
         yield StudyFigure("consensus", caption, partial(plot.ConsensusDisplay.from_estimator, clusterer))
     if clusterer.n_clusters_ > 1 or study.settings.clusters != 1:
         caption = (
             "The choice of the number of subtypes. Each row cuts the cohort into so many clusters, and the bands "
             "follow the samples. The choice adds how well a cut keeps neighbours together (separation) and "
-            "how clearly the data stop there (eigengap). Stability is 1 if every run finds every cluster."
+            "how clearly the data stop there (eigengap). Stability is 1 if every resample finds every cluster."
             + (" None of these cuts was accepted." if clusterer.n_clusters_ < 2 else "")
         )
         if len(clusterer.resolutions_):
             yield StudyFigure("number_of_subtypes", caption, partial(plot.ResolutionDisplay.from_estimator, clusterer))
     if "subtype_survival" in tables and study.outcome is not None and clusterer.n_clusters_ <= MOST_LEGEND_ENTRIES:
         draw = partial(
-            plot.KaplanMeierDisplay.from_outcome, study.outcome.table, clusterer, time_label=str(study.settings.time)
+            plot.KaplanMeierDisplay.from_outcome, study.outcome.table, clusterer, time_label=_time_label(study)
         )
-        caption = f"Kaplan-Meier curves by subtype, over all follow-up. {_KEY_TO_CURVES}"
+        caption = f"{_curves(study)} by subtype, over all follow-up. {_KEY_TO_CURVES}"
         yield StudyFigure("survival_by_subtype", caption, draw)
+    if "subtype_replication" in tables:
+        for number, name in enumerate(tables["subtype_replication"].index.unique("cohort"), start=1):
+            caption = f"Replication: each subtype's best match when {quoted(name)} is clustered on its own."
+            draw = partial(plot.ReplicationDisplay.from_result, tables["subtype_replication"].loc[name])
+            yield StudyFigure(_one_of("replication", number, name), caption, draw)
 
 
-def _embeddings(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
-    clusterer, colorings = study.clusterer, {quoted(name): trait for name, trait in traits.items()}
+def _curves(study: Results) -> str:
+    return "Cumulative incidence" if has_competing_events(study) else "Kaplan-Meier curves"
+
+
+def _time_label(study: Results) -> str:
+    return sentence_case(study.settings.time_unit) if study.settings.time_unit else str(study.settings.time)
+
+
+def _embeddings(study: Results, clusterer: Model, traits: pd.DataFrame) -> Iterator[StudyFigure]:
+    phrases = {NON_TUMOUR: "immune and stromal content", KNOWN_SUBTYPE: "known subtype"}
+    colorings = {phrases.get(name, quoted(name)): trait for name, trait in traits.items()}
     if study.samples.are_counts:
-        colorings["sequencing depth"] = np.log10(study.tables["sample_qc"]["depth"]).rename("log10 total count")
+        colorings["sequencing depth"] = np.log10(study.samples.qc["depth"][traits.index]).rename("log10 total count")
     if clusterer.is_gradient_:
         colorings = {"place on the gradient": pd.Series(clusterer.gradient_position_, name="Gradient")} | colorings
     if not colorings and clusterer.n_clusters_ < 2:
@@ -114,14 +137,16 @@ def _embeddings(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
 
 
 def _biology(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
+    assert study.expression is not None
     tables, clusterer, logs = study.tables, study.clusterer, drop_annotations(study.expression)
     draw: Drawing
     markers = tables.get("subtype_markers")
     if markers is not None and len(best_markers(markers[markers.index.isin(logs.columns, level=1)], None, ALPHA)):
+        markers, logs = _by_symbol(study, markers), logs.set_axis(gene_names(study, logs.columns), axis=1)
         bars = traits.iloc[:, :_MOST_BARS]
         logs = annotate(logs, bars) if len(bars.columns) else logs
         caption = (
-            f"Marker genes: those of the {count(logs.shape[1], 'gene')} analysed that are most surely higher in each "
+            f"Marker genes: those of the {count(logs.shape[1], 'gene')} analysed with the strongest evidence for each "
             f"subtype (q < {ALPHA}). A column is a sample. Expression is standardised by gene."
         )
         draw = partial(plot.MarkerHeatmapDisplay.from_result, markers, logs, clusterer, annotations=list(bars))
@@ -129,18 +154,39 @@ def _biology(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
     sets = tables.get("subtype_gene_sets")
     if sets is not None and (sets["qvalue"] < ALPHA).any():
         caption = (
-            "Pathways by subtype: the mean ssGSEA score of the gene sets that differ most surely, in standard "
-            f"deviations from the cohort's mean. A dot marks a subtype that differs from the rest at q < {ALPHA}."
+            "Pathways by subtype: the mean ssGSEA score of the top gene sets, in standard "
+            f"deviations from the cohort's mean. A dot marks q < {ALPHA} in the set's test against the other subtypes."
         )
         draw = partial(plot.SetScoreDisplay.from_result, sets, tables["gene_set_scores"], clusterer)
         yield StudyFigure("pathways", caption, draw)
-    genes = tables.get("comparison_genes")
-    if genes is not None and len(genes):
-        several = genes.columns.str.startswith("log_fold_change[").any()
-        caption = f"Volcano plot. A point is a gene, and those at q < {ALPHA} are coloured."
-        caption += " Each is tested for any difference, and drawn at its largest fold change." if several else ""
-        named = genes.rename_axis(columns=genes["comparison"].iloc[0])
-        yield StudyFigure("volcano", caption, partial(plot.VolcanoDisplay.from_result, named))
+
+
+def _comparisons(study: Results) -> Iterator[StudyFigure]:
+    if "comparison_genes" not in study.tables:
+        return
+    all_sets = study.tables.get("comparison_gene_sets")
+    for number, (name, genes) in enumerate(study.tables["comparison_genes"].groupby("comparison", sort=False), start=1):
+        suffix = "" if number == 1 else f"-{number}"
+        caption = f"Volcano plot: {name}. A point is a gene, and those at q < {ALPHA} are coloured."
+        if has_several_levels(genes):
+            caption += " Each is tested for any difference, and drawn at its largest fold change."
+        named = _by_symbol(study, genes.dropna(axis=1, how="all")).rename_axis(columns=name)
+        yield StudyFigure(f"volcano{suffix}", caption, partial(plot.VolcanoDisplay.from_result, named))
+        sets = None if all_sets is None else all_sets[(all_sets["comparison"] == name) & (all_sets["qvalue"] < ALPHA)]
+        if sets is None or sets.empty or has_several_levels(genes):
+            continue
+        caption = f"Gene set enrichment: {name}. The normalised enrichment scores of the top sets at q < {ALPHA}."
+        yield StudyFigure(f"top_sets{suffix}", caption, partial(plot.TopSetsDisplay.from_result, sets))
+        top = sets["nes"].abs().idxmax()
+        caption = f"The running sum of {pathway_name(top)}, along the genes ranked by their moderated t: {name}."
+        draw = partial(plot.RunningSumDisplay.from_result, genes["statistic"], study.gene_sets[top], test=sets.loc[top])
+        yield StudyFigure(f"running_sum{suffix}", caption, draw)
+
+
+def _by_symbol(study: Results, table: pd.DataFrame) -> pd.DataFrame:
+    """`table`, whose last index level is the gene, under the names that a reader knows."""
+    renamed = dict(zip(study.symbols.index, gene_names(study, study.symbols.index), strict=True))
+    return table.rename(index=renamed, level=table.index.nlevels - 1) if renamed else table
 
 
 def _modules(study: Results) -> Iterator[StudyFigure]:
@@ -163,7 +209,7 @@ def _modules(study: Results) -> Iterator[StudyFigure]:
 
 
 def _risk(study: Results) -> Iterator[StudyFigure]:
-    evidence = evidence_of(study)
+    evidence = performance_of(study)
     if not evidence:
         return
     best = evidence[0]
@@ -188,24 +234,25 @@ def _risk(study: Results) -> Iterator[StudyFigure]:
     if len(best.calibration()) and best.ranking().loc[best.main_rows, "low"].notna().any():
         caption = (
             f"Calibration {where}: the observed against the predicted risk in groups of rising risk, with 95% "
-            "intervals. True risks lie on the diagonal."
+            "confidence intervals. True risks lie on the diagonal."
         )
         yield StudyFigure("calibration", caption, partial(plot.RiskCalibrationDisplay.from_result, best.result))
 
 
-def _risk_groups(study: Results, evidence: Evidence) -> Iterator[StudyFigure]:
-    curves = partial(plot.KaplanMeierDisplay.from_result, evidence.result, time_label=str(study.settings.time))
+def _risk_groups(study: Results, evidence: Performance) -> Iterator[StudyFigure]:
+    curves = partial(plot.KaplanMeierDisplay.from_result, evidence.result, time_label=_time_label(study))
     if not evidence.external:
         caption = (
-            "Kaplan-Meier curves by risk group in cross-validation. Each patient was scored and grouped by a model "
+            f"{_curves(study)} by risk group in cross-validation. Each patient was scored and grouped by a model "
             f"that had not seen them, and the test allows for the folds' dependence. {_KEY_TO_CURVES}"
         )
         draw = partial(curves, patients=annotation(study.samples.X, PATIENT))
         yield StudyFigure("survival_by_risk-cross_validation", caption, draw)
         return
-    for number, (name, cohort) in enumerate(study.cohorts.items(), start=1):
+    judged = {name: cohort for name, cohort in study.cohorts.items() if cohort.outcome is not None}
+    for number, (name, cohort) in enumerate(judged.items(), start=1):
         caption = (
-            f"Kaplan-Meier curves by risk group in the independent cohort {quoted(name)}, cut where the training "
+            f"{_curves(study)} by risk group in the independent cohort {quoted(name)}, cut where the training "
             f"cohort set it. {_KEY_TO_CURVES}"
         )
         draw = partial(curves, cohort=name, patients=annotation(cohort.X, PATIENT))
@@ -213,7 +260,7 @@ def _risk_groups(study: Results, evidence: Evidence) -> Iterator[StudyFigure]:
 
 
 def _diagnostics(study: Results) -> Iterator[StudyFigure]:
-    network, imputer = study.network, study.preparation.named_steps.get("preffectimputer")
+    network, imputer = study.network, study.preparation and study.preparation.named_steps.get("preffectimputer")
     if network is not None and network.linkage_ is not None:
         missed = "" if network.scale_free_reached_ else " None reached the threshold, so the usual one was taken."
         draw = partial(plot.ScaleFreeDisplay.from_estimator, network)

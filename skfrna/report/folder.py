@@ -73,14 +73,16 @@ def _write_files(study: Results, folder: Path) -> None:
 
     with ThreadPoolExecutor(1) as pool:
         # Arrow writes without the GIL. Single precision holds a log value to a millionth, in half the text.
-        expression = pool.submit(write_expression, study.expression.astype("float32"), folder / EXPRESSION)
+        logs = None if study.expression is None else study.expression.astype("float32")
+        expression = None if logs is None else pool.submit(write_expression, logs, folder / EXPRESSION)
         for name, table in study.tables.items():
             write_table(table, folder / f"{name}.csv")
         for name, model in {SUBTYPE_MODEL: study.subtype_model, RISK_MODEL: study.risk_model}.items():
             if model is not None:
                 save(model if study.settings.whole_models else for_sharing(model), folder / name)
         write_report(study, folder)
-        expression.result()
+        if expression is not None:
+            expression.result()
 
 
 def _own_files(folder: Path, inputs: Iterable[Path]) -> set[str]:

@@ -4,19 +4,22 @@ from collections.abc import Iterator
 
 from skfrna import __version__
 from skfrna.analysis.results import Results
+from skfrna.analysis.risk import held_out
 from skfrna.cohort.scale import MEANINGS
 from skfrna.plot.display import ALPHA
-from skfrna.report.evidence import evidence_of
-from skfrna.report.words import count, event_name, listing, quoted
+from skfrna.report.performance import performance_of
+from skfrna.report.summary.samples import floor_sentence
+from skfrna.report.words import count, event_name, has_competing_events, listing, quoted
 
 
 def methods_paragraph(study: Results) -> str:
     """What was done in this run, with its own numbers, and nothing that was not."""
     closing = (
-        "Tests of effects are two-sided, intervals are of 95%, and q-values are Benjamini and Hochberg's, with a "
-        f"threshold of {ALPHA}. The analysis used skfrna {__version__} with random seed {study.settings.seed}."
+        "Tests of effects are two-sided, confidence intervals are of 95%, and q-values are Benjamini and "
+        f"Hochberg's, with a threshold of {ALPHA}. The analysis used skfrna {__version__} with random seed "
+        f"{study.settings.seed}."
     )
-    stages = (_samples, _preparation, _subtypes, _genes, _modules, _risk_model, _validation)
+    stages = (_samples, _preparation, _subtypes, _genes, _scores, _modules, _risk_model, _validation)
     return " ".join([*(sentence for stage in stages for sentence in stage(study)), closing])
 
 
@@ -32,15 +35,16 @@ def _samples(study: Results) -> Iterator[str]:
         f"We analysed {count(samples.X.shape[1], 'gene')}{common} in {count(len(samples.X), 'sample')} from "
         f"{count(samples.n_patients, 'patient')}{left_out}. The values were {MEANINGS[samples.scale]}."
     )
-    if len(samples.copies):
+    if len(samples.copies) and not samples.stated_patients:
         yield "Samples with nearly identical profiles were taken to be from one patient."
     if samples.scale == "log_counts":
         yield "They were converted back to counts."
-    if samples.scale == "linear":
-        yield f"Values under {study.preparation[0].floor_:g} were raised to that floor, and log2 was taken."
+    yield from filter(None, [floor_sentence(study)])
 
 
 def _preparation(study: Results) -> Iterator[str]:
+    if study.preparation is None or study.expression is None:
+        return
     steps, batch = study.preparation.named_steps, study.samples.batch
     chosen, kept = steps["genefilter"], study.expression.shape[1]
     level = f"at least {chosen.min_cpm:g} count per million" if chosen.min_cpm is not None else "a value"
@@ -49,21 +53,29 @@ def _preparation(study: Results) -> Iterator[str]:
     removed = listing(map(quoted, [*([batch] if batch else []), *study.settings.columns("remove")]))
     preserved = f", preserving {_names(study, 'preserve')}" if study.settings.columns("preserve") else ""
     if "preffectimputer" in steps:
-        trained = len(steps["preffectimputer"].history_) and steps["preffectimputer"].best_epoch_
-        networks = " corrected by a conditional variational autoencoder" if trained else ""
+        networks = (
+            " corrected by a conditional variational autoencoder"
+            if steps["preffectimputer"].model_ == "vae"
+            else ", without neural networks"
+        )
         effects = f", which removed the effect of {removed}{preserved}" if removed else ""
         source = "adapted from PREFFECT (Mucaki et al. 2025)"
-        yield f"Counts were denoised by a low-rank model{networks}, {source}{effects}."
-        yield "They were then normalised by the trimmed mean of M-values to log2 counts per million."
+        yield f"Counts were denoised by a low-rank linear model{networks}, {source}{effects}."
+        if study.settings.reference_batch is not None and batch:
+            yield f"Each other sample's own damage was repaired towards {quoted(study.settings.reference_batch)}."
+    if "countnormalizer" in steps:
+        yield "Counts were normalised by the trimmed mean of M-values to log2 counts per million."
     if "combat" in steps:
         yield f"The effect of {removed} was removed with ComBat{preserved}."
 
 
 def _subtypes(study: Results) -> Iterator[str]:
     clusterer = study.clusterer
+    if clusterer is None:
+        return
     yield (
-        f"Subtypes were sought in the consensus of {clusterer.n_embeddings} UMAP embeddings, each clustered by HDBSCAN "
-        "(after Bollon et al. 2022), and refined on the samples' neighbour graph."
+        "Subtypes were sought by spectral clustering of the samples' nearest-neighbour graph, pooled over several "
+        "selections of genes and principal components; UMAP embeddings (after Bollon et al. 2022) show them."
     )
     if study.settings.clusters:
         yield f"Their number was set to {study.settings.clusters}."
@@ -76,36 +88,57 @@ def _subtypes(study: Results) -> Iterator[str]:
         yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
     if not clusterer.in_fit_.all():
         yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow, failed or incomplete sample')}."
+    if clusterer.n_clusters_ > 1:
+        yield (
+            "A subtype's stability is its mean Jaccard index over resamples of patients (Hennig 2007). It was called "
+            "distinct if a one-sided test found a gap in density between it and its nearest subtype."
+        )
+    if "subtype_replication" in study.tables:
+        yield "For replication, each further cohort was clustered on its own, and the centroids were correlated."
+    if "known_subtypes" in study.tables:
+        centre = {"cohort": "centring genes on the cohort's medians", "none": "no centring"}.get(
+            str(study.settings.centring), f"centring genes on medians balanced for {quoted(study.settings.balance)}"
+        )
+        yield f"Known subtypes were called by the nearest centroid, by Spearman correlation after {centre}."
     if "subtype_logrank" in study.tables:
-        yield "Survival by subtype was estimated by the Kaplan-Meier method and compared by the log-rank test."
+        method = "Aalen-Johansen" if has_competing_events(study) else "Kaplan-Meier"
+        test = "Gray's test" if has_competing_events(study) else "the log-rank test"
+        yield f"The time to the event was estimated in each subtype by the {method} method, and compared by {test}."
 
 
 def _genes(study: Results) -> Iterator[str]:
-    tested = {
-        "subtype_markers": "each subtype against the rest",
-        "comparison_genes": f"{quoted(study.settings.compare)}",
-    }
+    settings = study.settings
+    compared = f"by {quoted(settings.compare)}" if settings.compare else f"under the design {settings.design}"
+    tested = {"subtype_markers": "between each subtype and the rest", "comparison_genes": compared}
     contrasts = [phrase for table, phrase in tested.items() if table in study.tables]
     if contrasts:
-        terms = listing(
-            map(quoted, dict.fromkeys(filter(None, [study.samples.batch, *study.settings.columns("remove")])))
-        )
-        weights = (
-            " with precision weights for counts, as in limma-voom" if study.samples.are_counts else ", as in limma"
-        )
+        terms = listing(map(quoted, dict.fromkeys(filter(None, [study.samples.batch, *settings.columns("remove")]))))
+        weights = " with precision weights, as in limma-voom" if study.samples.are_counts else ", as in limma"
         design = f", with {terms} in the design" if terms else ""
         yield (
-            f"All expressed genes were tested for {listing(contrasts, 'and for')} by moderated linear models{weights}, "
-            f"on the values before any denoising or batch removal{design}."
+            f"All expressed genes were tested for differential expression {listing(contrasts)} by moderated linear "
+            f"models{weights}, on the values before any denoising or batch removal{design}."
         )
+    if {"subtype_gene_sets", "comparison_gene_sets"} & set(study.tables):
+        sets = (
+            count(len(study.gene_sets), "gene set")
+            if settings.gene_sets
+            else "MSigDB's hallmark gene sets (Liberzon et al. 2015)"
+        )
+        yield f"Enrichment scores on the moderated t were computed for {sets}, with p-values by rotating samples."
+
+
+def _scores(study: Results) -> Iterator[str]:
     if "gene_set_scores" in study.tables:
-        scored = count(study.tables["gene_set_scores"].shape[1], "gene set")
-        likewise = ", and the scores were tested likewise" if contrasts else ""
-        yield f"Each sample was scored for {scored} by ssGSEA{likewise}."
+        yield f"Each sample was scored for {count(study.tables['gene_set_scores'].shape[1], 'gene set')} by ssGSEA."
+    if "microenvironment" in study.tables:
+        yield "Cell populations were scored by the markers of MCP-counter (Becht et al. 2016)."
 
 
 def _modules(study: Results) -> Iterator[str]:
     network = study.network
+    if not study.settings.runs("modules"):
+        return
     if network is None:
         size = study.settings.min_module_size
         yield f"Weighted gene co-expression network analysis found no module of {size} genes or more."
@@ -116,27 +149,38 @@ def _modules(study: Results) -> Iterator[str]:
         merged = 1 - network.merge_threshold
         yield (
             f"Weighted gene co-expression network analysis ({network.network} network, power {network.power_:g}, at "
-            f"least {network.min_module_size} genes a module, merged at a correlation of {merged:g}) "
+            f"least {network.min_module_size} genes a module, merged at a correlation of {merged:g}, "
+            f"least module membership {network.min_kme:g}) "
             f"gave {count(len(network.module_names_), 'module')}, each summarised by a meta-gene."
         )
     if "enrichment" in study.tables:
         yield "Modules were tested for gene sets by the hypergeometric test, against the genes of the network."
     if "module_survival" in study.tables:
         yield "Each meta-gene was tested by Cox regression."
+    if "module_preservation" in study.tables:
+        yield "Their preservation in each further cohort was measured by Zsummary (Langfelder et al. 2011)."
 
 
 def _risk_model(study: Results) -> Iterator[str]:
     if study.outcome is None or study.risk_model is None:
         return
-    final, used = study.risk_model[-1], evidence_of(study)[-1].result.cohorts
+    final, used = study.risk_model[-1], performance_of(study)[-1].result.cohorts
     size = f"{count(used['n'].sum(), 'sample')} with {count(used['events'].sum(), 'event')}"
     covariates = f", together with {_names(study, 'covariates')}" if study.settings.columns("covariates") else ""
     if study.outcome.kind == "survival":
-        terms = "genes" if study.network is None else "genes and their meta-genes"
-        yield (
-            f"The time to {event_name(study)} was modelled in {size} by ridge-penalised Cox regression on the {terms}"
-            f"{covariates}. The risk groups were cut so as to be of equal size in training."
+        prior = (
+            "the mean of six hallmark gene sets of proliferation, growth and hypoxia"
+            if isinstance(study.settings.prior, str)
+            else "the given gene weights"
         )
+        prior = "" if final.prior_coef_ is None else f" A further term, {prior}, had a positive prior mean."
+        yield (
+            f"The time to {event_name(study)} was modelled in {size} by ridge-penalised Cox regression on the genes"
+            f"{covariates}.{prior} The score's effect was allowed to change with time, and the risk groups were cut "
+            "so as to be of equal size in training."
+        )
+        if has_competing_events(study):
+            yield "A second cause-specific model was fitted to the competing events, to give cumulative incidences."
         return
     chosen = "chosen by t-test" if final.passed_alpha_ else f"the best by t-test, though none had p < {final.alpha:g}"
     yield (
@@ -148,14 +192,15 @@ def _risk_model(study: Results) -> Iterator[str]:
 
 
 def _validation(study: Results) -> Iterator[str]:
-    evidence = evidence_of(study)
+    evidence = performance_of(study)
     if not evidence:
         return
-    folds, group = evidence[-1], study.settings.hold_out or study.samples.batch
+    folds, group = evidence[-1], held_out(study)
     whole = f" and each {quoted(group)}" if group else ""
     yield (
         f"The model was assessed by {len(folds.result.cohorts)}-fold cross-validation that kept each patient{whole} on "
-        "one side and refitted every step from the choice of genes on; the intervals allow for the folds' dependence."
+        "one side and refitted every step from the choice of genes on; the confidence intervals allow for the "
+        "folds' dependence."
     )
     if evidence[0].external:
         cohorts = evidence[0].result.cohorts

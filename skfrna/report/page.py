@@ -8,14 +8,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skfrna import __version__
 from skfrna.analysis.results import Results
+from skfrna.cohort.names import as_names
 from skfrna.plot.display import ALPHA
+from skfrna.plot.groups import named_subtypes
 from skfrna.report.confounders import technical_checks
 from skfrna.report.figures import study_figures
 from skfrna.report.methods import methods_paragraph
 from skfrna.report.rendering import render, report_style
 from skfrna.report.summary import summarise
 from skfrna.report.tables import study_tables
-from skfrna.report.words import listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,12 @@ class _Shown:
 
 def write_report(study: Results, folder: Path) -> None:
     """Write ``report.html`` into `folder`, and each of its figures as an SVG file under ``figures``."""
-    figures, checks = _write_figures(study, folder), technical_checks(study)
+    with named_subtypes(as_names(study.settings.names)):
+        (folder / "report.html").write_text(_page(study, _write_figures(study, folder)), encoding="utf-8", newline="\n")
+
+
+def _page(study: Results, figures: list[_Shown]) -> str:
+    checks = technical_checks(study)
     # Every name from the user's files is escaped.
     templates = Environment(
         loader=PackageLoader("skfrna.report", ""),
@@ -40,17 +46,15 @@ def write_report(study: Results, folder: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("page.html").render(
+    return templates.get_template("page.html").render(
         study=study,
         findings=summarise(study, checks),
         figures=figures,
         tables=study_tables(study, checks),
         methods=methods_paragraph(study),
-        listing=listing,
         alpha=ALPHA,
         version=__version__,
     )
-    (folder / "report.html").write_text(page, encoding="utf-8", newline="\n")
 
 
 def _write_figures(study: Results, folder: Path) -> list[_Shown]:

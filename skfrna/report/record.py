@@ -31,6 +31,9 @@ def write_record(study: Results, folder: Path, inputs: Iterable[Path], command: 
             "n_sets": len(study.settings.gene_sets),
             "sha256": hashlib.sha256(sets.encode()).hexdigest(),
         }
+    for name, value in parameters.items():
+        if isinstance(value, pd.Series | pd.DataFrame):
+            parameters[name] = json.loads(value.to_json())
     cohorts = {DISCOVERY: _describe(study.samples.X, study.samples.scale)}
     cohorts |= {name: _describe(cohort.X, cohort.scale) for name, cohort in study.cohorts.items()}
     record = {
@@ -38,6 +41,7 @@ def write_record(study: Results, folder: Path, inputs: Iterable[Path], command: 
         "parameters": parameters,
         "inputs": {str(file): checksum(file) for path in inputs for file in _files_in(path)},
         "cohorts": cohorts,
+        "decisions": study.decisions.to_dict("records"),
         "versions": {
             "skfrna": skfrna.__version__,
             "python": platform.python_version(),

@@ -1,12 +1,20 @@
 """Counts, lists and names as a sentence has them."""
 
 import math
+import re
 from collections.abc import Iterable
 
+import pandas as pd
+
 from skfrna.analysis.results import Results
+from skfrna.analysis.traits import NON_TUMOUR
+from skfrna.plot.text import format_interval, format_number, format_pvalue, term_name
 
 # As many names as a sentence carries. The tables have them all.
 MOST_LISTED = 8
+_GENE_ID = re.compile(r"ENSG\d|GeneID:")
+# The words of the hallmarks' names that are no abbreviations.
+_PLAIN_WORD = re.compile(r"\b(?!(?:AKT|DN|DNA|JAK|KRAS|MTOR|MYC|NFKB|TGF|TNFA|UP|UV|WNT)\b)[A-Z]+\b")
 
 
 def count(number: float, noun: str) -> str:
@@ -55,5 +63,59 @@ def outcome_names(study: Results) -> dict[int, str]:
 
 def event_name(study: Results) -> str:
     """What the risk model predicts, in the words of the user's sheet."""
-    when = "" if study.settings.horizon is None else f" by time {study.settings.horizon:g}"
-    return f"the event “{study.settings.outcome} = {outcome_names(study)[1]}”{when}"
+    settings = study.settings
+    when = "" if settings.horizon is None else f" by {time_point(study, settings.horizon)}"
+    return f"the event “{settings.outcome} = {outcome_names(study)[1]}”{when}"
+
+
+def time_point(study: Results, time: float) -> str:
+    """Such as "5 years", or "time 5" if the unit is not known."""
+    return f"{time:g} {study.settings.time_unit}" if study.settings.time_unit else f"time {time:g}"
+
+
+def has_competing_events(study: Results) -> bool:
+    """Whether risks and curves are cumulative incidences."""
+    return study.outcome is not None and "competing" in study.outcome.table
+
+
+def survival_test(study: Results) -> str:
+    """The test that compares the curves of groups."""
+    return "Gray's test" if has_competing_events(study) else "log-rank test"
+
+
+def hazard_ratio(row: pd.Series) -> str:
+    """A row of a Cox regression, with its confidence interval and q-value."""
+    interval, test = format_interval(row["low"], row["high"]), format_pvalue(row["qvalue"], "q")
+    return f"hazard ratio {format_number(row['hazard_ratio'])}, 95% CI {interval}, {test}"
+
+
+def gene_names(study: Results, genes: Iterable[str]) -> list[str]:
+    """The genes as a reader knows them: an id gives way to its symbol, and a former symbol gains today's."""
+    symbols = study.symbols[~study.symbols.duplicated(keep=False)].to_dict()
+    return [
+        gene if gene not in symbols else symbols[gene] if _GENE_ID.match(gene) else f"{gene} ({symbols[gene]})"
+        for gene in genes
+    ]
+
+
+def pathway_name(term: object) -> str:
+    """A gene set's name in a sentence.
+
+    >>> pathway_name("HALLMARK_TNFA_SIGNALING_VIA_NFKB"), pathway_name("MY_SET")
+    ('TNFA signaling via NFKB', 'MY SET')
+    """
+    name = term_name(term)
+    if not name.startswith("HALLMARK "):
+        return name
+    return _PLAIN_WORD.sub(lambda word: word[0].lower(), name.removeprefix("HALLMARK "))
+
+
+def population_name(column: str) -> str:
+    """A column of the microenvironment's scores in a sentence.
+
+    >>> population_name("Fibroblasts"), population_name("NK cells")
+    ('fibroblasts', 'NK cells')
+    """
+    if column == NON_TUMOUR:
+        return "immune and stromal content"
+    return column.lower() if column[1].islower() else column

@@ -1,20 +1,32 @@
 """Score new samples with a study's model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
 import skfrna
-from skfrna.cohort import GeneAligner, adapt, annotate, annotation_table, gives_relative_risks, sample_ids
+from skfrna.cohort import (
+    GeneAligner,
+    adapt,
+    annotate,
+    annotation_table,
+    gives_relative_risks,
+    sample_ids,
+    unusable_samples,
+)
 from skfrna.cohort.aligner import COUNT_SCALES
 from skfrna.cohort.design import categories
 from skfrna.cohort.names import as_names
 from skfrna.cohort.scale import MEANINGS, StatedScale
 from skfrna.cohort.steps import input_of, pipeline_steps
-from skfrna.exceptions import InputError, Option, ScaleError
+from skfrna.decisions import record
+from skfrna.exceptions import InputError, LostModuleError, Option, ScaleError
+from skfrna.preprocessing import failed_libraries
 from skfrna.typing import Model
 
 _NEW_BATCH = "(new batch)"
@@ -48,15 +60,16 @@ def predict_samples(
     -------
     DataFrame
         By sample: the ``predicted`` class or cluster with each one's probability, or a survival model's
-        ``risk_score``, ``risk_group`` and risk at each time. With a `reference`, each risk has its interval, and
-        ``relative_risk`` says whether adapting had to take the training cohort's mix of cases.
+        ``risk_score``, ``risk_group`` and risk at each time. With a `reference`, each risk has its 95% CI, and
+        ``ranking_only`` says whether adapting had to take the training cohort's case mix. A sample that cannot be
+        scored, such as a failed library, has only its ``reason``.
 
     Examples
     --------
     >>> X = pd.DataFrame({"M1": [1, 2, 4, 3, 5, 6]})
     >>> predict_samples(skfrna.MetaGeneClassifier().fit(X, [0, 0, 0, 1, 1, 1]), X[-1:]).round(2)
-       predicted  probability[0]  probability[1]
-    5          1            0.05            0.95
+       predicted  probability[0]  probability[1] reason
+    5          1            0.05            0.95    NaN
     """
     if not hasattr(model, "predict"):
         raise InputError("The model predicts nothing: it must end in a classifier, a survival model or a clusterer.")
@@ -64,29 +77,84 @@ def predict_samples(
     if reference is None:
         _check_stated_scale(model, scale)
         X = _in_batches(X, annotation_table(X).reindex(columns=batches).astype(object).where(pd.notna, _NEW_BATCH))
-        table = _predictions(model, X, times)
-        _say_unknown_batches(model, X)
+        table = _score_usable(model, X, partial(_predictions, model, times=times))
+        _record_unknown_batches(model, X)
         return table
 
     X, reference = (_in_batches(each, pd.DataFrame(_NEW_BATCH, sample_ids(each), batches)) for each in (X, reference))
     adapted = adapt(model, reference, scale)
-    table, final = _predictions(adapted, X, times), pipeline_steps(model)[-1]
-    relative = gives_relative_risks(adapted)
-    if relative:
+    failed = failed_libraries(reference, adapted)["failed"].to_numpy()
+    if failed.any():
+        record("left out", "samples to adapt to", sample_ids(reference)[failed], "failed libraries")
+        reference = reference[~failed]
+        adapted = adapt(model, reference, scale)
+    if gives_relative_risks(adapted):
         _LOG.warning(
-            "The new samples' mix of cases cannot be told from their platform, so it is taken to be the training "
-            "cohort's: the results rank these patients, and are not absolute."
+            "The new samples' case mix cannot be told from their platform, so it is taken to be the training "
+            "cohort's: the results rank these patients, and are not calibrated."
         )
+    return _score_usable(adapted, X, partial(_with_intervals, model, adapted, reference, scale=scale, times=times))
+
+
+def with_unscored(table: pd.DataFrame, reasons: pd.Series) -> pd.DataFrame:
+    """`table` with a row for each of the `reasons`, in their order. Those that it lacks hold only their reason."""
+    if len(table) < len(reasons):
+        # Classes and flags must not turn into decimals.
+        table = table.astype({name: object for name, dtype in table.dtypes.items() if dtype.kind in "biu"})
+        table = table.reindex(reasons.index)
+    return table.assign(reason=reasons.to_numpy())
+
+
+def _score_usable(model: Model, X: pd.DataFrame, score: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    """`score` the samples that `model` can, and give each other one its reason."""
+    reasons = ("failed library: " + failed_libraries(X, model).query("failed")["reason"]).reindex(sample_ids(X))
+    reasons = reasons.astype(object)
+    usable = reasons.isna().to_numpy()
+    if usable.any():
+        reasons[usable] = unusable_samples(model, X[usable]).where(lambda found: found != "").to_numpy()
+        usable = reasons.isna().to_numpy()
+    if not usable.any():
+        raise InputError(f"No sample can be scored; {reasons.index[0]!r} is not, for this reason: {reasons.iloc[0]}.")
+    try:
+        table = score(X[usable])
+    except LostModuleError:
+        # Samples that lack the same genes share their fate.
+        patterns = pd.util.hash_pandas_object(X[usable].isna(), index=False).to_numpy()
+        parts = []
+        for _, alike in X[usable].groupby(patterns):
+            with suppress(LostModuleError):
+                parts.append(score(alike))
+        if not parts:
+            raise
+        table = pd.concat(parts)
+        reasons[usable & ~reasons.index.isin(table.index)] = "too many of the model's genes are missing"
+    for reason, unscored in reasons.groupby(reasons):
+        record("left out", "samples", unscored.index, str(reason))
+    return with_unscored(table, reasons)
+
+
+def _with_intervals(
+    model: Model,
+    adapted: Model,
+    reference: pd.DataFrame,
+    X: pd.DataFrame,
+    *,
+    scale: StatedScale,
+    times: Sequence[float] | None,
+) -> pd.DataFrame:
+    """The `adapted` model's predictions, with how far each risk depends on the `reference` samples."""
+    final = pipeline_steps(model)[-1]
     if _is_survival_model(final):
         table = skfrna.prognosis.risk_interval(model, reference, X, times=times, scale=scale)
-    elif is_classifier(final) and len(final.classes_) == 2:
-        last = final.classes_[1]
-        interval = skfrna.prognosis.risk_interval(model, reference, X, event=last, scale=scale)
-        table[f"probability[{last}]_low"] = interval["risk_low"]
-        table[f"probability[{last}]_high"] = interval["risk_high"]
-    else:
+        return table.assign(ranking_only=gives_relative_risks(adapted))
+    table = _predictions(adapted, X, times)
+    if not is_classifier(final) or len(final.classes_) != 2:
         return table
-    return table.assign(relative_risk=relative)
+    last = final.classes_[1]
+    interval = skfrna.prognosis.risk_interval(model, reference, X, event=last, scale=scale)
+    table[f"probability[{last}]_low"] = interval["risk_low"]
+    table[f"probability[{last}]_high"] = interval["risk_high"]
+    return table.assign(ranking_only=gives_relative_risks(adapted))
 
 
 def annotations_for(model: Model, *roles: str) -> list[str]:
@@ -134,12 +202,9 @@ def _check_stated_scale(model: Model, scale: StatedScale) -> None:
         )
 
 
-def _say_unknown_batches(model: Model, X: pd.DataFrame) -> None:
-    steps = [step for step in pipeline_steps(model) if isinstance(getattr(step, "batch", None), str)]
-    n_unknown = max((int(np.sum(~np.isin(categories(X, step.batch), step.batches_))) for step in steps), default=0)
-    if n_unknown:
-        _LOG.warning(
-            "%d sample(s) are in no batch that the model knows, and were taken as its average batch. "
-            "Name their batch in the annotations, or adapt the model to a new one.",
-            n_unknown,
-        )
+def _record_unknown_batches(model: Model, X: pd.DataFrame) -> None:
+    for step in pipeline_steps(model):
+        if isinstance(getattr(step, "batch", None), str):
+            unknown = sample_ids(X)[~np.isin(categories(X, step.batch), step.batches_)]
+            why = "the model knows no batch of theirs. Name it in the annotations, or adapt the model to a new one"
+            record("assumed", "the average batch for samples", unknown, why)

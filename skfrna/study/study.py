@@ -14,8 +14,9 @@ from skfrna.analysis.settings import Settings
 from skfrna.typing import FilePath, Model
 
 if TYPE_CHECKING:
-    from skfrna.analysis.discovery import DiscoveryCohort, Given
+    from skfrna.analysis.discovery import DiscoveryCohort
     from skfrna.analysis.outcome import StudyOutcome
+    from skfrna.analysis.screening import Given
     from skfrna.analysis.validation_cohorts import ValidationCohort
     from skfrna.prognosis import Validation
 
@@ -26,7 +27,7 @@ class Study(Settings, BaseEstimator):
     """All that ``skfrna run`` does: subtypes, modules, their genes and pathways, and a validated risk model.
 
     Each parameter is the command's option of the same name. Those that name columns name annotations of the cohort.
-    What the study decides about its input is logged to the logger ``skfrna``, and stands in the report.
+    Whatever the study leaves out, merges or assumes is a row of `decisions_`, and is logged to the logger ``skfrna``.
 
     Parameters
     ----------
@@ -37,19 +38,28 @@ class Study(Settings, BaseEstimator):
     time : str, optional
         The time to the event or to the end of follow-up. With it the risk model is a survival model.
     horizon : float, optional
-        Predict the event by this time instead, with the paper's classifier and weights for censoring.
+        Predict the event by this time instead, with `MetaGeneClassifier` and inverse probability of censoring weights.
     batch : str, optional
         Removed from the expression, a term in each test of genes, and held out whole in cross-validation.
     patient : str, optional
-        Whose sample it is; by default the annotation ``patient``. Near copies are one patient in any case.
+        Whose sample it is; by default the annotation ``patient``. Without either, near copies are one patient.
     scale : {"auto", "counts", "log_counts", "linear", "log"}, default="auto"
         What the values are. Where they fit two scales, the study asks.
     unknown : label or list of labels, optional
         Further labels of the outcome that mean unknown.
+    competing : label or list of labels, optional
+        The labels that rule the event out, such as death from another cause. ``[]`` censors them.
     follow_up : str, optional
         The end of follow-up for those without an event, if `time` is empty for them.
+    time_unit : str, optional
+        Such as ``"years"``, for the report's axes and sentences.
     times : list of float, optional
         When to judge a survival model's risks; by default at two round times that the follow-up supports.
+    prior : "general", Series or None, default="general"
+        The prior of `MetaGeneSurvival`.
+    reference_batch : str, optional
+        The batch to adjust the others to, such as the frozen samples. Counts are then repaired towards it, and
+        cross-validation holds out patients, since every fold needs that batch.
     remove, preserve : str or list of str, optional
         Technical annotations to remove beside the batch, and biology to keep while doing so.
     hold_out : str, optional
@@ -61,22 +71,50 @@ class Study(Settings, BaseEstimator):
     traits : str or list of str, optional
         Further annotations to compare the subtypes and modules with.
     compare : str, optional
-        Test each gene and gene set for a difference between the groups of this annotation, or for a trend with it.
+        Test genes and gene sets for differential expression between this annotation's groups, or for a trend with it.
     reference : str, optional
         The group that the others are compared with; by default the first in sorted order.
+    design : str, optional
+        A formula in place of `compare`, as in :func:`skfrna.differential_expression`.
+    contrast : str or list of str, optional
+        What to test in the `design`. Each is a comparison of its own; commas within one make an F test.
     exclude : str or list of str, optional
         Samples to leave out.
+    keep_normals : bool, default=False
+        Keep what a TCGA barcode or the GDC's sheet calls normal tissue. It is kept in any case if the outcome or the
+        comparison is the tissue.
+    keep_failed : bool, default=False
+        Keep the :func:`~skfrna.preprocessing.failed_libraries`.
+    sex : str, optional
+        The patients' sex, to check against XIST and the Y genes; by default an annotation named sex or gender.
     validation_scale : str, default="auto"
         The scale of the validation cohorts.
+    validation_time_factor : float or list of float, optional
+        What turns the validation cohorts' times into the discovery cohort's unit; one for all, or one for each.
     common_genes : bool, default=False
         Use only the genes that every cohort measures.
     gene_sets : dict of name to genes, optional
-        Sets to score in each sample, and to test the subtypes and modules for. See :func:`skfrna.io.read_gmt`.
+        The sets to test and to score. By default the hallmarks, if the cohort has enough of their genes.
     clusters : int, optional
         The number of subtypes; by default the data decide.
+    names : list of str, optional
+        A name for each subtype, in the order of their numbers.
+    centroids : DataFrame of shape (n_genes, n_subtypes), optional
+        Known subtypes to call, such as PAM50's, and to cross with those that are found. Needs `centring` or `balance`.
+    centring : {"cohort", "none"}, optional
+        Centre each gene on the cohort's median, which is right for the usual mix of subtypes; or not at all.
+    balance : str, optional
+        Centre on medians in which the levels of this annotation, such as ER status, weigh the same.
     top_genes : int, default=5000
         The most variable genes from which subtypes, modules and the risk are learned. Tests of genes use all.
     min_module_size : int, default=30
+    only, skip : str or list of str, optional
+        The stages to run, or to leave out: "denoising", "subtypes", "modules", "comparison" and "risk". Without
+        denoising, counts are normalised and ComBat removes the batch effect.
+    denoiser : {"auto", "linear", "vae"}, default="auto"
+        The ``model`` of `PreffectImputer`.
+    device : str, default="auto"
+        Where the denoiser's networks and the co-expression network are computed, such as "cpu" or "cuda".
     whole_models : bool, default=False
         Whether `write` saves the models with their training samples, rather than :func:`skfrna.for_sharing`.
     seed : int, default=0
@@ -89,17 +127,23 @@ class Study(Settings, BaseEstimator):
     ----------
     tables_ : dict of str to DataFrame
         Each table, under the name of its CSV file.
+    decisions_ : DataFrame
+        Whatever was left out, merged, renamed, converted or assumed: what, why, and the option that changes it.
     subtype_model_, risk_model_ : Pipeline
-        From observed values to a subtype, and to a risk. The second is None without an outcome.
+        From observed values to a subtype, and to a risk. Like all below, each is None if its stage did not run.
     expression_ : DataFrame
         The log expression that the subtypes and modules come from, which `preparation_` makes.
     preparation_ : Pipeline
     clusterer_ : ConsensusUMAPClusterer
-    network_ : WGCNATransformer or None
-    cross_validation_, validation_ : Validation or None
-        The evidence from held-out folds, and from the further cohorts.
+    network_ : WGCNATransformer
+    cross_validation_, validation_ : Validation
+        The risk model's performance in held-out folds, and in the further cohorts.
     samples_, outcome_, cohorts_
         How the discovery cohort, its outcome and each validation cohort were read.
+    gene_sets_ : dict of name to genes
+        The sets that were tested.
+    symbols_ : Series
+        Today's symbol of each human gene that the cohort has under another name.
 
     Examples
     --------
@@ -111,11 +155,14 @@ class Study(Settings, BaseEstimator):
     """
 
     tables_: dict[str, pd.DataFrame]
-    subtype_model_: Pipeline
+    decisions_: pd.DataFrame
+    gene_sets_: Mapping[str, Sequence[str]]
+    symbols_: pd.Series
+    subtype_model_: Pipeline | None
     risk_model_: Pipeline | None
-    expression_: pd.DataFrame
-    preparation_: Pipeline
-    clusterer_: Model
+    expression_: pd.DataFrame | None
+    preparation_: Pipeline | None
+    clusterer_: Model | None
     network_: Model | None
     cross_validation_: "Validation | None"
     validation_: "Validation | None"
@@ -131,7 +178,8 @@ class Study(Settings, BaseEstimator):
         X : DataFrame of shape (n_samples, n_genes)
             With its annotations (see :func:`skfrna.annotate`); or the result of :func:`skfrna.io.read_cohort`.
         cohorts : dict of name to cohort, optional
-            Further cohorts, annotated under the same names, on which to validate the risk model.
+            Further cohorts, annotated under the same names, in which to seek the subtypes and modules again
+            and to validate the risk model.
         """
         # Here, so that scoring a new patient does not wait for the imports of every method.
         from skfrna.analysis.stages import analyse

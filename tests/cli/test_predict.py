@@ -26,7 +26,7 @@ def test_one_patient_as_in_its_cohort(command, files):
 
 def test_subtypes_in_known_batches(results, command):
     status, printed, said = command("predict out/subtype_model.skfrna counts.tsv --annotations clinical.csv")
-    assert (status, said) == (0, "")
+    assert status == 0 and "samples" not in said
     assert np.mean(table(printed).predicted.to_numpy() == pd.read_csv(results / "subtypes.csv").cluster) > 0.98
 
 
@@ -37,10 +37,12 @@ def test_another_scale_is_refused_until_adapted(command, files, other):
     assert roc_auc_score(files[1].query("batch == 'run4'").relapsed, risks) > 0.7
 
 
-def test_an_empty_library_is_left_out_and_named(command):
+def test_an_empty_library_is_an_empty_row_with_its_reason(command):
     pd.read_csv("patient.tsv", sep="\t", index_col=0).assign(failed=0).to_csv("two.tsv", sep="\t")
     status, printed, said = command(f"{PREDICT} two.tsv")
-    assert (status, len(table(printed))) == (0, 1) and "'failed', which are left out" in said
+    assert status == 0 and "Left out samples 'failed'" in said
+    assert table(printed).predicted.notna().tolist() == [True, False]
+    assert table(printed).reason["failed"] == "failed library: empty"
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_the_record_has_the_command_the_inputs_and_every_file(results):
 def test_a_survival_study_from_a_sheet_with_two_columns_of_times(command, files):
     outcome = "--outcome relapsed --time days_to_relapse --follow-up last_seen --covariates age"
     status, _, said = command(f"run logs.csv --annotations clinical.csv --quiet --batch batch --out timed {outcome}")
-    assert status == 0 and "scale log" in said and "'1' = event" in said
+    assert status == 0 and "scale 'log'" in said and "'1' = event" in said
     folds = model_rows("timed/cv_concordance.csv")
     assert folds.n["all folds"] == 150 and folds.c_index["all folds"] > 0.65
     predict = "predict timed/risk_model.skfrna new.tsv --annotations clinical.csv --times 3 --out timed.csv"
@@ -74,7 +74,7 @@ def test_an_excluded_sample_needs_no_row_and_is_named(command, files, tmp_path):
     files[1].drop("S0007").to_csv(tmp_path / "sheet.csv")
     run = f"run logs.csv --annotations {tmp_path}/sheet.csv --traits age --quiet --jobs 1 --out {tmp_path}/out"
     status, _, said = command(f"{run} --exclude S0007 --clusters 2")
-    assert status == 0 and "'S0007' are left out" in said
+    assert status == 0 and "Left out samples 'S0007'" in said
     subtypes = pd.read_csv(tmp_path / "out/subtypes.csv")
     assert (len(subtypes), subtypes.cluster.max()) == (149, 1)
 

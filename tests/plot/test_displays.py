@@ -238,9 +238,9 @@ def test_risk_groups_are_cut_where_training_set_them(s):
     assert direct.pvalue == pytest.approx(DISPLAYS["risk groups"](s).pvalue)
 
 
-def test_the_other_table_of_markers_is_refused_by_name(s):
-    with pytest.raises(ValueError, match=r"skfrna\.differential\.marker_genes"):
-        plot.MarkerHeatmapDisplay.from_result(skfrna.cluster.marker_genes(s.X, s.clusterer.labels_), s.X, s.clusterer)
+def test_one_groups_table_of_markers_is_refused(s):
+    with pytest.raises(ValueError, match="by group and gene"):
+        plot.MarkerHeatmapDisplay.from_result(s.markers.loc[0], s.X, s.clusterer)
 
 
 def test_labels_in_another_order_are_refused(s):

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 import skfrna
-from skfrna.analysis.discovery import pool_small_batches
+from skfrna.analysis.screening import pool_small_batches
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.exceptions import InputError
 from skfrna.prognosis import kaplan_meier
@@ -84,7 +84,7 @@ def test_near_copies_are_one_patient_and_validate_nothing(caplog):
     X, later = pd.concat([LOGS[:100], noisy[:6]]), pd.concat([LOGS[100:], noisy[10:20]])
     with caplog.at_level(logging.WARNING, "skfrna"):
         tables = fit(X, {"later": later}, sheet, outcome="relapsed").tables_
-    assert "S0000 = S0000b" in caplog.text and "S0010b = S0010" in caplog.text
+    assert "Merged samples 'S0000'" in caplog.text and "Left out samples 'S0010b'" in caplog.text
     assert tables["near_copies"].groupby("cohort").size().to_dict() == {"discovery": 6, "later": 10}
     assert tables["validation_predictions"].index.get_level_values("sample").equals(LOGS.index[100:])
     fold = tables["cv_predictions"].reset_index("cohort").cohort
@@ -126,7 +126,8 @@ def test_a_lone_sample_leaves_the_other_batches_adjusted():
     sheet = CLINICAL.assign(batch=CLINICAL.batch.mask(np.arange(160) == 0, "extra"))
     study = fit(LOGS, sheet=sheet, batch="batch")
     means = study.expression_.groupby(sheet.batch.to_numpy()).mean()
-    assert study.samples_.regrouped == ["S0000"] and (means.loc["run1"] - means.loc["run2"]).abs().mean() < 0.12
+    assert ("S0000",) in set(study.decisions_.query("action == 'merged'").names)
+    assert (means.loc["run1"] - means.loc["run2"]).abs().mean() < 0.12
 
 
 def test_a_small_batch_leaves_the_others_apart():
@@ -178,7 +179,7 @@ def test_two_events_are_refused_before_any_fit_and_three_are_enough(settings, mo
         return CLINICAL.assign(relapsed=early.astype(int), time=np.linspace(0.5, 9, 160) + 3 * ~early)
 
     assert len(fit(LOGS[:60], sheet=with_events(3), outcome="relapsed", **settings).cross_validation_.cohorts) == 3
-    monkeypatch.delattr("skfrna.analysis.models.prepare_expression")
+    monkeypatch.delattr("skfrna.analysis.stages.prepare_expression")
     with pytest.raises(InputError, match="holds out 'fold 1', 1 has the event"):
         fit(LOGS[:60], sheet=with_events(2), outcome="relapsed", **settings)
 

@@ -1,46 +1,56 @@
 """What the summary says of the technical checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from skfrna.plot.text import format_pvalue
-from skfrna.report.confounders import Check
-from skfrna.report.summary.finding import Finding, Level
+from skfrna.report.confounders import Check, Degree
+from skfrna.report.summary.finding import Finding, Level, sentences
 from skfrna.report.words import listing, sentence_case
 
-_CONFOUNDED = {
-    "outcome": (
-        "The outcome is {degree} confounded with {factor}.",
-        "This cohort cannot tell that from biology: what is removed as technical takes some of the outcome with it, "
-        "and what is left may be what the model learned. Trust only an independent cohort.",
-    ),
-    "subtypes": (
-        "The subtypes {degree} follow {factor}.",
-        "They may be technical, so do not report them as biology without other evidence.",
-    ),
-    "gradient": (
-        "The cohort's gradient {degree} follows {factor}.",
-        "Genes and modules that go with it may do so too.",
-    ),
-}
+_LEVELS: dict[Degree, Level] = {"weakly": "result", "partly": "caution", "largely": "warning"}
 
 
-def confounding(checks: Sequence[Check]) -> Iterator[Finding]:
-    """A finding for each check that failed, or one for all if none did."""
+def confounded(checks: Iterable[Check]) -> Iterator[Finding]:
+    """A finding for each of the checks that found something."""
     for check in checks:
         if check.degree != "no":
-            claim, consequence = _CONFOUNDED[check.subject]
-            detail = f"{sentence_case(check.strength)} ({format_pvalue(check.pvalue, 'p')}). {consequence}"
-            level: Level = "warning" if check.degree == "largely" else "caution"
-            yield Finding(claim.format(degree=check.degree, factor=check.factor), detail, level, "checks")
-    if checks and all(check.degree == "no" for check in checks):
-        yield Finding(f"There is no sign {', or '.join(_cleared(checks))}.", "", "result", "checks")
+            claim, consequence = _wording(check)
+            evidence = f"{sentence_case(check.strength)} ({format_pvalue(check.pvalue, 'p')})."
+            detail = sentences(evidence, "" if check.degree == "weakly" else consequence)
+            yield Finding(claim, detail, _LEVELS[check.degree])
 
 
-def _cleared(checks: Sequence[Check]) -> Iterator[str]:
-    """A clause for each set of factors, which names only the subjects that they were checked against."""
+def cleared(checks: Sequence[Check]) -> Iterator[Finding]:
+    """The factors in which no test found anything, each with only the results that it was tested against."""
+    suspects = {check.factor for check in checks if check.degree != "no"}
+    passed = [check for check in checks if check.factor not in suspects]
     subjects: dict[str, list[str]] = {}
-    for subject in dict.fromkeys(check.subject for check in checks):
-        factors = listing(sorted(check.factor for check in checks if check.subject == subject), "or")
+    for subject in dict.fromkeys(check.subject for check in passed):
+        factors = listing(sorted({check.factor for check in passed if check.subject == subject}), "or")
         subjects.setdefault(factors, []).append(f"the {subject}")
-    for factors, names in subjects.items():
-        yield f"that {factors} explains {listing(names, 'or')}"
+    clauses = [f"that {factors} explains {listing(names, 'or')}" for factors, names in subjects.items()]
+    if clauses:
+        yield Finding(f"There is no sign {', or '.join(clauses)}.")
+
+
+def _wording(check: Check) -> tuple[str, str]:
+    """The claim, and what follows from it."""
+    follows = f"{check.degree} follows {check.factor}."
+    if check.subject == "outcome":
+        consequence = (
+            "This cohort cannot tell that from biology: what is removed as technical takes some of the outcome with "
+            "it, and what is left may be what the model learned. Trust only an independent cohort."
+        )
+        if check.is_purity:
+            consequence = "The model may have learned the samples' mix of cells."
+        return f"The outcome is {check.degree} confounded with {check.factor}.", consequence
+    if check.subject == "gradient":
+        return f"The cohort's gradient {follows}", "Genes and modules that go with it may do so too."
+    if check.cluster == -1:
+        return f"Having no subtype {follows}", "The subtypes therefore describe a selected part of the cohort."
+    consequence = "The cause may be technical, so do not report it as biology without other evidence."
+    if check.is_purity:
+        consequence = "What differs may be the samples' mix of cells, and not the tumour cells themselves."
+    if check.cluster is None:
+        return f"The subtypes {check.degree} follow {check.factor}.", consequence
+    return f"This subtype {follows}", consequence

@@ -6,38 +6,97 @@ import numpy as np
 import pandas as pd
 
 from skfrna.analysis.results import Results
+from skfrna.analysis.risk import held_out
 from skfrna.cohort.follow_up import RISK_TOLERANCE
 from skfrna.plot.text import format_interval, format_number, format_pvalue
 from skfrna.report.confounders import Check
-from skfrna.report.evidence import Evidence, clinical_rival
-from skfrna.report.summary.finding import Finding, Level
-from skfrna.report.words import count, event_name, listing, percent, quoted, sentence_case
+from skfrna.report.performance import Performance, clinical_rival, performance_of
+from skfrna.report.summary.confounding import confounded
+from skfrna.report.summary.finding import Finding, Level, sentences
+from skfrna.report.words import (
+    count,
+    event_name,
+    has_competing_events,
+    listing,
+    percent,
+    quoted,
+    sentence_case,
+    time_point,
+)
 
 # How far a group's risk may lie outside its interval. With up to twenty groups, one lies just outside by chance.
 _GROUP_TOLERANCE = 0.1
+_GAIN = ("model_gain", "gain_low", "gain_high")
 
 
-def performance(study: Results, evidence: Sequence[Evidence], checks: Sequence[Check]) -> Finding:
-    """Whether the model ranks patients, on the strongest evidence that there is."""
-    best, folds = evidence[0], evidence[-1]
-    held_out = study.settings.hold_out or study.samples.batch
-    whole = f", with each {quoted(held_out)} held out whole" if held_out else ""
+def findings(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
+    """Whether the model ranks patients, on the strongest evidence that there is, and how far its risks hold."""
+    evidence = performance_of(study)
+    if not evidence:
+        return
+    best, folds, group = evidence[0], evidence[-1], held_out(study)
+    whole = f", with each {quoted(group)} held out whole" if group else ""
+    qualifiers = list(confounded(check for check in checks if check.subject == "outcome"))
     if best.external:
         claim, detail, level = _in_other_cohorts(best)
         detail += f" In cross-validation the {_ranking(folds, folds.overall)}{whole}."
     else:
         claim, level = _verdict(folds.ranking().loc[folds.overall], "In cross-validation the risk model")
         detail = f"Its {_ranking(folds, folds.overall)}{whole}."
-        if level != "result":
-            detail += " There was no independent cohort."
-        elif any(check.subject == "outcome" and check.degree == "largely" for check in checks):
-            claim, level = f"{claim}, but the outcome is confounded and there was no independent cohort", "warning"
-        else:
-            claim, level = f"{claim}, but it has not been validated in an independent cohort", "caution"
-    return Finding(f"{claim}.", f"{detail} It predicts {event_name(study)}.", level, "risk")
+        if level == "result":
+            qualifiers.append(Finding("It has not been validated in an independent cohort.", level="caution"))
+    detail = sentences(detail, f"It predicts {event_name(study)}.", _competing_events(study), _prior_alone(study, best))
+    qualifiers += [_added_value(study, evidence), *_changing_hazards(study, evidence), *_absolute_risks(study, best)]
+    yield Finding(f"{claim}.", detail, level, tuple(qualifiers))
 
 
-def _in_other_cohorts(evidence: Evidence) -> tuple[str, str, Level]:
+def _competing_events(study: Results) -> str:
+    if study.outcome is None or not has_competing_events(study):
+        return ""
+    labels = study.outcome.roles.query("role == 'competing'").index
+    return f"Its risks are cumulative incidences, which allow for {listing(map(quoted, labels))}."
+
+
+def _prior_alone(study: Results, evidence: Performance) -> str:
+    alone = evidence.ranking("prior").dropna(subset="value")
+    if evidence.overall not in alone.index:
+        return ""
+    row = alone.loc[evidence.overall]
+    prior = (
+        "the general score of proliferation, growth and hypoxia"
+        if isinstance(study.settings.prior, str)
+        else "your gene weights"
+    )
+    return (
+        f"Its prior alone, {prior}, had a C-index of {format_number(row['value'])}, and the model's gain over that was "
+        f"{_with_interval(row, _GAIN)}."
+    )
+
+
+def _changing_hazards(study: Results, evidence: Sequence[Performance]) -> Iterator[Finding]:
+    for each in evidence:
+        ratios = each.result.hazard_ratios_by_period
+        for cohort in () if ratios.empty else ratios.index.unique("cohort"):
+            test = format_pvalue(each.result.proportional_hazards.loc[cohort, "pvalue"], "p")
+            periods = (
+                f"{_with_interval(row, ('hazard_ratio', 'low', 'high'))} {period_name(study, period)}"
+                for period, row in ratios.loc[cohort].iterrows()
+            )
+            where = f"in {quoted(cohort)}" if each.external else "in cross-validation"
+            detail = (
+                f"Hazards were not proportional {where} ({test}): the hazard ratio per standard deviation was "
+                f"{listing(periods)}. The predicted risks allow for such a change, but one hazard ratio is an average."
+            )
+            yield Finding("The score's effect changes with time.", detail, "caution")
+
+
+def period_name(study: Results, period: str) -> str:
+    """A period of follow-up, such as "0 to 5" or "after 5", in a sentence."""
+    unit = f" {study.settings.time_unit}" if study.settings.time_unit else ""
+    return f"{'' if period.startswith('after') else 'from '}{period}{unit}"
+
+
+def _in_other_cohorts(evidence: Performance) -> tuple[str, str, Level]:
     """The claim, its detail and its level."""
     ranking, cohorts = evidence.ranking(), pd.Index(evidence.judged)
     overall, measured = ranking.loc[evidence.overall], _ranking(evidence, evidence.overall)
@@ -68,7 +127,7 @@ def _verdict(row: pd.Series, subject: str) -> tuple[str, Level]:
     return f"{subject} was not shown to rank patients better than chance", "warning"
 
 
-def _ranking(evidence: Evidence, cohort: str) -> str:
+def _ranking(evidence: Performance, cohort: str) -> str:
     row = evidence.ranking().loc[cohort]
     size = f"{count(row['n'], 'sample')} with {count(row['events'], 'event')}"
     if np.isnan(row["value"]):
@@ -82,12 +141,12 @@ def _with_interval(row: pd.Series, columns: Sequence[str] = ("value", "low", "hi
     return f"{format_number(value)} ({f'95% CI {interval}' if interval else 'too few events for an interval'})"
 
 
-def added_value(study: Results, evidence: Sequence[Evidence]) -> Finding:
+def _added_value(study: Results, evidence: Sequence[Performance]) -> Finding:
     """Whether the score holds beside the clinical terms, on the strongest evidence that has them."""
     rival = clinical_rival(study)
     if rival is None:
         claim = "Whether the model adds anything to grade or stage is not known."
-        return Finding(claim, "The study was given none to compare it with.", "caution", "risk")
+        return Finding(claim, "The study was given none to compare it with.")
     wanted = study.settings.columns("grade", "covariates")
     names = listing(map(quoted, wanted))
     for each in evidence:
@@ -98,10 +157,10 @@ def added_value(study: Results, evidence: Sequence[Evidence]) -> Finding:
             cohort = each.overall if each.overall in adjusted.index else adjusted["n"].idxmax()
             return _beside_the_clinic(each, cohort, rival, names)
     detail = "One of them does not vary, or too few patients had each outcome."
-    return Finding(f"Whether the model adds anything to {names} could not be tested.", detail, "caution", "risk")
+    return Finding(f"Whether the model adds anything to {names} could not be tested.", detail, "caution")
 
 
-def _beside_the_clinic(evidence: Evidence, cohort: str, rival: str, names: str) -> Finding:
+def _beside_the_clinic(evidence: Performance, cohort: str, rival: str, names: str) -> Finding:
     ratio, alone = evidence.ratios().loc[cohort], evidence.ranking(rival)
     pooled = {"all folds": "in cross-validation", "all cohorts": "over the independent cohorts"}
     where = pooled.get(cohort, f"in {quoted(cohort)}")
@@ -114,24 +173,24 @@ def _beside_the_clinic(evidence: Evidence, cohort: str, rival: str, names: str) 
         detail += (
             f" The {evidence.measure} of {names} alone was "
             f"{format_number(row['value'])}, and the model's gain over it "
-            f"{_with_interval(row, ('model_gain', 'gain_low', 'gain_high'))}."
+            f"{_with_interval(row, _GAIN)}."
         )
     if ratio["low"] > 1:
-        return Finding(f"{sentence_case(where)} the model added information to {names}.", detail, "result", "risk")
-    return Finding(
-        f"{sentence_case(where)} the model was not shown to add anything to {names}.", detail, "caution", "risk"
-    )
+        return Finding(f"{sentence_case(where)} the model added information to {names}.", detail, "result")
+    return Finding(f"{sentence_case(where)} the model was not shown to add anything to {names}.", detail, "caution")
 
 
-def absolute_risks(evidence: Evidence) -> Iterator[Finding]:
+def _absolute_risks(study: Results, evidence: Performance) -> Iterator[Finding]:
     """Any reason not to take the predicted risks at face value."""
-    relative = evidence.relative()
+    relative = evidence.ranking_only()
     if relative:
         detail = (
-            "The model could not tell how that cohort's mix of patients differs from its own. The risks order the "
-            "patients there, and are no one's chance of the event."
+            "The model could not tell how that cohort's case mix differs from its own, so the risks there are no "
+            "one's chance of the event."
         )
-        yield Finding(f"The risks in {listing(map(quoted, relative))} are relative.", detail, "caution", "risk")
+        yield Finding(
+            f"In {listing(map(quoted, relative))} the score ranks patients, and is not calibrated.", detail, "caution"
+        )
     means, bins = evidence.calibration(), evidence.calibration_bins()
     if means.empty:
         return
@@ -142,17 +201,15 @@ def absolute_risks(evidence: Evidence) -> Iterator[Finding]:
     outside = np.maximum(bins["low"] - bins["mean_risk"], bins["mean_risk"] - bins["high"])
     claim = "Do not quote the predicted risks as they stand."
     if len(off):
-        errors = listing((_against(evidence, cohort, row) for cohort, row in off.iterrows()), most=3)
-        yield Finding(claim, f"The mean predicted risk differed from the observed one: {errors}.", "caution", "risk")
+        errors = listing((_against(study, evidence, cohort, row) for cohort, row in off.iterrows()), most=3)
+        yield Finding(claim, f"The mean predicted risk differed from the observed one: {errors}.", "caution")
     elif outside.max() > _GROUP_TOLERANCE:
         worst = bins.iloc[outside.argmax()]
-        error = _against(evidence, str(worst.name), worst)
-        yield Finding(
-            claim, f"In one group the predicted risk was far from the observed one: {error}.", "caution", "risk"
-        )
+        error = _against(study, evidence, str(worst.name), worst)
+        yield Finding(claim, f"In one group the predicted risk was far from the observed one: {error}.", "caution")
 
 
-def _against(evidence: Evidence, cohort: str, row: pd.Series) -> str:
+def _against(study: Results, evidence: Performance, cohort: str, row: pd.Series) -> str:
     where = f"in {quoted(cohort)}" if evidence.external else "in cross-validation"
-    when = "" if np.isnan(row["time"]) else f" by time {row['time']:g}"
+    when = "" if np.isnan(row["time"]) else f" by {time_point(study, row['time'])}"
     return f"{percent(row['mean_risk'])} against {percent(row['event_rate'])}{when} {where}"

@@ -6,70 +6,78 @@ import pandas as pd
 
 from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
-from skfrna.plot.text import format_number, format_pvalue, term_name
-from skfrna.report.evidence import has_enough_events
-from skfrna.report.tables.table import MOST_ROWS, Table, estimates, whole
-from skfrna.report.words import percent, quoted
+from skfrna.plot.text import format_number, format_pvalue
+from skfrna.report.performance import has_enough_events
+from skfrna.report.summary.genes import (
+    NOT_PRESERVED,
+    PRESERVED,
+    closest_population,
+    hub_genes,
+    module_pathways,
+    ranked_modules,
+)
+from skfrna.report.tables.table import Table, estimates, whole
+from skfrna.report.words import gene_names, pathway_name, quoted
 
-_TERMS_PER_MODULE = 2
-_DIRECTIONS = {"up": "Rise", "down": "Fall", "mixed": "Do both"}
+_HUBS_NAMED, _PATHWAYS_NAMED, _LEADING_GENES_NAMED = 3, 2, 5
 
 
 def gene_tables(study: Results) -> Iterator[Table]:
-    """What differs in the comparison, the modules, and the gene sets that they are made of."""
-    yield from _comparison(study, "comparison_genes", "Gene", "log2 fold change")
-    yield from _comparison(study, "comparison_gene_sets", "Gene set", "Difference in score")
+    """What differs in each comparison, and the modules."""
+    for name, table_of in {"comparison_genes": _genes, "comparison_gene_sets": _gene_sets}.items():
+        if name in study.tables:
+            for comparison, tests in study.tables[name].groupby("comparison", sort=False):
+                yield table_of(study, str(comparison), tests.query(f"qvalue < {ALPHA}").dropna(axis=1, how="all"))
     if "modules" in study.tables:
         yield _modules(study)
-    if "enrichment" in study.tables:
-        yield _enrichment(study.tables["enrichment"])
 
 
-def _comparison(study: Results, name: str, kind: str, effect: str) -> Iterator[Table]:
-    if name not in study.tables:
-        return
-    found = study.tables[name].query(f"qvalue < {ALPHA}")
-    by_level = [column for column in found if column.startswith("log_fold_change[")]
-    effects = {f"{effect}, {column.removeprefix('log_fold_change[')[:-1]}": column for column in by_level}
-    columns = {kind: list(found.index if kind == "Gene" else map(term_name, found.index))}
-    for heading, column in (effects or {effect: "log_fold_change"}).items():
-        columns[heading] = [format_number(value, 2 if kind == "Gene" else 3) for value in found[column]]
-    columns["q"] = [*map(format_pvalue, found["qvalue"])]
-    note = "".join(f"The comparison is {compared}. The surest come first." for compared in found["comparison"].head(1))
-    yield Table.of(
-        "comparison", f"{kind}s that differ by {quoted(study.settings.compare)}", columns, note, rest_in=name
-    )
+def _genes(study: Results, comparison: str, found: pd.DataFrame) -> Table:
+    columns = {"Gene": gene_names(study, found.index)} | _effects(found, "log_fold_change", "log2 fold change")
+    columns["q"] = [*map(format_pvalue, found.get("qvalue", []))]
+    return Table.of("comparison", f"Genes that differ: {comparison}", columns, rest_in="comparison_genes")
+
+
+def _gene_sets(study: Results, comparison: str, found: pd.DataFrame) -> Table:
+    columns = {"Gene set": [*map(pathway_name, found.index)]} | _effects(found, "nes", "NES")
+    columns["q"] = [*map(format_pvalue, found.get("qvalue", []))]
+    edges = (genes.split(";")[:_LEADING_GENES_NAMED] for genes in found.get("leading_edge", []))
+    columns["Top of the leading edge"] = [", ".join(gene_names(study, genes)) for genes in edges]
+    note = "NES is the normalised enrichment score. The p-values come from rotating samples, not from shuffling genes."
+    return Table.of("comparison", f"Gene sets that differ: {comparison}", columns, note, rest_in="comparison_gene_sets")
+
+
+def _effects(found: pd.DataFrame, effect: str, heading: str) -> dict[str, list[str]]:
+    """The column `effect`, or one for each level of an F test."""
+    by_level = {f"{heading}, {name[len(effect) + 1 : -1]}": name for name in found if name.startswith(f"{effect}[")}
+    return {
+        title: [*map(format_number, found.get(name, []))] for title, name in (by_level or {heading: effect}).items()
+    }
 
 
 def _modules(study: Results) -> Table:
-    modules, tests = study.tables["modules"], study.tables.get("module_survival")
-    note = "A module's meta-gene sums up its genes, and the hub gene follows it most closely."
-    if tests is not None and len(modules) > MOST_ROWS:
-        modules = modules.iloc[(tests["qvalue"] >= ALPHA).to_numpy().argsort(kind="stable")]
-        note += " Those that go with survival come first."
+    names = ranked_modules(study)
+    modules, tests = study.tables["modules"].loc[names], study.tables.get("module_survival")
     columns = {
-        "Module": modules.index,
+        "Module": names,
         "Genes": whole(modules["n_genes"]),
-        "Hub gene": modules["hub_gene"],
-        "Variance explained": map(percent, modules["variance_explained"]),
+        "Hub genes": [", ".join(hub_genes(study, name, _HUBS_NAMED)) for name in names],
     }
+    note = "A module's meta-gene sums up its genes, and its hub genes follow that most closely."
+    described = {
+        "Enriched for": ["; ".join(module_pathways(study, name, _PATHWAYS_NAMED)) for name in names],
+        "Follows the score for": [closest_population(study, name) for name in names],
+    }
+    columns |= {heading: [cell or "–" for cell in cells] for heading, cells in described.items() if any(cells)}
+    if "Enriched for" in columns:
+        note += f" Enrichment is at q < {ALPHA}, among the genes analysed."
     if tests is not None and has_enough_events(study):
-        tests = tests.loc[modules.index]
-        columns["Hazard ratio per SD (95% CI)"] = estimates(tests, "hazard_ratio")
-        columns["q"] = map(format_pvalue, tests["qvalue"])
+        columns["Hazard ratio per SD (95% CI)"] = estimates(tests.loc[names], "hazard_ratio")
+        columns["q"] = [*map(format_pvalue, tests.loc[names, "qvalue"])]
+    if "module_preservation" in study.tables:
+        for cohort, z in study.tables["module_preservation"]["z_summary"].unstack("cohort").loc[names].items():
+            columns[f"Zsummary in {quoted(cohort)}"] = [format_number(value, 1) for value in z]
+        note += (
+            f" A Zsummary above {PRESERVED} is strong evidence of preservation, and one under {NOT_PRESERVED} is none."
+        )
     return Table.of("modules", "The modules", columns, note, rest_in="modules")
-
-
-def _enrichment(table: pd.DataFrame) -> Table:
-    found = table[table["qvalue"] < ALPHA].groupby("module").head(_TERMS_PER_MODULE)
-    columns = {
-        "Module": found["module"],
-        "Gene set": map(term_name, found["term"]),
-        "Shared genes": [f"{row.overlap:,} of {row.set_size:,}" for row in found.itertuples()],
-        "As the meta-gene rises, they": found["direction"].map(_DIRECTIONS),
-        "q": map(format_pvalue, found["qvalue"]),
-    }
-    note = (
-        f"Up to {_TERMS_PER_MODULE} sets for each module, at q < {ALPHA}. A set's size counts only the genes analysed."
-    )
-    return Table.of("enrichment", "What the modules are made of", columns, note, rest_in="enrichment")

@@ -2,37 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from skfrna.analysis.results import Results
 from skfrna.plot.text import format_number, format_pvalue
-from skfrna.report.evidence import Evidence, clinical_rival, evidence_of, row_name
+from skfrna.report.performance import Performance, clinical_rival, performance_of, row_name
 from skfrna.report.tables.table import Table, estimates, whole
-from skfrna.report.words import listing, percent, quoted, sentence_case
+from skfrna.report.words import gene_names, listing, percent, quoted, sentence_case
 
 _MODULES_NAMED = 8
 
 
 def risk_tables(study: Results) -> Iterator[Table]:
     """How the model fared, alone and beside the clinical terms; its calibration; and what it rests on."""
-    evidence = evidence_of(study)
+    evidence = performance_of(study)
     if not evidence:
         return
     note = (
         f"Of two patients, the {evidence[0].measure} is how often the one who fared worse had the higher score: 0.5 is "
-        "chance. An estimate from too few events has no interval."
+        "chance. An estimate from too few events has no confidence interval."
     )
     yield _performance("performance", "The model's performance", [(each, each.main_rows) for each in evidence], note)
     rival = clinical_rival(study)
     if rival is not None:
         yield _gain(study, evidence, rival)
-    yield from _calibration(evidence)
+    yield from _calibration(evidence, study.settings.time_unit)
     yield _terms(study, evidence[0])
     folds = evidence[-1]
     yield _performance(
         "diagnostics", "Each fold of the cross-validation", [(folds, list(folds.result.cohorts.index))], ""
     )
-    if evidence[0].external:
+    if evidence[0].external and len(evidence[0].result.coverage):
         coverage = evidence[0].result.coverage.query("selected")["coverage"].groupby(level="cohort", sort=False)
         columns = {
             "Cohort": coverage.min().index,
@@ -42,7 +43,7 @@ def risk_tables(study: Results) -> Iterator[Table]:
         yield Table.of("diagnostics", "How much of the model's modules each cohort measured", columns)
 
 
-def _performance(place: str, title: str, parts: Sequence[tuple[Evidence, list[str]]], note: str) -> Table:
+def _performance(place: str, title: str, parts: Sequence[tuple[Performance, list[str]]], note: str) -> Table:
     ranking = pd.concat(each.ranking().loc[rows] for each, rows in parts)
     ratios = pd.concat(each.ratios().loc[rows] for each, rows in parts)
     kind = parts[0][0]
@@ -59,7 +60,7 @@ def _performance(place: str, title: str, parts: Sequence[tuple[Evidence, list[st
     return Table.of(place, title, columns, note)
 
 
-def _gain(study: Results, evidence: Sequence[Evidence], rival: str) -> Table:
+def _gain(study: Results, evidence: Sequence[Performance], rival: str) -> Table:
     table = pd.concat(each.ranking(rival).reindex(each.main_rows) for each in evidence).dropna(subset="value")
     names, measure = listing(map(quoted, study.settings.columns("grade", "covariates"))), evidence[0].measure
     columns = {
@@ -76,36 +77,44 @@ def _gain(study: Results, evidence: Sequence[Evidence], rival: str) -> Table:
     return Table.of("performance", f"The model against {names}", columns, note)
 
 
-def _calibration(evidence: Sequence[Evidence]) -> Iterator[Table]:
+def _calibration(evidence: Sequence[Performance], unit: str | None) -> Iterator[Table]:
     parts = [_without_idle_slopes(each) for each in evidence if len(each.calibration())]
     if not parts:
         return
     table = pd.concat(parts)
     columns = {"Judged on": [*map(row_name, table.index)]}
     if evidence[0].is_timed:
-        columns["By time"] = [f"{time:g}" for time in table["time"]]
+        columns[f"By time ({unit})" if unit else "By time"] = [f"{time:g}" for time in table["time"]]
     columns |= {
         "Mean predicted risk": [*map(percent, table["mean_risk"])],
         "Observed risk": [*map(percent, table["event_rate"])],
         "Slope": [*map(format_number, table["slope"])],
-        "The risks are": ["Relative" if relative else "As in training" for relative in table["relative_risk"]],
+        "The risks are": ["For ranking only" if relative else "As in training" for relative in table["ranking_only"]],
     }
     note = (
         "True risks have the observed mean and a slope of 1; a lower slope means that they are too extreme. There is "
-        "a slope only where the model beats chance. Relative risks only order the patients of their cohort."
+        "a slope only where the model beats chance."
     )
     yield Table.of("calibration", "Predicted against observed risk", columns, note)
 
 
-def _without_idle_slopes(evidence: Evidence) -> pd.DataFrame:
+def _without_idle_slopes(evidence: Performance) -> pd.DataFrame:
     """The calibration. Where the risks hardly vary, their slope is noise."""
     table = evidence.calibration()
     beats_chance = evidence.ranking()["low"].reindex(table.index).to_numpy() > 0.5
     return table.assign(slope=table["slope"].where(beats_chance))
 
 
-def _terms(study: Results, evidence: Evidence) -> Table:
+def _terms(study: Results, evidence: Performance) -> Table:
     doubt = "" if evidence.beats_chance else " The model was not shown to beat chance, so these may be noise."
+    if "module_risk" in study.tables and study.network is None:
+        genes = study.tables["gene_risk"].head(_MODULES_NAMED)
+        columns = {
+            "Gene": gene_names(study, genes.index),
+            "Share of the score": map(percent, genes["share"]),
+            "Higher expression means": np.where(genes["log_hazard_ratio"] > 0, "Higher risk", "Lower risk"),
+        }
+        return Table.of("model", "What carries the risk", columns, f"The genes with the largest contributions.{doubt}")
     if "module_risk" in study.tables:
         modules = study.tables["module_risk"].head(_MODULES_NAMED)
         columns = {
@@ -113,14 +122,20 @@ def _terms(study: Results, evidence: Evidence) -> Table:
             "Genes": whole(modules["n_genes"]),
             "Share of the score": map(percent, modules["share"]),
             "Correlation with the score": map(format_number, modules["correlation"]),
-            "Leading genes": modules["leading_genes"],
+            "Leading genes": [", ".join(gene_names(study, genes.split(", "))) for genes in modules["leading_genes"]],
         }
-        note = "The weightiest modules. With a positive correlation, higher expression means higher risk."
+        note = (
+            "The modules with the largest contributions; all shares add up to 100%. With a positive correlation, "
+            "higher expression means higher risk."
+        )
         return Table.of("model", "What carries the risk", columns, note + doubt)
     terms = study.tables["training_odds_ratios"]
-    columns = {"Term": terms.index, "Odds ratio in training": map(format_number, terms["odds_ratio"])}
+    columns = {
+        "Term": gene_names(study, terms.index),
+        "Odds ratio in training": map(format_number, terms["odds_ratio"]),
+    }
     note = (
-        "Per standard deviation, or for a level. The modules were chosen on these samples, so the ratios are too "
-        "large and have no interval. Quote the held-out ones above."
+        "Per standard deviation, or for a level. The terms were chosen on these samples, so the ratios are too "
+        "large and have no confidence interval. Quote the held-out ones above."
     )
     return Table.of("model", "What carries the risk", columns, note + doubt)

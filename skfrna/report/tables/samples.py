@@ -8,13 +8,16 @@ import pandas as pd
 from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.results import Results
 from skfrna.analysis.validation_cohorts import DISCOVERY
-from skfrna.cohort import annotation
+from skfrna.cohort import annotation, sample_ids
+from skfrna.cohort.names import level_name
 from skfrna.cohort.outcomes import GAP, label_key
 from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import MEANINGS
+from skfrna.decisions import decisions_in
+from skfrna.plot.groups import subtype_name
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.confounders import CHECK_ALPHA, Check
-from skfrna.report.tables.table import Table, whole
+from skfrna.report.tables.table import Table, estimates, whole
 from skfrna.report.words import percent, quoted, sentence_case
 from skfrna.typing import BoolArray
 
@@ -24,20 +27,25 @@ _FAMILIES = {"nb": "Negative binomial", "zinb": "Zero-inflated negative binomial
 def sample_tables(study: Results, checks: Sequence[Check]) -> Iterator[Table]:
     """The cohorts, the outcome's labels, the samples that need a look, and the technical checks."""
     yield _cohorts(study)
-    if study.outcome is not None:
+    if study.outcome is not None and study.risk_model is not None:
         yield _labels(study, study.outcome)
     yield from _flagged(study)
-    yield from _set_aside(study)
+    yield from _near_copies(study)
+    yield _decisions(study)
+    # Each subtype's own checks are listed only where they found something.
+    checks = [check for check in checks if check.cluster is None or check.degree != "no"]
     columns = {
-        "Result": [f"The {check.subject}" for check in checks],
+        "Result": [
+            f"The {check.subject}" if check.cluster is None else subtype_name(check.cluster) for check in checks
+        ],
         "Technical factor": [sentence_case(check.factor) for check in checks],
         "Strength": [sentence_case(check.strength) for check in checks],
         "p": [format_pvalue(check.pvalue) for check in checks],
         "Follows it?": [sentence_case(check.degree) for check in checks],
     }
     note = (
-        "Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. The answer is no unless "
-        f"p < {CHECK_ALPHA}, and also for an association or correlation under 0.3."
+        f"Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. The answer is no unless "
+        f"p < {CHECK_ALPHA}. Each subtype was also tested against the rest, and is listed where that found something."
     )
     yield Table.of("checks", "Do the results follow anything technical?", columns, note)
     if "count_families" in study.tables:
@@ -59,9 +67,10 @@ def _cohorts(study: Results) -> Table:
     }
     if study.cross_validation is None:
         return Table.of("cohorts", "The cohort", columns)
-    used = study.cross_validation.cohorts[["n", "events"]].sum().to_frame().T
+    used = study.cross_validation.cohorts[["n", "events"]].sum().to_frame(DISCOVERY).T
     if study.validation is not None:
         used = pd.concat([used, study.validation.cohorts[["n", "events"]]])
+    used = used.reindex(list(cohorts))
     events = (
         "Events among them" if study.settings.horizon is None else f"Events by {study.settings.horizon:g} among them"
     )
@@ -74,20 +83,26 @@ def _cohorts(study: Results) -> Table:
 
 def _labels(study: Results, outcome: StudyOutcome) -> Table:
     parts = {DISCOVERY: _label_counts(study, study.samples.X, outcome, outcome.used)}
-    parts |= {name: _label_counts(study, each.X, each.outcome, each.judged) for name, each in study.cohorts.items()}
+    parts |= {
+        name: _label_counts(study, each.X, each.outcome, each.judged)
+        for name, each in study.cohorts.items()
+        if each.outcome
+    }
     table = pd.concat(parts)
     without = "Censored" if study.settings.time else "No event"
     columns = {
         "Cohort": table.index.get_level_values(0),
         "Label": table.index.get_level_values(1),
-        "Read as": table["role"].map({"event": "Event", "no event": without, "unknown": "Unknown"}),
+        "Read as": table["role"].map(
+            {"event": "Event", "no event": without, "competing": "Competing event", "unknown": "Unknown"}
+        ),
         "Samples": whole(table["n"]),
         "Used for risk": whole(table["used"]),
     }
     note = ""
     if study.settings.horizon is not None:
         columns[f"Events by {study.settings.horizon:g}"] = whole(table["events"])
-        note = "A later event counts as none. Those censored earlier enter through the weights for censoring."
+        note = "A later event counts as none. Those censored earlier enter through censoring weights."
     return Table.of("labels", f"How each label of {quoted(study.settings.outcome)} was read", columns, note)
 
 
@@ -104,23 +119,39 @@ def _label_counts(study: Results, X: pd.DataFrame, outcome: StudyOutcome, used: 
 
 def _flagged(study: Results) -> Iterator[Table]:
     flagged = study.tables["sample_qc"].query("outlier").sort_values("distance", ascending=False, kind="stable")
-    columns = {"Sample": flagged.index, "Why": flagged["reason"].map(sentence_case)}
+    status = np.where(flagged.index.isin(sample_ids(study.samples.X)), "Kept", "Left out")
+    columns = {"Sample": flagged.index, "Why": flagged["reason"].map(sentence_case), "It was": status}
     if study.samples.are_counts:
         columns["Total count"] = whole(flagged["depth"])
     columns |= {"Genes detected": whole(flagged["detected_genes"]), "Distance": map(format_number, flagged["distance"])}
-    note = "They were kept. If they are failures, run again with them excluded."
+    note = "If a sample that was kept is a failure, run again with it excluded."
     yield Table.of("quality", "Samples that quality control flagged", columns, note, rest_in="sample_qc")
+    qc = study.tables["sample_qc"]
+    if "damage" in qc:
+        batches = study.samples.annotations[study.samples.batch] if study.samples.batch else pd.Series("All", qc.index)
+        by_batch = qc.dropna(subset="damage").groupby(batches.map(level_name))
+        columns = {"Batch": list(by_batch.groups), "Samples": whole(by_batch.size())}
+        for measure in ("damage", "noise"):
+            columns[f"Median {measure} (range)"] = estimates(
+                by_batch[measure].agg(["median", "min", "max"]), "median", "min", "max"
+            )
+        meaning = "The denoiser's estimates. sample_qc.csv has each sample's own."
+        yield Table.of("quality", "Damage and noise", columns, meaning, rest_in="sample_qc")
     if "control_qc" in study.tables:
         failed = study.tables["control_qc"].query("outlier")
         columns = {"Sample": failed.index, "Why": failed["reason"].map(sentence_case)}
         yield Table.of("quality", "Samples that the control probes flagged", columns, note, rest_in="control_qc")
 
 
-def _set_aside(study: Results) -> Iterator[Table]:
-    if "left_out" in study.tables:
-        table = study.tables["left_out"].reset_index()
-        columns = {"Cohort": table["cohort"], "Sample": table["sample"], "Why": table["reason"].map(sentence_case)}
-        yield Table.of("quality", "Samples that were left out", columns, rest_in="left_out")
+def _decisions(study: Results) -> Table:
+    decisions = decisions_in(study.decisions)
+    columns = {"Decision": map(str, decisions), "Changed by": [each.option or "–" for each in decisions]}
+    return Table.of(
+        "decisions", "What was left out, merged, renamed, converted or assumed", columns, rest_in="decisions"
+    )
+
+
+def _near_copies(study: Results) -> Iterator[Table]:
     if "near_copies" in study.tables:
         table = study.tables["near_copies"].reset_index()
         columns = {
@@ -130,5 +161,8 @@ def _set_aside(study: Results) -> Iterator[Table]:
             "In cohort": table["copy_cohort"],
             "Correlation": [format_number(value, 3) for value in table["correlation"]],
         }
-        note = "Within a cohort a pair counts as one patient. A copy of another cohort's sample validates nothing."
+        note = (
+            "No fold parts a pair, and unless patients are annotated it counts as one patient. A copy of another "
+            "cohort's sample validates nothing."
+        )
         yield Table.of("quality", "Near copies", columns, note, rest_in="near_copies")

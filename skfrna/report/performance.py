@@ -13,7 +13,7 @@ _POOLED = {"all cohorts": "All cohorts", "all folds": "Cross-validation"}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Performance:
     """A model's performance in the `external` cohorts, or else in the folds, whichever kind of model it is."""
 
     result: Validation
@@ -36,7 +36,7 @@ class Evidence:
 
     @property
     def judged(self) -> list[str]:
-        """The cohorts with enough events for an interval, which are the ones that are pooled."""
+        """The cohorts with enough events for a confidence interval, which are the ones that are pooled."""
         lows = self._rows("model")["low"]
         return [cohort for cohort in self.result.cohorts.index if not np.isnan(lows[cohort])]
 
@@ -91,9 +91,9 @@ class Evidence:
         table = table.reset_index("time") if self.is_timed else table.assign(time=np.nan)
         return table[table.index.isin(shown, level="cohort")].droplevel("bin")
 
-    def relative(self) -> list[str]:
-        """The cohorts in which the risks are relative."""
-        return self.result.cohorts.query("relative_risk == 1").index.tolist()
+    def ranking_only(self) -> list[str]:
+        """The cohorts in which the score ranks patients, and is not calibrated."""
+        return self.result.cohorts.query("ranking_only == 1").index.tolist()
 
     def _rows(self, predictor: str) -> pd.DataFrame:
         table = self.result.concordance if self.is_timed else self.result.auc
@@ -101,10 +101,10 @@ class Evidence:
         return rows.droplevel(["predictor", "stratum"]).rename(columns={"auc": "value", "c_index": "value"})
 
 
-def evidence_of(study: Results) -> list[Evidence]:
+def performance_of(study: Results) -> list[Performance]:
     """What the study has on its risk model, the strongest kind first."""
     kinds = ((study.validation, True), (study.cross_validation, False))
-    return [Evidence(result, external) for result, external in kinds if result is not None]
+    return [Performance(result, external) for result, external in kinds if result is not None]
 
 
 def row_name(cohort: str) -> str:
@@ -119,5 +119,5 @@ def clinical_rival(study: Results) -> str | None:
 
 
 def has_enough_events(study: Results) -> bool:
-    """Whether the discovery cohort's events can carry an interval."""
+    """Whether the discovery cohort's events can carry a confidence interval."""
     return study.outcome is not None and bool(study.outcome.table["event"].sum() >= MIN_EVENTS_FOR_INTERVAL)

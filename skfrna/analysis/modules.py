@@ -1,0 +1,90 @@
+"""A study's co-expression modules, and the tables that describe them and put them to the test."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+import skfrna
+from skfrna.analysis.genes import GeneSets
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.results import Tables
+from skfrna.analysis.settings import Settings
+from skfrna.analysis.traits import has_few_levels
+from skfrna.analysis.validation_cohorts import ValidationCohort
+from skfrna.coexpression import module_preservation
+from skfrna.cohort import drop_annotations
+from skfrna.decisions import from_source, record
+from skfrna.enrichment import enrich
+from skfrna.exceptions import FewGenesError, InputError, NoModuleError
+from skfrna.prognosis import time_to_recurrence
+from skfrna.typing import Model
+
+# Zsummary needs only the mean and the spread of its null distribution.
+_PERMUTATIONS = 50
+
+
+def unfitted_network(settings: Settings) -> Model:
+    """The study's `WGCNATransformer`."""
+    return skfrna.WGCNATransformer(
+        min_module_size=settings.min_module_size, device=settings.device, n_jobs=settings.jobs
+    )
+
+
+def find_modules(logs: pd.DataFrame, settings: Settings) -> Model | None:
+    """The fitted `WGCNATransformer`; None if it has no module."""
+    try:
+        return unfitted_network(settings).fit(logs)
+    except NoModuleError:
+        return None
+
+
+def module_tables(
+    network: Model, logs: pd.DataFrame, traits: pd.DataFrame, outcome: StudyOutcome | None, scores: pd.DataFrame | None
+) -> Tables:
+    """The modules, their genes and meta-genes, and how those go with the traits, microenvironment and survival."""
+    meta_genes = network.transform(logs)
+    tables = {
+        "modules": network.summary_.drop(columns=["label", "hex"]),
+        "module_genes": network.genes_,
+        "meta_genes": drop_annotations(meta_genes),
+    }
+    # Patient ids and the like are no traits.
+    usable = [name for name, trait in traits.items() if has_few_levels(trait) or trait.dtype.kind in "fiu"]
+    if usable:
+        tables["module_traits"] = network.trait_correlations(logs, traits[usable])
+    if scores is not None:
+        tables["module_microenvironment"] = network.trait_correlations(logs, scores)
+    if outcome is not None and outcome.kind != "class":
+        tests = time_to_recurrence(meta_genes, outcome.table["time"], outcome.table["event"])
+        tables["module_survival"] = tests.rename_axis("module")
+    return tables
+
+
+def module_enrichment(network: Model, gene_sets: GeneSets) -> Tables:
+    """The gene sets that each module is made of."""
+    try:
+        return {"enrichment": enrich(network, gene_sets)} if gene_sets else {}
+    except FewGenesError:
+        record("left out", "the table", ["enrichment"], "the network has no gene of the gene sets", "top_genes")
+        return {}
+
+
+def preserve_modules(
+    network: Model, logs: pd.DataFrame, cohorts: Mapping[str, ValidationCohort], settings: Settings
+) -> Tables:
+    """Whether each module's genes move together in each further cohort too."""
+    found = {}
+    for name, cohort in cohorts.items():
+        with from_source(f"cohort {name!r}"):
+            try:
+                found[name] = module_preservation(
+                    network,
+                    logs,
+                    cohort.X[cohort.unseen],
+                    n_permutations=_PERMUTATIONS,
+                    random_state=settings.seed,
+                    scale=cohort.scale,
+                )
+            except InputError as error:
+                record("left out", "the modules' preservation in", [name], str(error).rstrip("."))
+    return {"module_preservation": pd.concat(found, names=["cohort"])} if found else {}

@@ -1,0 +1,147 @@
+"""A study's subtypes, and the tables that describe them and put them to the test."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control
+
+import skfrna
+from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.outcome import StudyOutcome
+from skfrna.analysis.preparation import logs_of_all_genes, without_effects
+from skfrna.analysis.results import Tables
+from skfrna.analysis.settings import Settings
+from skfrna.analysis.traits import KNOWN_SUBTYPE, has_few_levels
+from skfrna.analysis.validation_cohorts import ValidationCohort
+from skfrna.cluster import annotation_agreement, replication
+from skfrna.cluster.parameters import mostly_missing
+from skfrna.cohort import annotate, annotation, drop_annotations, sample_ids
+from skfrna.cohort.names import as_names, level_name
+from skfrna.cohort.patients import PATIENT, patient_codes
+from skfrna.decisions import from_source, record
+from skfrna.exceptions import InputError, Option
+from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
+from skfrna.metrics.groups import patient_means, welch_test
+from skfrna.prognosis import cumulative_incidence, gray_test, hazard_ratios, kaplan_meier, logrank_test
+from skfrna.typing import IntArray, Model
+
+# The labels come from the neighbour graph, and the report shows one embedding.
+_EMBEDDINGS = 8
+
+
+def find_subtypes(logs: pd.DataFrame, samples: DiscoveryCohort, settings: Settings) -> Model:
+    """The fitted `ConsensusUMAPClusterer`. Samples far shallower than the rest, or mostly missing, are only placed."""
+    clusterer = skfrna.ConsensusUMAPClusterer(
+        n_embeddings=_EMBEDDINGS, n_clusters=settings.clusters, n_jobs=settings.jobs, random_state=settings.seed
+    )
+    shallow = samples.qc["low_depth"][sample_ids(logs)].to_numpy()
+    clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy()))
+    if settings.names and len(as_names(settings.names)) != clusterer.n_clusters_:
+        raise InputError(
+            Option("names"),
+            f" has {len(as_names(settings.names))} names for {clusterer.n_clusters_} subtypes. Give one for each, in "
+            "the order of their numbers in a run without names.",
+        )
+    return clusterer
+
+
+def known_subtypes(samples: DiscoveryCohort, settings: Settings) -> Tables:
+    """Each sample's nearest centroid, and its correlation with each."""
+    if settings.centroids is None:
+        return {}
+    centre = {"cohort": "cohort", "none": 0, None: None}[settings.centring]
+    logs = without_effects(logs_of_all_genes(samples), samples, settings)
+    caller = skfrna.CentroidSubtyper(settings.centroids, centre, balance=settings.balance).fit(logs)
+    table = pd.DataFrame(np.asarray(caller.transform(logs)), sample_ids(logs), caller.get_feature_names_out())
+    table.insert(0, KNOWN_SUBTYPE, caller.predict(logs))
+    return {"known_subtypes": table}
+
+
+def subtype_tables(samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFrame, settings: Settings) -> Tables:
+    """Each sample's subtype at every k, and how the subtypes relate to the traits and the depth."""
+    ids, labels, summary = sample_ids(samples.X), clusterer.labels_, clusterer.clusters_
+    calls = pd.DataFrame({"cluster": labels, "confidence": clusterer.confidence_, "in_fit": clusterer.in_fit_}, ids)
+    failed = pd.DataFrame({"cluster": -1, "confidence": 0.0, "in_fit": False}, samples.qc.index.difference(ids))
+    calls = pd.concat([calls, failed]).loc[samples.qc.index]
+    if clusterer.is_gradient_:
+        calls["gradient_position"] = pd.Series(clusterer.gradient_position_, ids)
+    if settings.names:
+        summary = summary.assign(name=as_names(settings.names))
+        calls["name"] = calls["cluster"].map(summary["name"])
+    resolutions = clusterer.resolutions_
+    annotated = annotate(drop_annotations(samples.X), traits.join(annotation(samples.X, PATIENT)))
+    depth = samples.qc["depth"][ids] if samples.are_counts else None
+    agreement = annotation_agreement(annotated, labels, depth=depth)
+    tables = {
+        "subtypes": calls,
+        "subtype_summary": summary,
+        "subtype_resolutions": resolutions,
+        "subtype_levels": pd.DataFrame({f"cluster[k={k}]": clusterer.labels_at(k) for k in resolutions.index}, ids),
+        "subtype_agreement": agreement,
+    }
+    classes = {name: _cross_table(trait, labels) for name, trait in traits.items() if has_few_levels(trait)}
+    if classes and clusterer.n_clusters_ > 1:
+        tables["subtype_classes"] = pd.concat(classes, names=["annotation", "level"])
+    return tables
+
+
+def subtype_microenvironment(samples: DiscoveryCohort, labels: IntArray, scores: pd.DataFrame | None) -> Tables:
+    """Each population's score in each subtype less that in the others, in standard deviations, with Welch's test."""
+    if scores is None:
+        return {}
+    placed = labels >= 0
+    standardised = ((scores - scores.mean()) / scores.std()).to_numpy()[placed]
+    values, groups = patient_means(standardised, labels[placed], patient_codes(samples.X)[placed])
+    means, tests = pd.DataFrame(values), {}
+    for label in np.unique(groups):
+        inside = groups == label
+        difference = (means[inside].mean() - means[~inside].mean()).to_numpy()
+        tests[label] = welch_test(values, inside).table(scores.columns, difference=difference)
+    return {"subtype_microenvironment": pd.concat(tests, names=["cluster", "population"])}
+
+
+def subtype_survival(labels: IntArray, outcome: StudyOutcome | None) -> Tables:
+    """The subtypes' curves, their test, and each one's hazard ratio against the others."""
+    if outcome is None or outcome.kind == "class":
+        return {}
+    rows = outcome.table["time"].notna().to_numpy() & (labels >= 0)
+    y, groups = outcome.table[rows], labels[rows]
+    if len(set(groups)) < 2 or not y["event"].any():
+        return {}
+    curves, compare = (cumulative_incidence, gray_test) if "competing" in y else (kaplan_meier, logrank_test)
+    had_event = y["event"].groupby(level=PATIENT).any()
+    test = {"n": len(had_event), "events": int(had_event.sum()), **compare(y, groups)._asdict()}
+    tables = {
+        "subtype_survival": curves(y, groups).rename_axis(["cluster", "time"]),
+        "subtype_logrank": pd.DataFrame(test, pd.Index(["subtypes"], name="groups")),
+    }
+    events = y["event"].groupby(groups).sum()
+    judged = events.index[np.minimum(events, events.sum() - events) >= MIN_EVENTS_FOR_INTERVAL]
+    if len(judged):
+        each = [hazard_ratios(y, pd.DataFrame({"subtype": groups == label}, y.index)) for label in judged]
+        ratios = pd.concat(each).set_axis(judged.rename("cluster"))
+        tables["subtype_hazards"] = ratios.assign(qvalue=false_discovery_control(ratios["pvalue"].fillna(1)))
+    return tables
+
+
+def replicate_subtypes(
+    logs: pd.DataFrame, labels: IntArray, cohorts: Mapping[str, ValidationCohort], settings: Settings
+) -> Tables:
+    """Whether each subtype is found again when each further cohort is clustered on its own."""
+    found = {}
+    for name, cohort in cohorts.items():
+        with from_source(f"cohort {name!r}"):
+            try:
+                found[name] = replication(
+                    logs, labels, cohort.X[cohort.unseen], random_state=settings.seed, scale=cohort.scale
+                )
+            except InputError as error:
+                # A cohort that is too small or too narrow for this may still validate the risk model.
+                record("left out", "the subtypes' replication in", [name], str(error).rstrip("."))
+    return {"subtype_replication": pd.concat(found, names=["cohort"])} if found else {}
+
+
+def _cross_table(trait: pd.Series, labels: IntArray) -> pd.DataFrame:
+    counts = pd.crosstab(trait.to_numpy(), labels).reindex(columns=np.unique(labels), fill_value=0)
+    return counts.rename(index=level_name, columns="cluster[{}]".format).rename_axis(columns=None)

@@ -1,0 +1,162 @@
+"""What the summary says of differential expression and of the modules."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from skfrna.analysis.results import Results
+from skfrna.analysis.traits import NON_TUMOUR
+from skfrna.cohort import annotation_table
+from skfrna.plot.display import ALPHA
+from skfrna.plot.text import format_number
+from skfrna.report.performance import has_enough_events
+from skfrna.report.summary.finding import Finding, sentences
+from skfrna.report.words import count, gene_names, hazard_ratio, listing, pathway_name, population_name, quoted
+
+# Langfelder et al. (2011): a Zsummary above 10 is strong evidence of preservation, and one under 2 is none.
+NOT_PRESERVED, PRESERVED = 2, 10
+# From here a cell population's score shares half its variance with a meta-gene.
+_FOLLOWS = 0.7
+_GENES_NAMED, _PATHWAYS_NAMED, _MODULES_DESCRIBED = 4, 3, 5
+
+
+def comparisons(study: Results) -> Iterator[Finding]:
+    """For each comparison, the genes and pathways that differ."""
+    if "comparison_genes" not in study.tables:
+        return
+    sets = study.tables.get("comparison_gene_sets")
+    known = annotation_table(study.samples.X)[study.settings.columns("compare", "design")].notna().all(axis=1)
+    for name, genes in study.tables["comparison_genes"].groupby("comparison", sort=False):
+        found, own_sets = genes.query(f"qvalue < {ALPHA}"), None if sets is None else sets[sets["comparison"] == name]
+        where = f"by {quoted(study.settings.compare)} ({name})" if study.settings.compare else f"in {quoted(name)}"
+        claim = f"{len(found):,} of {count(len(genes), 'gene')} {'differs' if len(found) == 1 else 'differ'} {where}."
+        if has_several_levels(genes):
+            biology = sentences(
+                _labelled("Top genes", gene_names(study, found.index[:_GENES_NAMED])),
+                "" if own_sets is None else _labelled("Top pathways", _top_sets(own_sets)),
+            )
+        else:
+            up, down = (found.index[sign * found["log_fold_change"] > 0] for sign in (1, -1))
+            biology = sentences(
+                _labelled(f"{len(up):,} are higher, led by", gene_names(study, up[:_GENES_NAMED]), ""),
+                _labelled(f"{len(down):,} are lower, led by", gene_names(study, down[:_GENES_NAMED]), ""),
+                pathways(own_sets),
+            )
+        yield Finding(claim, sentences(biology, f"The tests are of {count(known.sum(), 'sample')}, at q < {ALPHA}."))
+
+
+def has_several_levels(genes: pd.DataFrame) -> bool:
+    """Whether a comparison's table is of an F test, which has no one direction."""
+    return bool(genes.dropna(axis=1, how="all").columns.str.startswith("log_fold_change[").any())
+
+
+def pathways(tests: pd.DataFrame | None) -> str:
+    """The top gene sets on each side of a table of `gene_set_test`."""
+    if tests is None:
+        return ""
+    higher, lower = (_top_sets(tests[sign * tests["nes"] > 0]) for sign in (1, -1))
+    found = sentences(_labelled("Higher pathways", higher), _labelled("Lower pathways", lower))
+    return found or "No pathway was shown to differ."
+
+
+def modules(study: Results) -> Iterator[Finding]:
+    """The number of modules, and then those that go with survival and the largest."""
+    if not study.settings.runs("modules"):
+        return
+    if study.network is None:
+        size = study.settings.min_module_size
+        yield Finding("No gene module was found.", f"No {size} genes or more move together beyond chance.")
+        return
+    table = study.tables["modules"]
+    prognostic, n_genes = prognostic_modules(study), len(study.tables["module_genes"])
+    detail = [f"They hold {table['n_genes'].sum():,} of the {count(n_genes, 'gene')} analysed."]
+    if "module_survival" in study.tables and has_enough_events(study):
+        verb = "are" if len(prognostic) > 1 else "is"
+        detail.append(f"{len(prognostic) or 'None'} {verb} associated with the time to the event at q < {ALPHA}.")
+    if "module_preservation" in study.tables:
+        for name, tests in study.tables["module_preservation"].groupby("cohort", sort=False):
+            strongly = (tests["z_summary"] > PRESERVED).sum()
+            detail.append(f"Strongly preserved in {quoted(name)}: {strongly} (Zsummary above {PRESERVED}).")
+    if len(table) > _MODULES_DESCRIBED:
+        detail.append(
+            f"Here are {_MODULES_DESCRIBED}: "
+            + ("those first, and then the largest." if len(prognostic) else "the largest.")
+        )
+    yield Finding(
+        f"{count(len(table), 'gene module')} {'was' if len(table) == 1 else 'were'} found.", sentences(*detail)
+    )
+    for name in ranked_modules(study)[:_MODULES_DESCRIBED]:
+        yield _module(study, name, name in prognostic)
+
+
+def prognostic_modules(study: Results) -> pd.Index:
+    """The modules that are associated with the time to the event, the strongest first."""
+    if "module_survival" not in study.tables or not has_enough_events(study):
+        return pd.Index([])
+    return study.tables["module_survival"].query(f"qvalue < {ALPHA}").sort_values("pvalue").index
+
+
+def ranked_modules(study: Results) -> list[str]:
+    """The prognostic modules, and then the others by size."""
+    by_size = study.tables["modules"].sort_values("n_genes", ascending=False, kind="stable").index
+    return list(dict.fromkeys([*prognostic_modules(study), *by_size]))
+
+
+def hub_genes(study: Results, module: str, number: int) -> list[str]:
+    """The genes that rise most closely with a module's meta-gene."""
+    genes = study.tables["module_genes"]
+    return gene_names(study, genes.loc[genes["module"] == module, "kme"].nlargest(number).index)
+
+
+def module_pathways(study: Results, module: str, number: int) -> list[str]:
+    """The gene sets that a module is most enriched for. Those that fall as its meta-gene rises say so."""
+    if "enrichment" not in study.tables:
+        return []
+    table = study.tables["enrichment"]
+    found = table[(table["module"] == module) & (table["qvalue"] < ALPHA)].head(number)
+    return [pathway_name(row.term) + " (inversely)" * (row.direction == "down") for row in found.itertuples()]
+
+
+def closest_population(study: Results, module: str) -> str:
+    """The cell population whose score a module's meta-gene follows closely, with their correlation; or nothing."""
+    if "module_microenvironment" not in study.tables:
+        return ""
+    correlations = study.tables["module_microenvironment"].loc[module, "correlation"].dropna()
+    populations = correlations.drop(NON_TUMOUR, errors="ignore")
+    candidates = populations if (populations.abs() >= _FOLLOWS).any() else correlations
+    if not (candidates.abs() >= _FOLLOWS).any():
+        return ""
+    closest = candidates.abs().idxmax()
+    return f"{population_name(closest)} (r = {format_number(candidates[closest])})"
+
+
+def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
+    size, hubs = (
+        count(study.tables["modules"].loc[name, "n_genes"], "gene"),
+        listing(hub_genes(study, name, _GENES_NAMED)),
+    )
+    sets, population = listing(module_pathways(study, name, 2)), closest_population(study, name)
+    claim = f"{name} ({size}) is led by {hubs}" + (f", and enriched for {sets}." if sets else ".")
+    detail = [f"It follows the score for {population}." if population else ""]
+    if is_prognostic:
+        row = study.tables["module_survival"].loc[name]
+        fared = "worse" if row["hazard_ratio"] > 1 else "better"
+        detail.append(f"Patients in whom it is higher fared {fared} (per standard deviation, {hazard_ratio(row)}).")
+    qualifiers = []
+    if "module_preservation" in study.tables:
+        for cohort, z in study.tables["module_preservation"].xs(name, level="module")["z_summary"].dropna().items():
+            where = f"in {quoted(cohort)} (Zsummary {format_number(z, 1)})."
+            if z < NOT_PRESERVED:
+                qualifiers.append(Finding(f"It is not preserved {where}", level="caution"))
+            else:
+                detail.append(f"It is {'strongly' if z > PRESERVED else 'moderately'} preserved {where}")
+    return Finding(claim, sentences(*detail), "result", tuple(qualifiers))
+
+
+def _top_sets(tests: pd.DataFrame) -> list[str]:
+    found = tests.query(f"qvalue < {ALPHA}")
+    return [pathway_name(name) for name in found["nes"].abs().nlargest(_PATHWAYS_NAMED).index]
+
+
+def _labelled(label: str, names: list[str], mark: str = ":") -> str:
+    return f"{label}{mark} {listing(names)}." if names else ""
