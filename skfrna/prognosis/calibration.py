@@ -36,7 +36,6 @@ def calibration_table(sets: Sequence[HeldOut], column: str, summary: str | None)
             "intercept": intercept,
             "brier": _observed(observed, (risk - event) ** 2),
             "ranking_only": int(ranking_only),
-            "relative_risk": int(ranking_only),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("cohort")
 

@@ -151,6 +151,5 @@ def _sizes(held: HeldOut) -> dict[str, object]:
         "patients": len(np.unique(held.observed.patients)),
         "events": int(held.observed.status.event.sum()),
         "ranking_only": int(held.ranking_only),
-        "relative_risk": int(held.ranking_only),
         **held.parameters,
     }
