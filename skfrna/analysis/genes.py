@@ -15,6 +15,7 @@ from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.decisions import record
 from skfrna.enrichment import GeneSetScorer, MicroenvironmentScorer, has_hallmarks, has_microenvironment_markers
+from skfrna.enrichment.membership import membership
 from skfrna.enrichment.set_tests import compare_genes_and_sets, markers_and_sets
 from skfrna.exceptions import InputError
 from skfrna.genome import annotate_genes, hallmarks
@@ -26,6 +27,15 @@ _TABLES_BY_GENE = ("subtype_markers", "comparison_genes", "module_genes", "gene_
 
 
 def gene_sets_for(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
+    """The sets to test, with those of their genes that the cohort has, under the cohort's names."""
+    listed, genes = _listed_sets(samples, settings), samples.X.columns
+    if not listed:
+        return {}
+    found = membership(listed.values(), genes, of="the gene sets").found.toarray()
+    return {name: genes[row].tolist() for name, row in zip(listed, found, strict=True)}
+
+
+def _listed_sets(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
     """The user's gene sets, or else the hallmarks if the cohort has enough of their genes."""
     if settings.gene_sets is not None:
         return settings.gene_sets
@@ -52,9 +62,9 @@ def with_symbols(tables: Tables, symbols: pd.Series) -> Tables:
     return named
 
 
-def score_samples(samples: DiscoveryCohort, gene_sets: GeneSets) -> Tables:
+def score_samples(samples: DiscoveryCohort, settings: Settings) -> Tables:
     """Each sample's score for each gene set and each population of the microenvironment, where the genes allow."""
-    tables = {}
+    tables, gene_sets = {}, _listed_sets(samples, settings)
     if gene_sets:
         scorer = GeneSetScorer(gene_sets)
         tables["gene_set_scores"] = drop_annotations(scorer.fit_transform(samples.X))

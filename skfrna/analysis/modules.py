@@ -15,7 +15,7 @@ from skfrna.coexpression import module_preservation
 from skfrna.cohort import drop_annotations
 from skfrna.decisions import from_source, record
 from skfrna.enrichment import enrich
-from skfrna.exceptions import FewGenesError, InputError, NoModuleError
+from skfrna.exceptions import InputError, NoModuleError
 from skfrna.prognosis import time_to_recurrence
 from skfrna.typing import Model
 
@@ -62,11 +62,10 @@ def module_tables(
 
 def module_enrichment(network: Model, gene_sets: GeneSets) -> Tables:
     """The gene sets that each module is made of."""
-    try:
-        return {"enrichment": enrich(network, gene_sets)} if gene_sets else {}
-    except FewGenesError:
-        record("left out", "the table", ["enrichment"], "the network has no gene of the gene sets", "top_genes")
-        return {}
+    # A gene that the filter dropped must not be sought under an alias.
+    in_network = set(network.feature_names_in_)
+    sets = {name: [gene for gene in genes if gene in in_network] for name, genes in gene_sets.items()}
+    return {"enrichment": enrich(network, sets)} if any(sets.values()) else {}
 
 
 def preserve_modules(

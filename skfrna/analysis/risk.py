@@ -77,8 +77,8 @@ def with_risk_model(study: Results, folds: list[Fold], wait_for_folds: Callable[
         cross_validation = wait_for_folds()
     else:
         network, cross_validation = _network_and_folds(study, folds, wait_for_folds)
-        final.fit(logs if network is None else network.transform(logs), outcome.y)
-        model = study.prepared_for(final) if network is None else study.prepared_for(network, final)
+        predictors = network or _complete_genes().fit(study.expression)
+        model = study.prepared_for(predictors, final.fit(predictors.transform(logs), outcome.y))
         tables = {"module_tests": final.module_tests_, "training_odds_ratios": final.odds_ratios_}
     tables |= outcome_confounding(study.samples, outcome, study.settings)
     validation = _validate_elsewhere(study, model)
@@ -100,7 +100,16 @@ def _network_and_folds(
         if network is not None:
             return network, on_modules
     record("assumed", "the classifier's predictors", ["genes"], "the cohort or a fold has no module", "min_module_size")
-    return None, _cross_validate(study, folds, False, study.settings.jobs)
+    assert study.expression is not None
+    # A held-out sample could not be scored without a gene that its fold has chosen.
+    incomplete = study.expression.columns[study.expression.isna().any()]
+    record("left out", "genes of the classifier", incomplete, "they have missing values")
+    X = study.samples.X if len(incomplete) == 0 else study.samples.X.dropna(axis=1)
+    return None, _cross_validate(replace(study, samples=replace(study.samples, X=X)), folds, False, study.settings.jobs)
+
+
+def _complete_genes() -> Model:
+    return skfrna.GeneFilter(min_cpm=None, min_fraction=1.0, n_top=None)
 
 
 def _cross_validate(study: Results, folds: list[Fold], on_modules: bool, n_jobs: int | None) -> Validation:

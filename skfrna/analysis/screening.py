@@ -97,8 +97,7 @@ def screen(given: Given, settings: Settings, scale: StatedScale, exclude: object
     X = _with_patients(X, patient if stated_patients else None, copies)
     qc, annotations = sample_qc(X, scale=decided, copies=copies), annotation_table(X)
     if not settings.keep_failed:
-        for reason, failed in qc[qc["failed"]].groupby("reason"):
-            leave_out(failed.index.astype(str), f"failed library ({reason})", "keep_failed")
+        leave_out(qc.index[qc["failed"]].astype(str), "failed libraries", "keep_failed")
     X = remaining(X)
     return ScreenedCohort(
         X=X,

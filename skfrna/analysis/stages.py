@@ -106,7 +106,7 @@ def _sample_tables(samples: DiscoveryCohort, cohorts: Mapping[str, ValidationCoh
 def _prepare(study: Results) -> Results:
     runs = study.settings.runs
     if runs("subtypes") or runs("modules"):
-        study.tables.update(genes.score_samples(study.samples, study.gene_sets))
+        study.tables.update(genes.score_samples(study.samples, study.settings))
     elif not (runs("denoising") or runs("risk")):
         return study
     preparation, expression, tables = prepare_expression(study.samples, study.settings)

@@ -83,7 +83,7 @@ def _of_each_subtype(study: Results) -> Iterator[Check]:
         return
     for (label, name), row in study.tables["subtype_confounding"].iterrows():
         effect, here, elsewhere = format_number(row["effect"]), percent(row["share"]), percent(row["elsewhere"])
-        strength = f"that is {row['level']} in these samples, with a rank-biserial correlation of {effect}"
+        strength = f"it is {row['level']} in these samples, with a rank-biserial correlation of {effect}"
         if not np.isnan(row["share"]):
             strength = f"{here} of these samples are in {quoted(row['level'])}, against {elsewhere} of the others"
         yield _check(study, name, row["pvalue"], row["effect"], subject="subtypes", strength=strength, cluster=label)

@@ -177,7 +177,7 @@ def _comparisons(study: Results) -> Iterator[StudyFigure]:
             continue
         caption = f"Gene set enrichment: {name}. The normalised enrichment scores of the top sets at q < {ALPHA}."
         yield StudyFigure(f"top_sets{suffix}", caption, partial(plot.TopSetsDisplay.from_result, sets))
-        top = sets["nes"].abs().idxmax()
+        top = sets.index[0]
         caption = f"The running sum of {pathway_name(top)}, along the genes ranked by their moderated t: {name}."
         draw = partial(plot.RunningSumDisplay.from_result, genes["statistic"], study.gene_sets[top], test=sets.loc[top])
         yield StudyFigure(f"running_sum{suffix}", caption, draw)

@@ -74,15 +74,15 @@ def _subtypes(study: Results) -> Iterator[str]:
     if clusterer is None:
         return
     yield (
-        "Subtypes were sought by spectral clustering of the samples' nearest-neighbour graph, pooled over several "
-        "selections of genes and principal components; UMAP embeddings (after Bollon et al. 2022) show them."
+        "Subtypes were sought by spectral clustering of a fuzzy neighbour graph (McInnes et al. 2018), pooled over "
+        "four views of the principal components. UMAP embeddings served for display, and as one start of the cut."
     )
     if study.settings.clusters:
         yield f"Their number was set to {study.settings.clusters}."
     elif clusterer.n_clusters_ > 1:
         yield (
-            "A one-sided test rejected a single population or gradient, and the number that best separated that graph "
-            f"({clusterer.n_clusters_}) was taken."
+            "A one-sided test rejected a single population or gradient, and the number that maximised the graph's "
+            f"modularity plus its eigengap ({clusterer.n_clusters_}) was taken."
         )
     else:
         yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
@@ -90,11 +90,16 @@ def _subtypes(study: Results) -> Iterator[str]:
         yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow, failed or incomplete sample')}."
     if clusterer.n_clusters_ > 1:
         yield (
-            "A subtype's stability is its mean Jaccard index over resamples of patients (Hennig 2007). It was called "
-            "distinct if a one-sided test found a gap in density between it and its nearest subtype."
+            f"A subtype's stability is its mean Jaccard index (Hennig 2007) over {clusterer.n_resamples} resamples of "
+            "80% of the patients, which also give the consensus matrix (Monti et al. 2003). It was called distinct if, "
+            "on the line to its nearest subtype, fewer patients lay at the midpoint than at either centre (one-sided "
+            "binomial test)."
         )
     if "subtype_replication" in study.tables:
-        yield "For replication, each further cohort was clustered on its own, and the centroids were correlated."
+        yield (
+            "It was called replicated if its centred centroid correlated above 0.5 with that of a cluster found "
+            "independently in a further cohort (after Planey and Gevaert 2016)."
+        )
     if "known_subtypes" in study.tables:
         centre = {"cohort": "centring genes on the cohort's medians", "none": "no centring"}.get(
             str(study.settings.centring), f"centring genes on medians balanced for {quoted(study.settings.balance)}"

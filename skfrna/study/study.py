@@ -141,7 +141,7 @@ class Study(Settings, BaseEstimator):
     samples_, outcome_, cohorts_
         How the discovery cohort, its outcome and each validation cohort were read.
     gene_sets_ : dict of name to genes
-        The sets that were tested.
+        The sets that were tested, with the genes of theirs that the cohort has.
     symbols_ : Series
         Today's symbol of each human gene that the cohort has under another name.
 

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import skfrna
+from skfrna.analysis.confounding import subtype_confounding
 from skfrna.report.confounders import _outcome_by_number, technical_checks
 from skfrna.report.figures import study_figures
 from skfrna.report.methods import methods_paragraph
@@ -51,8 +52,11 @@ def fit(X, sheet, cohorts=None, **settings):
     return skfrna.Study(quiet=True, jobs=1, **settings).fit(skfrna.annotate(X, sheet), further)._results()
 
 
-def findings(study):
-    return summarise(study, technical_checks(study))
+def findings(study, section=None):
+    """The summary's findings, or one section's, each followed by those that qualify it."""
+    sections = summarise(study, technical_checks(study))
+    shown = sections.values() if section is None else [sections[section]]
+    return [each for found in shown for finding in found for each in (finding, *finding.qualifiers)]
 
 
 def says(study, level, words):
@@ -77,8 +81,8 @@ def written(clean, tmp_path_factory):
     return folder
 
 
-def test_a_clean_study_leads_with_its_external_validation(clean):
-    first, second, *_ = findings(clean)
+def test_the_risk_model_is_judged_by_its_external_validation(clean):
+    first, second, *_ = findings(clean, "risk")
     external = clean.validation.concordance.loc[(ODD, "model", "all")]
     assert first.claim == f"In the independent cohort “{ODD}” the risk model ranked patients better than chance."
     assert first.detail.startswith(f"Its C-index was {external.c_index:.2f} (95% CI {external.low:.2f}–")
@@ -91,15 +95,15 @@ def test_a_clean_study_leads_with_its_external_validation(clean):
 def test_a_model_that_fails_elsewhere_is_not_saved_by_its_cross_validation():
     study = fit(*cohort(1), {"other": cohort(2, effect=0)}, outcome="status")
     assert study.cross_validation.auc.low["all folds", "model", "all"] > 0.5
-    assert findings(study)[0].level == "warning"
-    assert "not shown to rank patients better than chance" in findings(study)[0].claim
+    assert findings(study, "risk")[0].level == "warning"
+    assert "not shown to rank patients better than chance" in findings(study, "risk")[0].claim
     assert says(study, "caution", "Do not quote the predicted risks")
 
 
 def test_a_cohort_without_events_is_not_counted_as_validation():
     X, sheet = cohort(3, 30)
     study = fit(*cohort(1), {"quiet": (X, sheet.assign(status="stable")), "other": cohort(2)}, outcome="status")
-    claim, detail, *_ = findings(study)[0]
+    claim, detail, *_ = findings(study, "risk")[0]
     assert claim.startswith("In the independent cohort “other”")
     assert "too few events to judge it in “quiet”" in detail
     assert table(study, "The model's performance")["Judged on"].tolist() == ["quiet", "other", "Cross-validation"]
@@ -107,7 +111,7 @@ def test_a_cohort_without_events_is_not_counted_as_validation():
 
 def test_a_model_that_only_repeats_the_grade_adds_nothing():
     study = fit(*cohort(1), outcome="status", time="years", grade="activity")
-    assert says(study, "caution", "better than chance, but it has not been validated in an independent cohort")
+    assert says(study, "caution", "It has not been validated in an independent cohort")
     assert says(study, "caution", "not shown to add anything to “activity”")
 
 
@@ -116,9 +120,9 @@ def test_a_confounded_study_reads_differently():
     mostly = (sheet["status"] == "relapse") ^ (np.arange(120) % 7 == 0)
     sheet = sheet.assign(site=np.where(mostly, "north", "south"), purity=X[GENES[:40]].mean(axis=1))
     study = fit(X, sheet, outcome="status", batch="site", traits="purity")
-    assert findings(study)[0].level == "warning"
+    assert findings(study, "risk")[0].level == "warning"
     assert says(study, "warning", "The outcome is largely confounded with the batch (“site”)")
-    assert says(study, "warning", "The subtypes largely follow the tumour content (“purity”)")
+    assert says(study, "warning", "This subtype largely follows the tumour content (“purity”)")
     assert not any("no sign" in each.claim for each in findings(study))
 
 
@@ -172,19 +176,19 @@ def test_a_gradient_is_no_subtype_and_its_purity_is_named(tmp_path):
     X = np.exp2(X + np.outer(purity, rng.normal(0, 4, 160)) - 4) - 3
     sheet = sheet.assign(purity=purity, status=np.where(purity + rng.normal(0, 0.2, 120) > 0.5, "relapse", "stable"))
     study = fit(X, sheet, outcome="status", traits="purity", scale="linear", exclude="s1-3")
-    assert says(study, "caution", "There are no subtypes, but a gradient")
+    assert says(study, "result", "There are no subtypes, but a gradient")
     assert says(study, "warning", "gradient largely follows the tumour content")
     assert says(study, "warning", "outcome is largely confounded with the cohort's gradient")
     floor = f"under {study.preparation[0].floor_:g}"
-    assert floor in findings(study)[-1].claim
+    assert floor in findings(study, "samples")[0].detail
     assert floor in methods_paragraph(study)
-    assert "Left out: s1-3." in findings(study)[-1].detail
+    assert "Left out (excluded): s1-3." in findings(study, "samples")[0].detail
     write_report(study, tmp_path)
     assert not {"consensus", "markers"} & {path.stem for path in tmp_path.glob("figures/*")}
 
 
 def test_subtypes_that_were_forced_on_one_population_carry_a_warning():
-    assert says(fit(*cohort(1, subtypes=False), clusters=3), "warning", "asked for, but the data do not support any")
+    assert says(fit(*cohort(1, subtypes=False), clusters=3), "warning", "The data do not support any subtypes")
 
 
 def test_every_count_is_of_what_was_used():
@@ -197,10 +201,10 @@ def test_every_count_is_of_what_was_used():
         X, sheet, {"other": (other, other_sheet)}, outcome="status", time="years", horizon=3, covariates="grade"
     )
     early = ((sheet["status"] == "relapse") & (sheet["years"] <= 3)).iloc[9:].sum()
-    assert f"on 111 samples with {early} events" in findings(study)[0].detail
+    assert f"on 111 samples with {early} events" in findings(study, "risk")[0].detail
     assert f"in 111 samples with {early} events" in methods_paragraph(study)
-    assert "on 110 samples" in findings(study)[0].detail
-    assert "Left out of “other” as patients of another cohort: 10 samples" in findings(study)[-1].detail
+    assert "on 110 samples" in findings(study, "risk")[0].detail
+    assert "Left out of “other” as patients of another cohort: 10 samples" in findings(study, "samples")[0].detail
     assert table(study, "Near copies")["Sample"].tolist() == other.index[:10].tolist()
     labels = table(study, "How each label").query("Cohort == 'discovery'").set_index("Label")
     assert labels["Samples"].astype(int).to_dict() == sheet["status"].value_counts().to_dict()
@@ -219,17 +223,18 @@ def test_too_few_events_give_no_interval(tmp_path):
     assert not {"forest", "module_forest", "calibration"} & {path.stem for path in tmp_path.glob("figures/*")}
 
 
-def test_relative_risks_are_called_so(clean):
+def test_risks_that_only_rank_are_called_so(clean):
     result = clean.validation
-    relative = {name: getattr(result, name).assign(relative_risk=1) for name in ("cohorts", "calibration")}
+    relative = {name: getattr(result, name).assign(ranking_only=1) for name in ("cohorts", "calibration")}
     study = replace(clean, validation=replace(result, **relative))
-    assert says(study, "caution", f"The risks in “{ODD}” are relative")
-    assert table(study, "Predicted against").groupby("Judged on")["The risks are"].first()[ODD] == "Relative"
+    assert says(study, "caution", f"In “{ODD}” the score ranks patients, and is not calibrated")
+    assert table(study, "Predicted against").groupby("Judged on")["The risks are"].first()[ODD] == "For ranking only"
 
 
 def test_no_term_that_fails_the_threshold_is_shown(clean):
     assert "scattered" in set(clean.tables["enrichment"]["term"])
-    assert {"first block"} <= set(table(clean, "What the modules")["Gene set"]) <= {"first block", "risk block"}
+    named = set(table(clean, "The modules")["Enriched for"].str.removesuffix(" (inversely)"))
+    assert {"first block"} <= named <= {"first block", "risk block", "–"}
     tested = ("enrichment", "subtype_gene_sets", "comparison_gene_sets")
     study = replace(clean, tables=clean.tables | {name: clean.tables[name].assign(qvalue=0.051) for name in tested})
     assert "block" not in str(study_tables(study, []))
@@ -289,3 +294,25 @@ def test_a_browser_shows_every_figure_within_the_page(written, tmp_path):
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     done = subprocess.run([*command, (tmp_path / "around.html").as_uri()], capture_output=True, text=True, timeout=120)
     assert f"<title>shown {len(list(written.glob('figures/*')))}, too wide false</title>" in done.stdout
+
+
+def test_one_subtype_from_one_site_is_said_beside_that_subtype():
+    rng = np.random.default_rng(0)
+    subtype = np.repeat([0, 1, 2], [140, 140, 20])
+    X = pd.DataFrame(8 + 3 * np.repeat(np.eye(4)[subtype], 40, axis=1) + rng.normal(size=(300, 160)), columns=GENES)
+    site = np.where(rng.random(300) < np.where(subtype == 2, 0.9, 0.36), "north", rng.choice(["east", "west"], 300))
+    study = fit(X, pd.DataFrame({"site": site, "coin": rng.integers(2, size=300)}), outcome="coin", hold_out="site")
+    assert study.tables["subtype_agreement"].association["site"] < 0.3
+    [small] = [each for each in findings(study, "subtypes") if "(20 samples" in each.claim]
+    assert [each.level for each in small.qualifiers if "“north”" in each.detail] == ["warning"]
+    assert not any("no sign" in each.claim for each in findings(study))
+
+
+def test_a_subtypes_checks_keep_their_error_rate(clean):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(150):
+        shuffled = clean.samples.annotations.assign(site=rng.permutation(clean.samples.annotations["site"]))
+        study = replace(clean, samples=replace(clean.samples, annotations=shuffled))
+        tests = subtype_confounding(study, clean.tables["subtypes"]["cluster"])["subtype_confounding"]
+        found.append((tests["pvalue"] < 0.05).any())
+    assert np.mean(found) <= 0.05

@@ -69,7 +69,7 @@ def modules(study: Results) -> Iterator[Finding]:
         return
     table = study.tables["modules"]
     prognostic, n_genes = prognostic_modules(study), len(study.tables["module_genes"])
-    detail = [f"They hold {table['n_genes'].sum():,} of the {count(n_genes, 'gene')} analysed."]
+    detail = [f"Modules hold {table['n_genes'].sum():,} of the {count(n_genes, 'gene')} analysed."]
     if "module_survival" in study.tables and has_enough_events(study):
         verb = "are" if len(prognostic) > 1 else "is"
         detail.append(f"{len(prognostic) or 'None'} {verb} associated with the time to the event at q < {ALPHA}.")
@@ -137,7 +137,7 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     )
     sets, population = listing(module_pathways(study, name, 2)), closest_population(study, name)
     claim = f"{name} ({size}) is led by {hubs}" + (f", and enriched for {sets}." if sets else ".")
-    detail = [f"It follows the score for {population}." if population else ""]
+    detail = [f"It correlates with the score for {population}." if population else ""]
     if is_prognostic:
         row = study.tables["module_survival"].loc[name]
         fared = "worse" if row["hazard_ratio"] > 1 else "better"
@@ -155,7 +155,7 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
 
 def _top_sets(tests: pd.DataFrame) -> list[str]:
     found = tests.query(f"qvalue < {ALPHA}")
-    return [pathway_name(name) for name in found["nes"].abs().nlargest(_PATHWAYS_NAMED).index]
+    return [pathway_name(name) for name in found.index[:_PATHWAYS_NAMED]]
 
 
 def _labelled(label: str, names: list[str], mark: str = ":") -> str:

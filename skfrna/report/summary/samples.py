@@ -20,7 +20,7 @@ def findings(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
     n_read, n_patients = len(samples.qc), samples.annotations[PATIENT].nunique()
     patients = f" from {count(n_patients, 'patient')}" if n_patients < n_read else ""
     passed = f", and {len(samples.X):,} passed quality control" if len(samples.X) < n_read else ""
-    claim = f"{count(n_read, 'sample')}{patients} were read as {MEANINGS[samples.scale]}{passed}."
+    claim = f"{count(n_read, 'sample')}{patients} were taken as {MEANINGS[samples.scale]}{passed}."
     detail = sentences(floor_sentence(study), *_left_out(study), _flagged(study), *_copies(study))
     yield Finding(claim, detail, "result", tuple(_swaps(study)))
     yield from cleared(checks)
@@ -36,7 +36,7 @@ def floor_sentence(study: Results) -> str:
 def _left_out(study: Results) -> Iterator[str]:
     reasons = study.samples.left_out
     for reason, group in reasons.groupby(reasons, sort=False):
-        yield f"Left out: {listing(group.index, most=5)}; {reason}."
+        yield f"Left out ({reason}): {listing(group.index, most=5)}."
 
 
 def _flagged(study: Results) -> str:

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from skfrna.analysis.results import Results
 from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR
+from skfrna.cohort.patients import PATIENT
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import subtype_name
@@ -22,6 +23,7 @@ from skfrna.report.words import (
     gene_names,
     hazard_ratio,
     listing,
+    outcome_names,
     percent,
     population_name,
     quoted,
@@ -33,6 +35,8 @@ from skfrna.typing import Model
 STABLE = 0.75
 # Cohen's medium effect, in standard deviations.
 _NOTABLE = 0.5
+# With fewer in either subtype, the test for a gap has little power.
+_PATIENTS_TO_SHOW_A_GAP = 20
 _MARKERS_NAMED, _POPULATIONS_NAMED = 4, 3
 
 
@@ -49,6 +53,7 @@ def findings(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
         yield _overview(study, clusterer, own)
         for label in clusterer.clusters_["size"].nlargest(MOST_LISTED).index.sort_values():
             yield _subtype(study, label, [check for check in own if check.cluster == label])
+        yield from _unassigned(study, [check for check in own if check.cluster == -1])
     if "known_subtypes" in study.tables:
         sizes = study.tables["known_subtypes"][KNOWN_SUBTYPE].value_counts()
         yield Finding(
@@ -89,16 +94,13 @@ def _no_subtypes(study: Results, clusterer: Model) -> Finding:
 
 
 def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Finding:
-    clusters, unassigned = clusterer.clusters_, (study.tables["subtypes"]["cluster"] < 0).sum()
-    n_failed = len(study.samples.qc) - len(study.samples.X)
+    clusters = clusterer.clusters_
     evidence = [f"{(clusters['stability'] >= STABLE).sum()} stable", f"{clusters['distinct'].sum()} distinct"]
     if "subtype_replication" in study.tables:
         replicated = study.tables["subtype_replication"].groupby("cluster")["replicated"].any()
         evidence.append(f"{replicated.sum()} replicated")
     claim = f"{len(clusters)} subtypes were {'asked for' if study.settings.clusters else 'found'}: {listing(evidence)}."
-    failed = f" ({n_failed:,} of them failed libraries)" if n_failed else ""
     detail = sentences(
-        f"No subtype was given to {count(unassigned, 'sample')}{failed}." if unassigned else "",
         _associated_traits(study),
         _survival(study),
         "" if "subtype_replication" in study.tables else "They were not sought in another cohort.",
@@ -113,13 +115,27 @@ def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Find
     shown = clusters["size"].nlargest(MOST_LISTED).index
     located = {check.factor for check in checks if check.degree != "no" and check.cluster in shown}
     general = [check for check in checks if check.cluster is None and check.factor not in located]
-    qualifiers += confounded([*general, *(check for check in checks if check.cluster == -1)])
+    qualifiers += confounded(general)
     return Finding(claim, detail, "result", tuple(qualifiers))
 
 
-def _associated_traits(study: Results) -> str:
+def _unassigned(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
+    unassigned, n_failed = (study.tables["subtypes"]["cluster"] < 0).sum(), len(study.samples.qc) - len(study.samples.X)
+    if unassigned:
+        detail = f"Failed libraries account for {n_failed:,}." if n_failed else ""
+        yield Finding(
+            f"No subtype was given to {count(unassigned, 'sample')}.", detail, "result", tuple(confounded(checks))
+        )
+
+
+def _related_traits(study: Results) -> pd.Series:
+    """The association of each biological trait that goes with the subtypes, the strongest first."""
     agreement = study.tables["subtype_agreement"].drop(list(factor_phrases(study)), errors="ignore")
-    related = agreement.query(f"qvalue < {ALPHA}")["association"].head(3)
+    return agreement.query(f"qvalue < {ALPHA}")["association"]
+
+
+def _associated_traits(study: Results) -> str:
+    related = _related_traits(study).head(3)
     phrases = {KNOWN_SUBTYPE: "the known subtypes"}
     names = listing(f"{phrases.get(name, quoted(name))} ({format_number(value)})" for name, value in related.items())
     return f"On a scale from 0 to 1 they are associated with {names}." if names else ""
@@ -144,7 +160,7 @@ def _subtype(study: Results, label: int, checks: Sequence[Check]) -> Finding:
     detail = sentences(
         pathways(of_subtype(study, "subtype_gene_sets", label)),
         _microenvironment(of_subtype(study, "subtype_microenvironment", label)),
-        _known_subtype(study, label),
+        _commonest_class(study, label),
         _hazard(study, label),
         _evidence(study, label, row),
     )
@@ -167,12 +183,17 @@ def _microenvironment(tests: pd.DataFrame | None) -> str:
     return f"It scores {', and '.join(clauses)}." if clauses else ""
 
 
-def _known_subtype(study: Results, label: int) -> str:
-    if "known_subtypes" not in study.tables:
+def _commonest_class(study: Results, label: int) -> str:
+    """What most of the subtype is, by the centroids or else by the trait that goes best with the subtypes."""
+    classes = study.tables.get("subtype_classes")
+    names = [] if classes is None else classes.index.unique("annotation")
+    name = next((name for name in [KNOWN_SUBTYPE, *_related_traits(study).index] if name in names), None)
+    if classes is None or name is None or not classes.loc[name, f"cluster[{label}]"].any():
         return ""
-    calls = study.tables["known_subtypes"][KNOWN_SUBTYPE]
-    shares = calls[study.tables["subtypes"]["cluster"][calls.index] == label].value_counts(normalize=True)
-    return f"By the centroids, {percent(shares.iloc[0])} of it is {quoted(shares.index[0])}."
+    counts = classes.loc[name, f"cluster[{label}]"]
+    level = outcome_names(study)[int(counts.idxmax())] if name == study.settings.outcome else counts.idxmax()
+    source = "the centroids" if name == KNOWN_SUBTYPE else quoted(name)
+    return f"By {source}, {counts.max():,} of {counts.sum():,} are {quoted(level)}."
 
 
 def _hazard(study: Results, label: int) -> str:
@@ -190,6 +211,9 @@ def _evidence(study: Results, label: int, row: pd.Series) -> str:
     stable = f"It is stable when patients are resampled (Jaccard index {format_number(row['stability'])})."
     nearest, test = subtype_name(int(row["nearest"])), format_pvalue(row["distinct_pvalue"], "p")
     distinct = f"No gap was shown between it and {nearest} ({test}), so it may be a region of a continuum."
+    patients = study.samples.annotations[PATIENT].groupby(study.tables["subtypes"]["cluster"]).nunique()
+    if patients[[label, row["nearest"]]].min() < _PATIENTS_TO_SHOW_A_GAP:
+        distinct = f"No gap was shown between it and {nearest} ({test}), but they have too few patients to tell."
     if row["distinct"]:
         distinct = f"It is distinct: a gap separates it from its nearest subtype, {nearest} ({test})."
     clauses: list[str] = []

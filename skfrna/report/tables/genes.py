@@ -66,7 +66,7 @@ def _modules(study: Results) -> Table:
     note = "A module's meta-gene sums up its genes, and its hub genes follow that most closely."
     described = {
         "Enriched for": ["; ".join(module_pathways(study, name, _PATHWAYS_NAMED)) for name in names],
-        "Follows the score for": [closest_population(study, name) for name in names],
+        "Correlates with the score for": [closest_population(study, name) for name in names],
     }
     columns |= {heading: [cell or "–" for cell in cells] for heading, cells in described.items() if any(cells)}
     if "Enriched for" in columns:

@@ -122,7 +122,7 @@ def _terms(study: Results, evidence: Performance) -> Table:
             "Genes": whole(modules["n_genes"]),
             "Share of the score": map(percent, modules["share"]),
             "Correlation with the score": map(format_number, modules["correlation"]),
-            "Leading genes": [", ".join(gene_names(study, genes.split(", "))) for genes in modules["leading_genes"]],
+            "Leading genes": [", ".join(gene_names(study, genes.split())) for genes in modules["leading_genes"]],
         }
         note = (
             "The modules with the largest contributions; all shares add up to 100%. With a positive correlation, "
