@@ -4,17 +4,19 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 from harness import duration, seconds_and_peak
 from processes import SKFRNA, launch
 
 import skfrna
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.genome import hallmarks, microenvironment_markers
 from skfrna.io import write_expression
 
 SIZES = [(60, 800), (200, 20_000), (2000, 20_000)]
 STUDY = {"outcome": "relapsed", "time": "time", "batch": "batch", "compare": "grade"}
 COMMANDS = {
-    "`skfrna run`": "run counts.tsv --annotations clinical.csv --gene-sets sets.gmt --out out "
+    "`skfrna run`": "run counts.tsv --annotations clinical.csv --out out "
     + " ".join(f"--{name} {column}" for name, column in STUDY.items()),
     "`skfrna predict --adapt`": "predict out/risk_model.skfrna counts.tsv --adapt counts.tsv --out risks.csv",
     "`skfrna denoise`": "denoise counts.tsv --annotations clinical.csv --batch batch --out denoised.tsv",
@@ -23,20 +25,27 @@ COMMANDS = {
 
 def cells(n_samples: int, n_genes: int, folder: Path) -> Iterator[tuple[str, tuple[float, float]]]:
     cohort = make_ffpe_cohort(n_samples, n_genes, dropout=0, random_state=5)
-    X = skfrna.annotate(cohort.counts, cohort.clinical)
-    sets = {f"set{k}": list(X.columns[k :: n_genes // 100 + 50]) for k in range(50)}
+    # Under human names, so that a study tests the hallmarks and scores the microenvironment.
+    known = np.concatenate([*hallmarks().values(), *microenvironment_markers().values()])
+    names = [*np.random.default_rng(0).permutation(np.unique(known)), *cohort.counts.columns][:n_genes]
+    X = skfrna.annotate(cohort.counts.set_axis(names, axis=1), cohort.clinical)
     write_expression(X, folder / "counts.tsv")
     cohort.clinical.to_csv(folder / "clinical.csv")
-    (folder / "sets.gmt").write_text("".join("\t".join([name, "", *genes]) + "\n" for name, genes in sets.items()))
     for job, line in COMMANDS.items():
         yield job, launch([SKFRNA, *line.split()], folder)
 
-    logs = skfrna.CountNormalizer().fit_transform(skfrna.GeneFilter(n_top=5000).fit_transform(X))
+    counts = skfrna.GeneFilter(n_top=5000).fit_transform(X)
+    logs, all_logs = (skfrna.CountNormalizer().fit_transform(each) for each in (counts, X))
+    repair = skfrna.PreffectImputer(batch="batch", reference="run1", random_state=0)
     y = skfrna.prognosis.survival_outcome(cohort.clinical.relapsed, cohort.clinical.time)
     calls: dict[str, Callable[[], object]] = {
         "`make_survival_pipeline().fit`": lambda: skfrna.make_survival_pipeline().fit(logs, y),
         "`differential_expression`": lambda: skfrna.differential_expression(X, "subtype"),
-        "`GeneSetScorer`, 50 sets": lambda: skfrna.GeneSetScorer(sets).fit_transform(X),
+        "`gene_set_test`, hallmarks": lambda: skfrna.gene_set_test(X, "relapsed"),
+        "`GeneSetScorer`, hallmarks": lambda: skfrna.GeneSetScorer().fit_transform(X),
+        "`MicroenvironmentScorer`": lambda: skfrna.MicroenvironmentScorer().fit_transform(all_logs),
+        "`PreffectImputer.fit`, repairing": lambda: repair.fit(counts),
+        "`replication`": lambda: skfrna.cluster.replication(logs, cohort.clinical.subtype, X, random_state=0),
         "`near_copies`": lambda: skfrna.cohort.near_copies(X),
     }
     for job, call in calls.items():

@@ -13,6 +13,8 @@ import pandas as pd
 from harness import duration, ratio
 from processes import SKFRNA, launch
 
+from skfrna.genome import hallmarks, microenvironment_markers
+
 SCVI = "import anndata, pandas as pd, scvi; SCVI = scvi.model.SCVI\n"
 SCVI_DENOISE = SCVI + (
     "counts = pd.read_csv('small.tsv', sep='\\t', index_col=0).T\n"
@@ -30,7 +32,7 @@ JOBS = [
     (
         "`skfrna run`: survival, five batches, 501 × 19,567",
         "run counts.tsv --annotations clinical.csv --outcome event --time time --batch run --out out",
-        "edgeR, ComBat-seq, ConsensusClusterPlus, limma, WGCNA and survival",
+        "edgeR, ComBat-seq, ConsensusClusterPlus, limma, GSVA, WGCNA and glmnet",
         ["Rscript", str(Path(__file__).with_name("whole_study.R").resolve())],
     ),
     (
@@ -55,6 +57,8 @@ def write_files(folder: Path) -> None:
     small = counts[:100][counts.mean().nlargest(10_000).index[::2]]
     for name, X in {"counts": counts, "small": small, "patient": counts[:1]}.items():
         X.T.to_csv(folder / f"{name}.tsv", sep="\t", index_label="gene")
+    sets = pd.Series(hallmarks() | microenvironment_markers(), name="gene")
+    sets.explode().to_csv(folder / "sets.csv", index_label="set")
     clinical[["event", "time"]].assign(run=[f"run{i % 5}" for i in range(len(clinical))]).to_csv(
         folder / "clinical.csv"
     )
