@@ -15,7 +15,17 @@ README, DOCS = ROOT / "README.md", ROOT / "docs"
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 OUTPUT = re.compile(r"^```text\n(.*?)^```", re.DOTALL | re.MULTILINE)
 NUMBER = re.compile(r"\d+\.?\d*")
+CASE_STUDIES = sorted(DOCS.glob("case_studies/*.md"))
+PICTURE = re.compile(r"_static/([\w-]+\.png)")
 PAGES = [page for page in sorted(DOCS.glob("*.md")) if BLOCK.search(page.read_text("utf-8"))]
+
+
+def pictures_in(page):
+    return PICTURE.findall(page.read_text("utf-8"))
+
+
+def assert_pictures_were_drawn(page):
+    assert [name for name in pictures_in(page) if not Path(name).exists()] == []
 
 
 @pytest.fixture
@@ -33,8 +43,21 @@ def run_examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, run_examples):
+def test_examples_run_and_draw_the_pages_pictures(page, run_examples):
     run_examples(page)
+    assert_pictures_were_drawn(page)
+
+
+@pytest.mark.usefixtures("data_folder")
+@pytest.mark.parametrize("page", CASE_STUDIES, ids=lambda page: page.name)
+def test_case_studies_run_and_draw_their_pictures(page, run_examples):
+    run_examples(page)
+    assert_pictures_were_drawn(page)
+
+
+def test_every_committed_picture_is_shown():
+    shown = {name for page in [README, *DOCS.glob("*.md"), *CASE_STUDIES] for name in pictures_in(page)}
+    assert shown == {picture.name for picture in DOCS.glob("_static/*.png")}
 
 
 def test_readme_prints_what_it_shows(run_examples, capsys):
@@ -44,12 +67,11 @@ def test_readme_prints_what_it_shows(run_examples, capsys):
     # Another processor may round the last digit the other way.
     expected = pytest.approx([float(number) for number in NUMBER.findall(shown)], abs=0.011)
     assert [float(number) for number in NUMBER.findall(printed)] == expected, printed
-    assert Path("study.png").exists()
 
 
 def test_readme_links_every_page_and_none_that_is_missing():
     linked = {ROOT / target for target in re.findall(r"\]\(([^)#]+)", README.read_text("utf-8"))}
-    pages = {*DOCS.glob("*.md"), *DOCS.glob("tutorials/*.py")} - {DOCS / "index.md", DOCS / "api.md"}
+    pages = {*DOCS.glob("*.md"), *CASE_STUDIES, *DOCS.glob("tutorials/*.py")} - {DOCS / "index.md", DOCS / "api.md"}
     assert not pages - linked
     assert not [path for path in linked if not path.exists()]
 
