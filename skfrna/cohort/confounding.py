@@ -14,6 +14,8 @@ from skfrna.cohort.patients import patient_codes
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import Cohort, FloatArray, PerSample
 
+# Runs are seldom numbered beyond this while holding only a few samples each, as ages and years do.
+_MANY_RUNS, _FEW_PER_RUN = 20, 4
 # Slips and bounds such as ">89" make up fewer of a measurement's values. Codes such as TCGA's sites have more.
 _STRAY_SHARE = 0.1
 # What two equal batches explain of a trait that is split 79:21 in one and 21:79 in the other.
@@ -44,9 +46,7 @@ def check_batch_is_categorical(X: Cohort, batch: str) -> None:
     values = annotation(X, batch)
     sizes = values.value_counts()
     sizes = sizes[sizes > 0]
-    # The caller has said that these are groups, so whole numbers are, however many.
-    numbers = _as_numbers(sizes.index)
-    measured = values.dtype != "category" and numbers.notna().all() and (numbers % 1 > 0).any()
+    measured = values.dtype != "category" and _is_measurement(sizes)
     mostly_alone = 2 * (sizes == 1).sum() > len(values)
     if len(sizes) > MOST_CODES and (measured or mostly_alone):
         raise InputError(
@@ -119,6 +119,20 @@ def batch_confounding(X: Cohort, batch: str, values: PerSample) -> Confounding:
 def is_strong(share: float, pvalue: float) -> bool:
     """Whether a result of `share_between` is large and sure enough that removing the batches would erase the trait."""
     return share >= _STRONG_SHARE and pvalue < _ALPHA
+
+
+def _is_measurement(sizes: pd.Series) -> bool:
+    """Whether the values that index `sizes`, each with its number of samples, were measured and not assigned."""
+    numbers = _as_numbers(sizes.index)
+    if numbers.hasnans:
+        return False
+    if (numbers % 1 > 0).any():
+        return True
+    if len(sizes) < _MANY_RUNS or sizes.min() > 1:
+        return False
+    # A measurement is commonest near its mean, while a batch's size has nothing to do with its number.
+    from_mean = np.abs(numbers - np.average(numbers, weights=sizes))
+    return bool(sizes.mean() < _FEW_PER_RUN or np.corrcoef(from_mean, sizes)[0, 1] < -0.6)
 
 
 def _as_numbers(values: pd.Index | pd.Series) -> pd.Series:

@@ -20,6 +20,8 @@ def cohort(**annotations):
         RNG.normal(size=120),
         RNG.normal(7, 1, 300).round(1),
         RNG.normal(7, 1, 300).round(1).astype(str),
+        RNG.normal(60, 11, 120).round(),
+        RNG.normal(60, 11, 900).round(),
         [f"slide {i}" for i in range(50)],
     ],
 )
@@ -33,7 +35,6 @@ def test_a_measurement_or_an_id_is_no_batch(values):
     "values",
     [
         np.arange(120) % 40,
-        RNG.normal(60, 11, 900).round(),
         [1.1, 1.2, 2.1] * 9,
         pd.Categorical(np.arange(60) % 12 / 10),
         [*"abc", *"d" * 20],
