@@ -23,6 +23,8 @@ _NO_EVENT = _labels(
     disease free, diseasefree, tumor free, tumour free, ned, no evidence of disease, remission, alive, living,
     survived, survivor, good, good prognosis, low risk, normal"""
 )
+# In a heading, any word may come before "free" or after a negation. Survival is as often coded 1 for the living.
+_OPPOSITE = re.compile(r"alive|living|surviv|free\b|\b(no|non|not|without|cured|healthy)\b")
 _UNKNOWN = _labels(
     """unknown, unk, missing, ?, , na, n/a, n.a., nan, nd, n/d, n.d., pending, tbd, indeterminate, '--, discrepancy,
     not known, not reported, not available, not applicable, not evaluable, not evaluated, not assessed, not done"""
@@ -77,5 +79,5 @@ def means_lost(key: str) -> bool:
 def _asks_for_no_event(heading: str) -> bool:
     """Whether "yes" under `heading` may mean no event, as under ``is_alive`` and not under ``disease_free_event``."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)).casefold()
-    words = re.sub(r".* free .*event$", "event", words)
-    return any(f" {phrase} " in f" {words} " for phrase in _NO_EVENT)
+    words = re.sub(r".* free .*event$|survival (status|event)", "event", words)
+    return bool(_OPPOSITE.search(words)) or any(f" {phrase} " in f" {words} " for phrase in _NO_EVENT)

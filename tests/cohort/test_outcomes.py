@@ -120,6 +120,12 @@ def test_bad_survival_outcomes(event, time, cause):
         ("Alive at 5 years?", "no", "yes"),
         ("relapse-free", "-", "+"),
         ("no_event", 0, 1),
+        ("survival", "no", "yes"),
+        ("overall_survival", 0, 1),
+        ("5-year survival", 0, 1),
+        ("isalive", 0, 1),
+        ("cancer_free", "no", "yes"),
+        ("not dead", False, True),
         ("status (0=dead, 1=alive)", 0, 1),
     ],
 )
@@ -142,6 +148,9 @@ def test_a_conflict_of_code_word_and_heading_is_asked_about(heading, event, none
         ("DSS_STATUS", "1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE"),
         ("relapse_free_survival_event", 1, 0),
         ("OS", 1, 0),
+        ("Overall Survival Status", 1, 0),
+        ("survival_event", 1, 0),
+        ("survival", "dead", "alive"),
     ],
 )
 def test_a_heading_does_not_unsettle_plain_labels(heading, event, none):
