@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.depth import library_sizes
 from skfrna.cohort.scale import StatedScale, decide_scale, to_counts_or_logs
-from skfrna.cohort.validation import UNCONVERTED, check_values
+from skfrna.cohort.validation import UNCONVERTED, check_values, numeric_part
 from skfrna.genome import match_genes
 from skfrna.numerics.blocks import spread_evenly, take_genes
 from skfrna.numerics.moments import gene_moments
@@ -81,7 +81,7 @@ def near_copies(X: Cohort, other: Cohort | None = None, *, scale: StatedScale = 
 def copy_positions(X: Cohort, scale: StatedScale = "auto") -> tuple[IntArray, IntArray]:
     """The rows of each pair of near copies within `X`, which may also be a single column."""
     shape = X.shape if hasattr(X, "shape") else np.shape(X)
-    pairs = _pairs() if len(shape) < 2 or shape[1] < _MIN_GENES else _pairs_within(_values(X), scale)
+    pairs = _pairs() if len(shape) < 2 or shape[1] < _MIN_GENES else _pairs_within(_values(numeric_part(X)), scale)
     return pairs["sample_id"].to_numpy(), pairs["copy_id"].to_numpy()
 
 

@@ -3,16 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+import pandas as pd
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import type_of_target
 
 from skfrna.cohort.design import categories
+from skfrna.cohort.follow_up import check_survival, is_survival
+from skfrna.cohort.names import first_few
 from skfrna.cohort.patients import PATIENT, fold_units
-from skfrna.cohort.splitter import DEFAULT_SPLITS, AnnotationKFold, outcome_strata
 from skfrna.cohort.validation import check_number
 from skfrna.exceptions import InputError
 from skfrna.typing import Cohort, IntArray, Outcome, Seed
 
+# As in scikit-learn.
+DEFAULT_SPLITS = 5
 # More levels than this make a fold's name too long for a table.
 _LEVELS_IN_A_NAME = 3
 
@@ -60,18 +65,35 @@ def make_folds(
     """
     patients = fold_units(X) if patients is None else patients
     strata = outcome_strata(y)
-    strata = np.zeros(len(patients), int) if strata is None else strata
-    if hold_out is None or hold_out == PATIENT:
-        splits = split_patients(patients, strata, n_splits, random_state)
-        return [Fold(f"fold {number}", *split) for number, split in enumerate(splits, start=1)]
+    if hold_out is not None and hold_out != PATIENT:
+        return hold_out_levels(X, hold_out, patients, strata, n_splits, random_state)
+    splits = split_patients(patients, strata, n_splits, random_state)
+    return [Fold(f"fold {number}", *split) for number, split in enumerate(splits, start=1)]
+
+
+def hold_out_levels(
+    X: Cohort, annotation: str, patients: IntArray, strata: IntArray | None, n_splits: int | None, random_state: Seed
+) -> list[Fold]:
+    """Folds that test whole levels of an `annotation`, and train on none of the tested `patients`."""
+    names, levels = np.unique(categories(X, annotation), return_inverse=True)
+    if annotation == PATIENT:
+        # Patients with near copies in common are held out together, so that no training sample is lost.
+        levels = pd.Series(levels).groupby(patients).transform("min").to_numpy()
+    n_levels = len(np.unique(levels))
+    if n_splits is None:
+        n_splits = int(np.clip(n_levels, 2, DEFAULT_SPLITS))
+    check_number("n_splits", n_splits, 2, whole=True)
+    if n_levels < n_splits:
+        held = first_few(names[np.unique(levels)])
+        raise InputError(f"{n_splits} folds need as many values of {annotation!r}, and the samples have only {held}.")
 
     folds = []
-    for train, test in AnnotationKFold(hold_out, n_splits).split(X, y):
-        name = held_out_name(X, hold_out, test)
+    for train, test in _split_levels(levels, strata, n_splits):
+        name = held_out_name(X, annotation, test)
         parts = {name: test}
         # Where the same patients were measured in every batch, half of them must stay to train on.
         if np.isin(patients[train], patients[test]).mean() > 0.5:
-            halves = split_patients(patients[test], strata[test], 2, random_state)
+            halves = split_patients(patients[test], None if strata is None else strata[test], 2, random_state)
             parts = {f"{name}, half {number}": test[half] for number, (_, half) in enumerate(halves, start=1)}
         for part_name, part in parts.items():
             folds.append(Fold(part_name, train[~np.isin(patients[train], patients[part])], part))
@@ -79,9 +101,10 @@ def make_folds(
 
 
 def split_patients(
-    patients: IntArray, strata: IntArray, n_splits: int | None, random_state: Seed
+    patients: IntArray, strata: IntArray | None, n_splits: int | None, random_state: Seed
 ) -> list[tuple[IntArray, IntArray]]:
     """The training and test positions of shuffled folds of whole patients."""
+    strata = np.zeros(len(patients), int) if strata is None else strata
     _, first_sample, patient_of = np.unique(patients, return_index=True, return_inverse=True)
     sizes = np.unique(strata[first_sample], return_counts=True)[1]
     if n_splits is None:
@@ -105,3 +128,21 @@ def held_out_name(X: Cohort, annotation: str, test: IntArray) -> str:
     levels = np.unique(categories(X, annotation)[test])
     name = f"{annotation}={' + '.join(levels[:_LEVELS_IN_A_NAME])}"
     return name if len(levels) <= _LEVELS_IN_A_NAME else f"{name} and {len(levels) - _LEVELS_IN_A_NAME} more"
+
+
+def outcome_strata(y: Outcome | None) -> IntArray | None:
+    """What to spread evenly over folds: the classes or the events of `y`, if it has any."""
+    if is_survival(y):
+        return check_survival(y).event.astype(int)
+    if y is None or type_of_target(y) not in ("binary", "multiclass"):
+        return None
+    return np.unique(np.ravel(y), return_inverse=True)[1]
+
+
+def _split_levels(levels: IntArray, strata: IntArray | None, n_splits: int) -> list[tuple[IntArray, IntArray]]:
+    """Folds of whole `levels`, stratified if every stratum can reach every fold."""
+    if strata is not None and np.unique(strata, return_counts=True)[1].min() >= n_splits:
+        folds = list(StratifiedGroupKFold(n_splits).split(levels, strata, levels))
+        if all(len(test) for _, test in folds):
+            return folds
+    return list(GroupKFold(n_splits).split(levels, groups=levels))

@@ -5,13 +5,15 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.annotations import annotate, annotation, sample_ids
 from skfrna.cohort.copies import copy_positions
 from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import record
 from skfrna.typing import Cohort, IntArray, Outcome, PerSample
 
 PATIENT = "patient"
+# The annotation in which `with_fold_units` keeps its result.
+_FOLD_UNIT = "fold_unit"
 
 
 def has_patients(X: Cohort | Outcome | None) -> bool:
@@ -44,6 +46,8 @@ def fold_units(X: Cohort, copies: pd.DataFrame | None = None) -> IntArray:
 
     `copies` is a table of :func:`near_copies`, if one is at hand. Its samples that `X` lacks are ignored.
     """
+    if isinstance(X, pd.DataFrame) and _FOLD_UNIT in X.index.names:
+        return pd.factorize(annotation(X, _FOLD_UNIT))[0]
     samples = np.arange(len(sample_ids(X)))
     patients = patient_codes(X) if has_patients(X) else samples
     if copies is None:
@@ -52,6 +56,11 @@ def fold_units(X: Cohort, copies: pd.DataFrame | None = None) -> IntArray:
         first, second = (sample_ids(X).get_indexer_for(copies[column]) for column in ("sample_id", "copy_id"))
     present = (first >= 0) & (second >= 0)
     return linked_samples(patients[first[present]], patients[second[present]], len(samples))[patients]
+
+
+def with_fold_units(X: pd.DataFrame, copies: pd.DataFrame) -> pd.DataFrame:
+    """`X` annotated with its `fold_units`, so that no step or fold searches for the near `copies` again."""
+    return annotate(X, pd.Series(fold_units(X, copies), sample_ids(X), name=_FOLD_UNIT))
 
 
 def replicate_codes(X: Cohort, groups: PerSample, scale: StatedScale = "auto") -> IntArray:

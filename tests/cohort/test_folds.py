@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from skfrna import AnnotationKFold, annotate
+from skfrna.cohort import near_copies
 from skfrna.cohort.folds import make_folds
+from skfrna.cohort.patients import fold_units, with_fold_units
 
 
 def cohort(**annotations):
@@ -45,3 +47,27 @@ def test_events_are_spread_and_the_seed_shuffles():
     assert len(make_folds(X, np.arange(60) < 3)) == 3
     with pytest.raises(ValueError, match="61 folds need as many patients"):
         make_folds(X, y, n_splits=61)
+
+
+def with_copies(**annotations):
+    X = cohort(**annotations)
+    X.iloc[50:] = X[:10].to_numpy() + 0.1 * np.random.default_rng(1).normal(size=(10, 80))
+    return X
+
+
+@pytest.mark.parametrize("name", ["patient", "run", "tissue"])
+def test_the_splitter_parts_no_patient_and_no_near_copy(name):
+    X = with_copies(patient=np.arange(60) // 2, run=np.arange(60) // 15, tissue=["a", "b"] * 30)
+    tumour = np.arange(60) % 50 // 2
+    splits = list(AnnotationKFold(name).split(X, EVENT))
+    assert AnnotationKFold(name).get_n_splits(X, EVENT) == len(splits)
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(60))
+    for train, test in splits:
+        assert len(train) >= 10
+        assert not set(tumour[train]) & set(tumour[test])
+        assert name != "patient" or len(train) + len(test) == 60
+
+
+def test_fold_units_that_are_known_need_no_values():
+    X = with_copies(patient=np.arange(60) // 2)
+    assert fold_units(with_fold_units(X, near_copies(X)).iloc[4:, :1]).tolist() == fold_units(X[4:]).tolist()
