@@ -17,6 +17,7 @@ from skfrna.cohort.names import as_output, first_few, refuse_duplicates, wrap_li
 from skfrna.cohort.profile import GeneProfile, describe_genes, without_components
 from skfrna.cohort.scale import (
     LARGEST_LOG_VALUE,
+    MEANINGS,
     Scale,
     StatedScale,
     decide_scale,
@@ -37,7 +38,6 @@ from skfrna.typing import BoolArray, Cohort, FloatArray, Model, NameArray, Outco
 # Below this share, the genes in common are more likely an accident of naming than a panel.
 MIN_OVERLAP = 0.05
 COUNT_SCALES = ("counts", "log_counts")
-_ADAPT = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
 
 
 class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
@@ -150,7 +150,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         given = self._match_genes(X)
         values = self._convert(X, given)
         if self.check_scale:
-            _refuse_other_scale(self._other_scale(X, given, values))
+            self._refuse(self._other_scale(X, given, values))
         if self.adapted_:
             stretch = np.divide(self.std_, self.source_std_, out=np.zeros_like(self.std_), where=self.source_std_ > 0)
             values = values - self.source_mean_
@@ -246,6 +246,19 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             findings[np.fmax.reduce(given, axis=1) > LARGEST_LOG_VALUE] = "the values are too large for logs of counts"
         return findings.set_axis(sample_ids(X))
 
+    def _refuse(self, findings: pd.Series) -> None:
+        unlike = findings[findings != ""]
+        if not len(unlike):
+            return
+        advice = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
+        if self.source_scale_ in COUNT_SCALES:
+            advice += " predict_samples converts between counts and log(count + 1), if it is told the scale."
+        raise ScaleError(
+            f"The values are on another scale than the model expects: in samples {first_few(unlike.index)} "
+            f"{unlike.mode()[0]}. Leave out any that have failed.",
+            advice=advice,
+        )
+
     def _match_genes(self, X: Cohort) -> FloatArray:
         check_is_fitted(self)
         X = with_text_gene_names(with_lengths(X, self.gene_lengths_))
@@ -274,27 +287,29 @@ def unusable_samples(model: Model, X: Cohort) -> pd.Series:
     given = aligner._match_genes(X)
     few_genes: BoolArray = np.mean(~np.isnan(given), axis=1) < MIN_OVERLAP
     reasons[few_genes] = "too few of the model's genes"
-    # The rest are judged again as a cohort, as the model will judge them.
-    while aligner.check_scale and (usable := (reasons == "").to_numpy()).any():
-        rest = _safe_indexing(X, usable)
-        findings = aligner._other_scale(rest, given[usable], aligner._convert(rest, given[usable]))
-        if (findings == "").all():
-            break
-        reasons[usable] = ("another scale: " + findings).where(findings != "", "").to_numpy()
-    other_scale = reasons[~few_genes].str.removeprefix("another scale: ")
-    if (other_scale != "").mean() > 0.5:
-        _refuse_other_scale(other_scale)
+    if aligner.check_scale and not few_genes.all():
+        rest, given = _safe_indexing(X, ~few_genes), given[~few_genes]
+        findings = aligner._other_scale(rest, given, aligner._convert(rest, given))
+        if (findings != "").mean() > 0.5:
+            aligner._refuse(findings)
+        reasons[~few_genes] = ("another scale: " + findings).where(findings != "", "").to_numpy()
     return reasons
 
 
-def _refuse_other_scale(findings: pd.Series) -> None:
-    unlike = findings[findings != ""]
-    if len(unlike):
+def on_model_scale(model: Model, X: pd.DataFrame, scale: StatedScale) -> pd.DataFrame:
+    """`X`, which is stated to be on `scale`, as `model` takes it. Only counts and their logs convert to each other."""
+    aligner = pipeline_steps(model)[0]
+    if scale == "auto" or not isinstance(aligner, GeneAligner) or scale == aligner.source_scale_:
+        return X
+    if scale not in COUNT_SCALES or aligner.source_scale_ not in COUNT_SCALES:
         raise ScaleError(
-            f"The values are on another scale than the model expects: in samples {first_few(unlike.index)} "
-            f"{unlike.mode()[0]}. Leave out any that have failed.",
-            advice=_ADAPT,
+            f"The model takes {MEANINGS[aligner.source_scale_]}, and the samples are {MEANINGS[scale]}.",
+            advice="Pass ten or more of them as the reference to adapt to.",
         )
+    values = _all_genes(X).to_numpy()
+    counts = to_counts_or_logs(values, decide_scale(values, scale))
+    converted = counts if aligner.source_scale_ == "counts" else np.log1p(counts) / np.log(aligner.log_base_ or 2)
+    return wrap_like(numeric_part(X), converted)
 
 
 def _all_genes(X: Cohort) -> pd.DataFrame:

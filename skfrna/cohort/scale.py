@@ -113,7 +113,9 @@ def can_be(values: FloatArray, scale: Scale) -> bool:
     """Whether a caller who states `scale` may be right: the values need not look like it, but must not rule it out."""
     if scale in ("counts", "log_counts") and _has_negative(values):
         return False
-    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
+    # The largest value settles nearly every case, so each step of a Pipeline can afford to ask.
+    small = np.fmax.reduce(values, axis=None, initial=0) <= LARGEST_LOG_VALUE
+    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or small == is_logarithmic(scale):
         return True
     return is_logarithmic(scale) in map(is_logarithmic, fitting_scales(values))
 

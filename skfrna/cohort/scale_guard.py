@@ -23,8 +23,8 @@ MIN_COHORT_SIZE = 10
 _GENES_TO_JUDGE, _FEWEST_GENES = 500, 50
 # The spread of fewer genes is too far from normally distributed.
 _GENES_FOR_UNIT = 10
-# The chance that a call has a sample beyond the prediction interval: three standard deviations, for one sample.
-_FALSE_ALARM = 0.0013
+# The chance of lying beyond the prediction interval: three standard deviations, and that shared among 100 samples.
+_FALSE_ALARM_OF_CALL, _FALSE_ALARM_OF_SAMPLE = 0.0013, 0.0013 / 100
 # Steps of 5% are fine enough to tell a small batch from the cohort, and keep no row per sample.
 _STEPS = 20
 # In standard deviations. A gene beyond this, such as an amplified one, says no more about the sample's unit.
@@ -96,7 +96,11 @@ class Measures(NamedTuple):
         return {name: Range(np.quantile(each, steps), len(each)) for name, each in known.items() if len(each)}
 
     def findings(self, ranges: Ranges) -> pd.Series:
-        """Why each sample is on another scale; empty if it is not. If their median is, they all are."""
+        """Why each sample is on another scale; empty if it is not.
+
+        A sample's limit is its own, whatever is beside it. But a small change of unit shows only in many samples, so if
+        the call's median is off, they all are.
+        """
         errors = self.errors.reindex(columns=self.values.columns, fill_value=0.0)
         findings = pd.Series("", self.values.index, dtype=object)
         # Where training had whole counts, fractions must be as like them as a cohort is, even in one sample.
@@ -105,20 +109,21 @@ class Measures(NamedTuple):
             if name not in ranges or name not in self.values:
                 continue
             values, error = self.values[name].to_numpy(), errors[name].to_numpy()
-            unlike = ranges[name].distance(values, error, measure, 1, _FALSE_ALARM / len(values)) > 1
+            unlike = ranges[name].distance(values, error, measure, 1, _FALSE_ALARM_OF_SAMPLE) > 1
             judged = ~np.isnan(values)
             if 2 * judged.sum() > len(values):
+                # Both middle values, so that one bad sample of two does not take the other along.
+                middle = np.sort(values[judged])[[(judged.sum() - 1) // 2, judged.sum() // 2]]
                 size = max(judged.sum(), least_cohort)
-                median, median_error = np.median(values[judged]), np.median(error[judged])
-                unlike |= judged & (ranges[name].distance(median, median_error, measure, size, _FALSE_ALARM) > 1)
+                distances = ranges[name].distance(middle, np.median(error[judged]), measure, size, _FALSE_ALARM_OF_CALL)
+                unlike |= judged & (distances > 1).all()
             findings[unlike] = measure.finding
         return findings
 
 
 def measure_logs(logs: FloatArray, mean: FloatArray, std: FloatArray, *, total: bool) -> Measures:
     """Measure log expression against the training genes' `mean` and `std`, with the `total` if that is wanted."""
-    known = np.flatnonzero(std > 0)
-    genes = spread_evenly(known[~np.isnan(np.fmax.reduce(logs, axis=0))[known]], _GENES_TO_JUDGE)
+    genes = spread_evenly(np.flatnonzero(std > 0), _GENES_TO_JUDGE)
     if not len(genes):
         return Measures(pd.DataFrame(index=range(len(logs))), pd.DataFrame())
     deviations = take_genes(logs, genes) - mean[genes]
@@ -132,7 +137,7 @@ def measure_logs(logs: FloatArray, mean: FloatArray, std: FloatArray, *, total: 
     expected = gene_moments((mean[genes] + absent).T).variance + own
     with np.errstate(divide="ignore", invalid="ignore"):
         unit = np.log2(gene_moments((mean[genes] + deviations).T).variance / expected) / 2
-        variance = own * np.maximum(1 / n_genes - 1 / min(len(known), _GENES_TO_JUDGE), 0)
+        variance = own * (1 / n_genes - 1 / len(genes))
     unit[n_genes < _GENES_FOR_UNIT] = np.nan
     values = pd.DataFrame({"distance": distance, "unit": unit, "level": level})
     errors = pd.DataFrame({"distance": variance / own, "unit": variance / expected / np.log(2) ** 2, "level": variance})

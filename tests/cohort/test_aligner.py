@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 from skfrna import CountNormalizer, GeneAligner, QuantileNormalizer, adapt
 from skfrna.cohort import unusable_samples
+from skfrna.cohort.aligner import on_model_scale
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.decisions import recording
 from skfrna.exceptions import ScaleError
@@ -140,3 +141,26 @@ def test_an_aligner_of_format_3_matches_identical_names_and_still_guards():
     assert aligner.transform(training.rename(columns={"NUF2": "CDCA1"})).count().tolist() == [0, 20]
     with pytest.raises(ScaleError):
         aligner.transform(training + 8)
+
+
+def test_a_samples_reason_does_not_depend_on_the_good_samples_beside_it():
+    logs = np.random.default_rng(0).normal(8, size=(400, 2000)) + np.random.default_rng(1).normal(0, 0.2, (400, 1))
+    aligner, good = GeneAligner().fit(logs[:20]), logs[20:]
+    shifted = good[0] + np.linspace(0, 3, 31)[:, None]
+    shifted[:, 100:1900] = np.nan
+    beside_one, beside_all = (
+        [unusable_samples(aligner, np.vstack([sample, others])).tolist()[:2] for sample in shifted]
+        for others in (good[1:2], good[1:])
+    )
+    assert beside_one == beside_all
+    assert beside_one[0] == ["", ""]
+    assert beside_one[-1] == ["another scale: the values are shifted", ""]
+
+
+@pytest.mark.parametrize(("trained", "stated"), [("counts", "log_counts"), ("log_counts", "counts")])
+def test_stated_counts_and_their_logs_convert_to_each_other(counts, trained, stated):
+    forms = {"counts": counts, "log_counts": np.log1p(counts)}
+    aligner = GeneAligner(trained).fit(forms[trained])
+    np.testing.assert_allclose(aligner.transform(on_model_scale(aligner, forms[stated], stated)), counts)
+    with pytest.raises(ScaleError, match="the samples are TPM"):
+        on_model_scale(aligner, counts, "linear")
