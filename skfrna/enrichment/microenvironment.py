@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.validation import CohortEstimator, check_cohort
+from skfrna.decisions import recording
 from skfrna.enrichment.membership import NAMING_ADVICE, GeneLists, check_gene_lists, membership
 from skfrna.enrichment.scorer import GeneSetScorer, scorable_in_human
 from skfrna.exceptions import FewGenesError
@@ -87,7 +88,8 @@ class MicroenvironmentScorer(TransformerMixin, CohortEstimator):
         self.members_ = measured[found.indices]
         self.means_ = gene_moments(values[:, self.members_]).mean
         self.content_scorer_ = None
-        with suppress(FewGenesError):
+        # Its sets are no choice of the user's, and hold the markers that are on the record already.
+        with suppress(FewGenesError), recording():
             scorer = GeneSetScorer(_content_sets()).fit(self._named(values))
             self.content_scorer_ = scorer if scorer.coverage_["scored"].all() else None
         self.coverage_ = pd.DataFrame({"n_genes": n_genes, "n_found": np.diff(found.indptr)}, populations)

@@ -59,7 +59,8 @@ def enrich(
     gene_sets = sets_or_hallmarks(gene_sets)
     genes, total = _universe(measured if universe is None else universe, lists, gene_sets)
     in_module = membership(lists.values(), genes).found
-    in_set = membership(gene_sets.values(), genes, of="the gene sets").found
+    # Not on the record: most genes of a set lie outside any universe, and `set_size` counts those within.
+    in_set = membership(gene_sets.values(), genes).found
     if not in_module.nnz or not in_set.nnz:
         raise FewGenesError(
             f"The {'gene sets' if in_module.nnz else 'modules'} hold no gene of the universe. The universe has "
