@@ -70,7 +70,7 @@ def test_readme_prints_what_it_shows(run_examples, capsys):
 
 
 def test_readme_links_every_page_and_none_that_is_missing():
-    linked = {ROOT / target for target in re.findall(r"\]\(([^)#]+)", README.read_text("utf-8"))}
+    linked = {ROOT / target for target in re.findall(r"\]\((?!https:)([^)#]+)", README.read_text("utf-8"))}
     pages = {*DOCS.glob("*.md"), *CASE_STUDIES, *DOCS.glob("tutorials/*.py")} - {DOCS / "index.md", DOCS / "api.md"}
     assert not pages - linked
     assert not [path for path in linked if not path.exists()]
