@@ -13,8 +13,8 @@ def _labels(text: str) -> frozenset[str]:
 _YES, _NO = _labels("1, yes, y, +, positive, pos"), _labels("0, no, n, -, negative, neg")
 _EVENT = _labels(
     """event, case, relapse, relapsed, recurrence, recurred, recurrent, progression, progressed, recurred/progressed,
-    metastasis, metastatic, dead, death, died, deceased, dod, dead of disease, died of disease, poor, poor prognosis,
-    high risk, tumor, tumour"""
+    metastasis, metastatic, dead, death, died, deceased, expired, dod, dead of disease, died of disease, poor,
+    poor prognosis, high risk, tumor, tumour"""
 )
 _NO_EVENT = _labels(
     """no event, event free, censored, censor, censoring, cens, control, no relapse, non relapse, not relapsed,
@@ -23,8 +23,8 @@ _NO_EVENT = _labels(
     disease free, diseasefree, tumor free, tumour free, ned, no evidence of disease, remission, alive, living,
     survived, survivor, good, good prognosis, low risk, normal"""
 )
-# In a heading, any word may come before "free" or after a negation. Survival is as often coded 1 for the living.
-_OPPOSITE = re.compile(r"alive|living|surviv|free\b|\b(no|non|not|without|cured|healthy)\b")
+# "Yes" to these may mean no event. Survival is as often coded 1 for the living, and CNSR is CDISC's name for censored.
+_OPPOSITE = re.compile(r"alive|living|surviv|censor|cnsr|free\b|cured|healthy|\b(no|non|not|without) (?!yes)")
 _UNKNOWN = _labels(
     """unknown, unk, missing, ?, , na, n/a, n.a., nan, nd, n/d, n.d., pending, tbd, indeterminate, '--, discrepancy,
     not known, not reported, not available, not applicable, not evaluable, not evaluated, not assessed, not done"""
@@ -33,6 +33,8 @@ _LOST = _labels("lost, ltf, ltfu, lost to follow up, lost to followup, lost to f
 DASHES = _labels("-, --")
 # cBioPortal writes the code before the word, as in "1:DECEASED".
 _CBIOPORTAL = re.compile(r"([01]):\s*(([a-z]+).*)")
+# A heading may explain its codes, as "status (0=alive, 1=dead)" does.
+_LEGEND = re.compile(r"(?<!\d)([01])\s*[=:]\s*([A-Za-z][A-Za-z _-]*)")
 
 
 def label_key(label: object) -> str:
@@ -53,11 +55,13 @@ def meanings(key: str, heading: str = "") -> set[bool]:
     >>> meanings("1:deceased"), meanings("0:dead"), meanings("yes", "Alive"), meanings("m0")
     ({True}, {False, True}, {False, True}, set())
     """
-    if coded := _CBIOPORTAL.fullmatch(key):
+    legend, heading = dict(_LEGEND.findall(heading)), _LEGEND.sub("", heading)
+    if coded := _CBIOPORTAL.fullmatch(f"{key}:{label_key(legend[key])}" if key in legend else key):
         code, words, first_word = coded.groups()
-        return {code == "1"} | (meanings(words, heading) or meanings(first_word, heading))
+        said = meanings(words, heading) or meanings(first_word, heading)
+        return {code == "1"} | (said or ({False} if _says_no_event(words) else set()))
     if key in _YES | _NO:
-        return {True, False} if _asks_for_no_event(heading) else {key in _YES}
+        return {True, False} if _says_no_event(heading) else {key in _YES}
     return {key in _EVENT} if key in _EVENT | _NO_EVENT else set()
 
 
@@ -76,8 +80,8 @@ def means_lost(key: str) -> bool:
     return key in _LOST
 
 
-def _asks_for_no_event(heading: str) -> bool:
-    """Whether "yes" under `heading` may mean no event, as under ``is_alive`` and not under ``disease_free_event``."""
-    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)).casefold()
+def _says_no_event(text: str) -> bool:
+    """Whether a heading or label may speak of no event, as ``is_alive`` does and ``disease_free_event`` does not."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)).casefold()
     words = re.sub(r".* free .*event$|survival (status|event)", "event", words)
     return bool(_OPPOSITE.search(words)) or any(f" {phrase} " in f" {words} " for phrase in _NO_EVENT)
