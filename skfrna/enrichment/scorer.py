@@ -15,6 +15,7 @@ from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
 from skfrna.enrichment.membership import NAMING_ADVICE, GeneLists, membership, sets_or_hallmarks
 from skfrna.exceptions import FewGenesError
 from skfrna.genome import hallmarks
+from skfrna.genome.names import as_text
 from skfrna.numerics.blocks import spread_evenly
 from skfrna.numerics.moments import gene_moments
 from skfrna.schema import Schema
@@ -175,6 +176,8 @@ def has_hallmarks(genes: Iterable[str]) -> bool:
 
 def scorable_in_human(gene_sets: GeneLists, genes: Iterable[str]) -> BoolArray:
     """Which sets of human genes meet the default limits. Another species' genes of the same name do not count."""
+    # The zebrafish's and the frog's symbols are in lower case.
+    genes = [gene for gene in as_text(genes) if not gene.islower()]
     found, n_genes = membership(gene_sets.values(), genes, any_case=False)
     return _is_enough(np.diff(found.indptr), n_genes, _MIN_GENES, _MIN_COVERAGE)
 

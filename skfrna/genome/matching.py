@@ -110,4 +110,6 @@ def _sole_partners(
     partners = {name: {other for gene in genes for other in named_by.get(gene, ())} for name, genes in wanted.items()}
     claims = Counter(other for others in partners.values() for other in others)
     sole = {name: others.pop() for name, others in partners.items() if len(others) == 1}
+    # Two aliases that each stand for several genes, as P5 and P6 do, have one in common by chance.
+    sole = {name: other for name, other in sole.items() if min(len(wanted[name]), len(given[other])) == 1}
     return {name: other for name, other in sole.items() if share or claims[other] == 1}

@@ -28,7 +28,8 @@ def gene_qc(X: Cohort, sex: str | None = None, *, scale: StatedScale = "auto") -
 
     A sample is male if its Y genes are clearly expressed, and above XIST. It is female if it has the depth to show Y
     genes and they are absent, or if XIST is clearly expressed and far above them. Otherwise its sex is left open. Each
-    sample is judged alone, so a cohort may be of one sex.
+    sample is judged alone, so a cohort may be of one sex, unless its genes were centred: a man with little Y among
+    men then looks female.
 
     Parameters
     ----------

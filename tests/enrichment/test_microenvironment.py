@@ -78,4 +78,5 @@ def test_defaults_apply_to_enough_human_genes_only(X, has_enough):
     assert has_enough(GENES[::3])
     assert not has_enough(GENES[::40])
     assert not has_enough(GENES.str.capitalize())
+    assert not has_enough(GENES.str.lower())
     assert not has_enough(range(1, 20_000))

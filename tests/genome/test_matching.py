@@ -96,3 +96,8 @@ def test_exact_names_read_no_table():
         "print(tables.read_table.cache_info().misses)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "0"
+
+
+def test_numbered_features_are_not_taken_for_each_other():
+    features = [f"P{number}" for number in range(1, 100)]
+    assert not any(matches(features[::2], features[1::2]))
