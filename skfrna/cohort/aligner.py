@@ -136,11 +136,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         self.gene_lengths_ = stated_lengths(X) if self.scale_ == "counts" else None
         self._learn_conversion(X, values, source_scale)
         values = self._convert(X, values)
-        if self.log_scale_:
-            self._expect(describe_genes(values))
-        else:
-            _, mean, variance = gene_moments(values)
-            self._expect(without_components(mean, np.sqrt(variance)))
+        self._expect(describe_genes(values) if self.log_scale_ else _describe_counts(values))
         self.ranges_ = self._learn_ranges(X, values)
         self.adapted_ = False
         return self
@@ -184,6 +180,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if not self.log_scale_:
             # The new samples are stated to be counts, and so is whatever resembles them.
             self.ranges_ = scale_guard.widened(self.ranges_, self._learn_ranges(X, values))
+            self.source_mean_, self.source_std_, _ = _describe_counts(values)
             return
         platform = learn_platform(GeneProfile(self.mean_, self.std_, self.components_), values)
         self.source_mean_, self.source_std_, self.case_mix_known_ = platform
@@ -310,6 +307,11 @@ def on_model_scale(model: Model, X: pd.DataFrame, scale: StatedScale) -> pd.Data
     counts = to_counts_or_logs(values, decide_scale(values, scale))
     converted = counts if aligner.source_scale_ == "counts" else np.log1p(counts) / np.log(aligner.log_base_ or 2)
     return wrap_like(numeric_part(X), converted)
+
+
+def _describe_counts(counts: FloatArray) -> GeneProfile:
+    _, mean, variance = gene_moments(counts)
+    return without_components(mean, np.sqrt(variance))
 
 
 def _all_genes(X: Cohort) -> pd.DataFrame:

@@ -113,9 +113,10 @@ def can_be(values: FloatArray, scale: Scale) -> bool:
     """Whether a caller who states `scale` may be right: the values need not look like it, but must not rule it out."""
     if scale in ("counts", "log_counts") and _has_negative(values):
         return False
-    # The largest value settles nearly every case, so each step of a Pipeline can afford to ask.
-    small = np.fmax.reduce(values, axis=None, initial=0) <= LARGEST_LOG_VALUE
-    if values.shape[1] < MIN_GENES_TO_JUDGE_SCALE or small == is_logarithmic(scale):
+    # The samples' largest values settle nearly every case, so each step of a Pipeline can afford to ask.
+    tops = np.fmax.reduce(values, axis=1, initial=0)
+    plain = (tops <= LARGEST_LOG_VALUE).all() if is_logarithmic(scale) else np.median(tops) > _LARGEST_CYCLE
+    if plain or values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
         return True
     return is_logarithmic(scale) in map(is_logarithmic, fitting_scales(values))
 

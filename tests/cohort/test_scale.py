@@ -59,7 +59,8 @@ def test_a_doubt_is_asked_about_only_on_request():
 
 
 @pytest.mark.parametrize(
-    ("X", "scale"), [(LOGS, "counts"), (LOGS, "linear"), (COUNTS, "log"), (LOGS - 9, "log_counts")]
+    ("X", "scale"),
+    [(LOGS, "counts"), (with_cell(LOGS, 9999), "counts"), (LOGS, "linear"), (COUNTS, "log"), (LOGS - 9, "log_counts")],
 )
 def test_a_stated_scale_must_be_possible(X, scale):
     with pytest.raises(ScaleError, match="cannot be"):
