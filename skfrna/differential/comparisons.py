@@ -12,18 +12,28 @@ from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import record
 from skfrna.differential.designs import dry_run
 from skfrna.differential.hypotheses import Hypothesis, read_groups, read_hypothesis
-from skfrna.differential.models import GeneModels, model_genes, plan
-from skfrna.differential.moderation import Tests, f_test, t_tests
+from skfrna.differential.models import GeneModels, fit_models
+from skfrna.differential.moderation import f_test, t_test
 from skfrna.differential.observations import Observations
-from skfrna.typing import Cohort, FloatArray, PerSample
+from skfrna.typing import Cohort, FloatArray, IntArray, PerSample
+
+
+class Contrast(NamedTuple):
+    """The `weights` of the tested effects of some `models`."""
+
+    models: GeneModels
+    weights: FloatArray
+
+    def variance_parts(self) -> FloatArray:
+        """What each error stratum adds to its variance; NaN if the design cannot estimate it."""
+        return dry_run(self.models.design).contrast_variance(self.weights[None])[0, :, 0]
 
 
 class Comparison(NamedTuple):
-    """The `table` of the genes and what it came from. `t` is expressed genes × `contrasts` of the models' effects."""
+    """The `table` of the genes, the `contrasts` by name, and genes × contrasts of the moderated `t`."""
 
     table: pd.DataFrame
-    models: GeneModels
-    contrasts: FloatArray
+    contrasts: dict[Hashable, Contrast]
     t: pd.DataFrame
 
 
@@ -52,9 +62,9 @@ def differential_expression(
     X : DataFrame or array of shape (n_samples, n_genes)
         Counts or expression, of all genes.
     group : str or array-like, optional
-        An annotation, or one value per sample. Text, booleans and categoricals are groups, up to 50. Numbers are a
-        trend, unless `reference` is given or they are integers that count 0, 1, 2, … as a clusterer's labels do.
-        Samples without a value are left out, as are a clusterer's -1. Shorthand for ``design="~ group"``.
+        An annotation, or one value per sample. Text, booleans, categoricals and up to 12 whole numbers that recur are
+        groups, of which there may be 50. Other numbers are a trend, unless `reference` is given. For a trend with a
+        grade or dose, use `design`. Samples without a value are left out, as are a clusterer's -1.
     reference : optional
         The group that the others are compared with. By default, the one that sorts first.
     covariates : str or list of str, optional
@@ -112,7 +122,8 @@ def marker_genes(
     """Test each group against the rest, from one model of all groups.
 
     The rest is the mean of the other groups, weighted by their sizes. A group that shares no batch with it is left
-    out of that mean, and a group that shares none with any other has NaN throughout.
+    out of that mean, and a group that shares none with any other has NaN throughout. A group with under a
+    quarter of the median depth is left out of it too, since all others would have to be thinned to that.
 
     Parameters
     ----------
@@ -141,21 +152,12 @@ def marker_genes(
 
 def compare(X: Cohort, observed: Observations, hypothesis: Hypothesis) -> Comparison:
     """Test a hypothesis on every gene."""
-    design, contrasts = plan(X, observed, hypothesis, whole=True)
-    models = model_genes(observed, design, hypothesis.title)
-    tests, names = t_tests(models.moderated, contrasts), [level_name(name) for name in hypothesis.contrasts]
-    shifts = _stated_shifts(models, contrasts, names, hypothesis.title)
-    if len(names) == 1:
-        table, names = _table(observed, models, tests), [hypothesis.title]
-    else:
-        largest = np.nan_to_num(np.abs(tests.effect)).argmax(axis=1, keepdims=True)
-        f, pvalue = f_test(models.moderated)
-        together = Tests(np.take_along_axis(tests.effect, largest, axis=1), f[:, None], pvalue[:, None])
-        each = {f"log_fold_change[{name}]": effect for name, effect in zip(names, tests.effect.T, strict=True)}
-        table = _table(observed, models, together, each)
-    table = table.rename_axis(columns=hypothesis.title)
-    table.attrs["shift"] = shifts if len(shifts) > 1 else shifts.popitem()[1]
-    return Comparison(table, models, contrasts, pd.DataFrame(tests.statistic, observed.genes[models.genes], names))
+    fits = fit_models(X, observed, hypothesis, whole=True)
+    names = [*map(level_name, hypothesis.contrasts)] if len(hypothesis.contrasts) > 1 else [hypothesis.title]
+    contrasts = _deepest(names, [(models, models.contrasts) for models in fits])
+    tables = {name: _t_table(observed, contrast) for name, contrast in contrasts.items()}
+    table = _f_table(observed, fits, tables) if len(tables) > 1 else tables[hypothesis.title]
+    return _comparison(table.rename_axis(columns=hypothesis.title), contrasts, tables, hypothesis.title)
 
 
 def compare_with_rest(
@@ -163,42 +165,73 @@ def compare_with_rest(
 ) -> Comparison:
     """Test each group against the rest on every gene."""
     observed, hypothesis, labels = read_groups(X, groups, None, covariates, batch, scale, clusters=True)
-    design, against_first = plan(X, observed, hypothesis, whole=False)
-    title = f"each {hypothesis.subject} vs the rest"
-    models = model_genes(observed, design, title)
-
-    effects, complete = np.vstack([np.zeros(design.n_tested), against_first]), dry_run(design)
-    levels, contrasts = labels.cat.categories.tolist(), np.empty_like(effects)
-    for position, own in enumerate(effects):
-        rest = ~np.isnan(complete.contrast_variance(own - effects)[0, 0])
-        rest[position] = False
-        sizes = rest * np.bincount(labels.cat.codes)
-        contrasts[position] = sizes @ (own - effects) / (sizes.sum() or np.nan)
-    tests = t_tests(models.moderated, contrasts)
-    tables = [_table(observed, models, Tests(*(field[:, [i]] for field in tests))) for i in range(len(levels))]
-    ranked = [table.sort_values("statistic", ascending=False, kind="stable") for table in tables]
-    table = pd.concat(ranked, keys=levels, names=["group"])
-    table.attrs["shift"] = _stated_shifts(models, contrasts, [level_name(level) for level in levels], title)
-    return Comparison(table, models, contrasts, pd.DataFrame(tests.statistic, observed.genes[models.genes], levels))
+    title, sizes = f"each {hypothesis.subject} vs the rest", np.bincount(labels.cat.codes)
+    fits = fit_models(X, observed, hypothesis._replace(title=title), whole=False)
+    contrasts = _deepest(labels.cat.categories.tolist(), [(models, _against_rest(models, sizes)) for models in fits])
+    tables = {group: _t_table(observed, contrast) for group, contrast in contrasts.items()}
+    ranked = {group: table.sort_values("statistic", ascending=False, kind="stable") for group, table in tables.items()}
+    return _comparison(pd.concat(ranked, names=["group"]), contrasts, tables, title)
 
 
-def _stated_shifts(models: GeneModels, contrasts: FloatArray, names: list[str], title: str) -> dict[str, float]:
-    shifts = np.nan_to_num(contrasts @ models.shift).round(4).tolist()
-    if models.shift.any():
-        amounts = ", ".join(f"{shift:+.2f}" for shift in shifts)
+def _against_rest(models: GeneModels, sizes: IntArray) -> FloatArray:
+    """Groups × effects: each group less the mean of those that the models can compare it with; NaN if none."""
+    effects, complete = np.vstack([np.zeros(models.design.n_tested), models.contrasts]), dry_run(models.design)
+    is_comparable = ~np.isnan([complete.contrast_variance(own - effects)[0, 0] for own in effects])
+    weights = sizes * (is_comparable & ~np.eye(len(sizes), dtype=bool))
+    totals = weights.sum(axis=1, keepdims=True)
+    return effects - weights @ effects / np.where(totals > 0, totals, np.nan)
+
+
+def _deepest(names: Sequence[Hashable], fits: list[tuple[GeneModels, FloatArray]]) -> dict[Hashable, Contrast]:
+    """Each contrast in the first of the models that can estimate it, given its weights in each."""
+    contrasts = {}
+    for position, name in enumerate(names):
+        candidates = [Contrast(models, weights[position]) for models, weights in fits]
+        contrasts[name] = min(candidates, key=lambda contrast: np.isnan(contrast.variance_parts()).any())
+    return contrasts
+
+
+def _t_table(observed: Observations, contrast: Contrast) -> pd.DataFrame:
+    models = contrast.models
+    effect, statistic, pvalue = t_test(models.moderated, contrast.weights)
+    columns = {"log_fold_change": effect, "statistic": statistic, "pvalue": pvalue, "mean_expression": models.mean}
+    return _with_qvalues(pd.DataFrame(columns, observed.genes[models.genes]).reindex(observed.genes))
+
+
+def _f_table(observed: Observations, fits: list[GeneModels], tables: dict[Hashable, pd.DataFrame]) -> pd.DataFrame:
+    """The test of all contrasts together. Of two fits the better counts, with Bonferroni's factor."""
+    tests = []
+    for models in fits:
+        statistic, pvalue = f_test(models.moderated)
+        columns = {"statistic": statistic, "pvalue": np.minimum(pvalue * len(fits), 1), "mean_expression": models.mean}
+        tests.append(pd.DataFrame(columns, models.genes))
+    best = pd.concat(tests).sort_values("pvalue", kind="stable").groupby(level=0).first()
+    table = best.reindex(range(len(observed.genes))).set_axis(observed.genes)
+    each = pd.DataFrame({f"log_fold_change[{name}]": own["log_fold_change"] for name, own in tables.items()})
+    largest = each.abs().fillna(-1).to_numpy().argmax(axis=1)
+    table.insert(0, "log_fold_change", each.to_numpy()[np.arange(len(each)), largest])
+    return pd.concat([_with_qvalues(table), each], axis=1)
+
+
+def _with_qvalues(table: pd.DataFrame) -> pd.DataFrame:
+    tested = table["pvalue"].notna().to_numpy()
+    qvalue = np.full(len(table), np.nan)
+    qvalue[tested] = false_discovery_control(table["pvalue"][tested])
+    table.insert(len(table.columns) - 1, "qvalue", qvalue)
+    return table
+
+
+def _comparison(
+    table: pd.DataFrame, contrasts: dict[Hashable, Contrast], tables: dict[Hashable, pd.DataFrame], title: str
+) -> Comparison:
+    """The result, which states the shift of each contrast."""
+    shifts = {
+        level_name(name): round(float(np.nan_to_num(weights @ models.shift)), 4)
+        for name, (models, weights) in contrasts.items()
+    }
+    if any(shifts.values()):
+        amounts = ", ".join(f"{shift:+.2f}" for shift in shifts.values())
         why = f"the commonest log2 fold change is taken as zero, which adds {amounts} to those that TMM gives"
         record("assumed", "normalisation of", [title], why)
-    return dict(zip(names, shifts, strict=True))
-
-
-def _table(
-    observed: Observations, models: GeneModels, tests: Tests, further: dict[str, FloatArray] | None = None
-) -> pd.DataFrame:
-    """The result of one contrast, with a row for every gene."""
-    effect, statistic, pvalue = (column[:, 0] for column in tests)
-    tested = ~np.isnan(pvalue)
-    qvalue = np.full(len(pvalue), np.nan)
-    qvalue[tested] = false_discovery_control(pvalue[tested])
-    columns = {"log_fold_change": effect, "statistic": statistic, "pvalue": pvalue, "qvalue": qvalue}
-    table = pd.DataFrame({**columns, "mean_expression": models.mean, **(further or {})}, models.genes)
-    return table.reindex(range(len(observed.genes))).set_axis(observed.genes)
+    table.attrs["shift"] = shifts if len(shifts) > 1 else shifts.popitem()[1]
+    return Comparison(table, contrasts, pd.DataFrame({name: own["statistic"] for name, own in tables.items()}))

@@ -8,7 +8,7 @@ from skfrna.differential.moderation import effect_precision, f_test, moderate
 from skfrna.differential.voom import log_cpm
 from skfrna.numerics.blocks import take_genes
 from skfrna.preprocessing.size_factors import tmm_factors
-from skfrna.typing import FloatArray, IntArray
+from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # TMM leaves zeros out, which makes a shallow library look deeper. A gene that expects ten reads is seldom zero.
 _MIN_EXPECTED = 10
@@ -24,6 +24,8 @@ _BANDWIDTH = 2
 _TOLERANCE, _MAX_STEPS = 1e-4, 100
 # A gene of zeros has the t statistic of the depth. Depths that pass this test therefore make no gene fail it.
 _ALPHA = 0.05
+# Thinning to a quarter doubles the counting noise. Beyond that, the other groups are worth a fit of their own.
+_LEAST_SHARE = 0.25
 
 
 def effective_depths(counts: FloatArray, design: Design) -> tuple[FloatArray, FloatArray]:
@@ -58,6 +60,12 @@ def shares_to_keep(depth: FloatArray, design: Design) -> FloatArray | None:
         return None
     excess = design.terms[:, : design.n_tested] @ fit.effects[0]
     return np.exp(excess.min() - excess)
+
+
+def in_deep_groups(counts: FloatArray, groups: IntArray) -> BoolArray:
+    """Whether each sample's group is deep enough for the median sample to be thinned to it."""
+    logs = np.log(library_sizes(counts))
+    return (np.bincount(groups, logs) / np.bincount(groups))[groups] >= np.median(logs) + np.log(_LEAST_SHARE)
 
 
 def thin(counts: FloatArray, shares: FloatArray) -> FloatArray:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skfrna.cohort.annotations import annotation, annotation_table, sample_ids
 from skfrna.cohort.confounding import check_no_stray_text
-from skfrna.cohort.groups import UNASSIGNED, is_unassigned
+from skfrna.cohort.groups import is_categorical, is_unassigned
 from skfrna.cohort.names import as_names, first_few, level_name
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import PATIENT
@@ -84,21 +84,26 @@ def read_groups(
 ) -> tuple[Observations, Hypothesis, pd.Series]:
     """The formula ``~ group + covariates``, the test of its first term, and each sample's group."""
     groups = _groups(X, group, clusters)
+    are_groups = clusters or reference is not None or is_categorical(groups)
+    groups = groups.rename("group" if groups.name is None else groups.name)
     name = str(groups.name)
     if name in (*as_names(covariates), batch):
         # Values that were passed in may share no more than a name with that annotation.
         name = f"compared {name}"
     observed = observe(X, groups.to_frame(name), scale)
     groups = groups[observed.kept].infer_objects().set_axis(sample_ids(observed.samples))
-    if clusters or reference is not None or groups.dtype.kind not in "fiu" or _are_cluster_labels(groups):
+    if are_groups:
+        are_numbers = groups.dtype.kind in "fiu" and not clusters and reference is None
         groups = _with_reference(groups, reference)
         first, *others = groups.cat.categories
+        if are_numbers and len(others) > 1:
+            record("assumed", "groups", [name], "its few whole numbers recur, so they are no trend", "design")
         table = groups.cat.rename_categories(level_name).to_frame(name)
         title = f"{', '.join(map(level_name, others))} vs {level_name(first)}"
-    elif groups.nunique() > 1:
+    elif groups.dtype.kind in "fiu" and groups.nunique() > 1:
         table, others, title = groups.to_frame(name), [name], f"per unit of {name}"
     else:
-        raise InputError(f"{name!r} must hold numbers that differ; it has {first_few(groups.unique())}.")
+        raise InputError(f"{name!r} must hold groups, or numbers that differ; it has {first_few(groups.unique())}.")
     matrix = _matrix(observed, table, None, covariates, batch)
     rows = [np.eye(1, len(matrix.coefficients), column)[0] for column in matrix.terms[name]]
     return observed, Hypothesis(matrix, dict(zip(others, rows, strict=True)), name, title), groups
@@ -150,7 +155,7 @@ def _typed(values: pd.Series, is_label: bool) -> pd.Series:
 
 
 def _groups(X: Cohort, group: str | PerSample, clusters: bool) -> pd.Series:
-    """Each sample's group or number, NaN if it has none, named after the annotation."""
+    """Each sample's group or number, NaN if it has none."""
     given = pd.Series(group) if isinstance(group, list | pd.Categorical | pd.Index) else group
     if isinstance(given, str):
         groups = annotation(X, given, allow_missing=True)
@@ -161,17 +166,7 @@ def _groups(X: Cohort, group: str | PerSample, clusters: bool) -> pd.Series:
     else:
         groups = pd.Series(per_sample(given, X, "group"))
     unassigned = is_unassigned(groups, clusters=clusters)
-    if unassigned.any():
-        groups = groups.astype("category").mask(unassigned)
-    return groups.rename("group" if groups.name is None else groups.name)
-
-
-def _are_cluster_labels(numbers: pd.Series) -> bool:
-    """Whether these are repeated integers that count from 0, or -1, without a gap. Their order then means nothing."""
-    levels = np.unique(numbers)
-    if numbers.dtype.kind == "f" or not 2 < len(levels) <= min(len(numbers) / 2, _MAX_GROUPS):
-        return False
-    return levels[0] in (0, UNASSIGNED) and bool((np.diff(levels) == 1).all())
+    return groups.astype("category").mask(unassigned) if unassigned.any() else groups
 
 
 def _with_reference(groups: pd.Series, reference: Hashable | None) -> pd.Series:

@@ -10,7 +10,7 @@ from scipy.special import fdtr
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.patients import replicate_codes
 from skfrna.decisions import record
-from skfrna.differential.depths import at_every_level, effective_depths, shares_to_keep, thin
+from skfrna.differential.depths import at_every_level, effective_depths, in_deep_groups, shares_to_keep, thin
 from skfrna.differential.designs import Reparametrised, can_test, compared_cells
 from skfrna.differential.hypotheses import Hypothesis
 from skfrna.differential.least_squares import Design, Fit, fit_genes
@@ -34,13 +34,15 @@ _MAX_FISHER_Z, _Z_TOLERANCE = 3.8, 0.01
 class GeneModels(NamedTuple):
     """The linear models of the expressed genes, at the positions `genes`.
 
-    `shift` is what the last step of normalisation added to every gene's tested effects. `fit` is `moderated` before
-    the genes' variances were shared. `weights` and `residuals` are samples × genes.
+    `contrasts` are the hypothesis's, as weights of the tested effects, and `shift` is what the last step of
+    normalisation added to those effects. `fit` is `moderated` before the genes' variances were shared. `weights` and
+    `residuals` are samples × genes.
     """
 
     genes: IntArray
     mean: FloatArray
     design: Design
+    contrasts: FloatArray
     fit: Fit
     moderated: Fit
     shift: FloatArray
@@ -48,21 +50,36 @@ class GeneModels(NamedTuple):
     residuals: FloatArray
 
 
-def plan(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, whole: bool) -> tuple[Design, FloatArray]:
-    """The design, and the hypothesis's contrasts of its effects. It must estimate all if `whole`, or else one."""
-    cells = np.full(len(observed.kept), np.nan)
-    cells[observed.kept] = compared_cells(hypothesis)
-    patients = pd.factorize(replicate_codes(X, cells, observed.scale)[observed.kept])[0]
+def fit_models(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, whole: bool) -> list[GeneModels]:
+    """The models of all samples. They must estimate all of the contrasts if `whole`, or else one.
+
+    All groups are thinned to the shallowest. If that is much shallower, models of the others alone come first.
+    """
+    cells, annotated = compared_cells(hypothesis), np.full(len(observed.kept), np.nan)
+    annotated[observed.kept] = cells
+    patients = pd.factorize(replicate_codes(X, annotated, observed.scale)[observed.kept])[0]
     model = Reparametrised(hypothesis)
     design = model.design(patients)
     if not can_test(design, whole=whole):
         raise model.refusal(patients, whole=whole)
-    return design, model.contrasts
+    values, ids, are_counts = observed.values, sample_ids(observed.samples), observed.are_counts
+    fits = [_model_genes(values, ids, are_counts, design, model.contrasts, hypothesis.title)]
+    if not are_counts or design.n_tested == 1 or (deep := in_deep_groups(values, cells)).all():
+        return fits
+    matrix = hypothesis.matrix._replace(values=hypothesis.matrix.values[deep])
+    model = Reparametrised(hypothesis._replace(matrix=matrix))
+    design = model.design(pd.factorize(patients[deep])[0])
+    if not can_test(design, whole=False):
+        return fits
+    why = f"their groups are so shallow that the others are compared without them in {hypothesis.title}"
+    record("left out", "samples", ids[~deep], why)
+    return [_model_genes(values[deep], ids[deep], True, design, model.contrasts, "the deep groups"), *fits]
 
 
-def model_genes(observed: Observations, design: Design, title: str) -> GeneModels:
+def _model_genes(
+    values: FloatArray, ids: pd.Index, are_counts: bool, design: Design, contrasts: FloatArray, title: str
+) -> GeneModels:
     """Normalise, weigh and fit the genes for the comparison that the record calls `title`."""
-    values, are_counts = observed.values, observed.are_counts
     shift: FloatArray = np.zeros(design.n_tested)
     require_memory(_MATRICES * values.nbytes, "Testing the genes", "Keep fewer genes.")
     if are_counts:
@@ -70,7 +87,7 @@ def model_genes(observed: Observations, design: Design, title: str) -> GeneModel
         shares = shares_to_keep(depth, design)
         if shares is not None:
             why = f"depth differs in {title}, so for that they are thinned, to as little as {shares.min():.1%}"
-            record("converted", "samples", sample_ids(observed.samples)[shares < 1], why)
+            record("converted", "samples", ids[shares < 1], why)
             values = thin(values, shares)
             depth, shift = effective_depths(values, design)
 
@@ -98,6 +115,7 @@ def model_genes(observed: Observations, design: Design, title: str) -> GeneModel
         genes=genes,
         mean=mean,
         design=design,
+        contrasts=contrasts,
         fit=fit,
         moderated=moderate(fit),
         shift=shift,

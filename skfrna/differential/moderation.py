@@ -1,7 +1,5 @@
 """Empirical Bayes: each gene's variance is drawn towards that of all genes (Smyth 2004)."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma, fdtrc, polygamma, stdtr
@@ -19,14 +17,6 @@ _MAX_PRIOR_FREEDOM = 1e8
 _NEGLIGIBLE_SHARE = 0.01
 
 
-class Tests(NamedTuple):
-    """Genes × contrasts; NaN where a gene's data cannot tell."""
-
-    effect: FloatArray
-    statistic: FloatArray
-    pvalue: FloatArray
-
-
 def moderate(fit: Fit) -> Fit:
     """`fit` with each gene's posterior variance in each stratum, and the degrees of freedom that it has."""
     variances, freedoms = fit.variance.copy(), fit.freedom.copy()
@@ -39,16 +29,16 @@ def moderate(fit: Fit) -> Fit:
     return fit._replace(variance=variances, freedom=freedoms)
 
 
-def t_tests(fit: Fit, contrasts: FloatArray) -> Tests:
-    """A two-sided test of each row of `contrasts`, with Satterthwaite's degrees of freedom over the strata."""
-    parts = fit.contrast_variance(contrasts)
-    parts *= _needed(fit.variance[:, :, None], parts / parts.sum(axis=1, keepdims=True))
+def t_test(fit: Fit, contrast: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Each gene's effect, t and two-sided p-value, with Satterthwaite's degrees of freedom over the strata."""
+    parts = fit.contrast_variance(contrast[None])[:, :, 0]
+    parts *= _needed(fit.variance, parts / parts.sum(axis=1, keepdims=True))
     variance = parts.sum(axis=1)
-    effect = np.where(np.isnan(variance), np.nan, fit.effects @ contrasts.T)
+    effect = np.where(np.isnan(variance), np.nan, fit.effects @ contrast)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = effect / np.sqrt(variance)
-        freedom = variance**2 / np.sum(parts**2 / np.maximum(fit.freedom, 1)[:, :, None], axis=1)
-    return Tests(effect, t, 2 * stdtr(freedom, -np.abs(t)))
+        freedom = variance**2 / np.sum(parts**2 / np.maximum(fit.freedom, 1), axis=1)
+    return effect, t, 2 * stdtr(freedom, -np.abs(t))
 
 
 def f_test(fit: Fit) -> tuple[FloatArray, FloatArray]:

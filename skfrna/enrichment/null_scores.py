@@ -12,30 +12,43 @@ _BULK = 2
 
 
 @compiled(fastmath=True, error_model="numpy")
+def rotated_t(
+    effects: FloatArray, along: float, across: FloatArray, freedom: FloatArray, least: FloatArray
+) -> FloatArray:
+    """Each gene's moderated t after one rotation, whose residuals are `across`. See `RotatableResiduals`."""
+    t = np.empty_like(effects)
+    for gene in range(len(effects)):
+        effect = along * effects[gene] + across[gene]
+        t[gene] = effect / np.sqrt(max(np.float32(1) + (effects[gene] ** 2 - effect**2) / freedom[gene], least[gene]))
+    return t
+
+
+@compiled(fastmath=True, error_model="numpy")
 def rotated_scores(
     effects: FloatArray,
-    along: FloatArray,
-    across: FloatArray,
-    freedom: FloatArray,
-    least: FloatArray,
+    rotations: tuple[FloatArray, FloatArray, FloatArray, FloatArray],
+    shuffles: tuple[FloatArray, FloatArray, IntArray],
     normal_scores: FloatArray,
-    members: IntArray,
-    bounds: IntArray,
+    sets: tuple[IntArray, IntArray],
     with_enrichment: bool,
 ) -> tuple[FloatArray, FloatArray]:
     """Rotations × sets: the size of the mean of the `normal_scores` by rank, and if wanted of the enrichment score.
 
-    The sets are the runs of `members` between `bounds`. `across` is rotations × genes, the rotated residuals. See
-    `RotatableResiduals` for the other terms.
+    To each of the `rotations` of the `effects` is added one of the `shuffles`: each gene's scale times its value in a
+    pool, which is read from that rotation's offset on. The `sets` are runs of members, and the bounds between them.
     """
+    (along, across, freedom, least), (scale, pool, offsets), (members, bounds) = rotations, shuffles, sets
     n_genes, n_sets = len(effects), len(bounds) - 1
-    one, bulk, half = np.float32(1), np.float32(_BULK), np.float32((_BINS - 1) / 2)
+    bulk, half = np.float32(_BULK), np.float32((_BINS - 1) / 2)
     weights, bins = np.empty(n_genes, np.float32), np.empty(n_genes, np.uint32)
     means, extremes = np.zeros((len(along), n_sets)), np.zeros((len(along), n_sets))
     for rotation in range(len(along)):
+        noise, shuffled = (
+            rotated_t(effects, along[rotation], across[rotation], freedom, least),
+            pool[offsets[rotation] :],
+        )
         for gene in range(n_genes):
-            effect = along[rotation] * effects[gene] + across[rotation, gene]
-            t = effect / np.sqrt(max(one + (effects[gene] ** 2 - effect**2) / freedom[gene], least[gene]))
+            t = noise[gene] + scale[gene] * shuffled[gene]
             weights[gene] = abs(t)
             bins[gene] = min(np.uint32(half - half * t / (abs(t) + bulk)), np.uint32(_BINS - 1))
         counts = np.zeros(_BINS, np.int64)

@@ -1,12 +1,12 @@
 """Gene set enrichment analysis, with p-values from rotating the samples."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
 from scipy.stats import false_discovery_control
 
 from skfrna.cohort.names import first_few
@@ -15,8 +15,8 @@ from skfrna.cohort.validation import check_number
 from skfrna.decisions import record
 from skfrna.differential.comparisons import Comparison, compare, compare_with_rest
 from skfrna.differential.hypotheses import read_hypothesis
-from skfrna.differential.rotation import RotatableResiduals, error_strata, rotatable_residuals
 from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks
+from skfrna.enrichment.rotation import normal_scores, null_sizes, rotatable_residuals
 from skfrna.enrichment.running_sum import enrichment_score, running_sum
 from skfrna.exceptions import InputError, Option
 from skfrna.runtime import require_memory
@@ -26,8 +26,6 @@ from skfrna.typing import Cohort, FloatArray, PerSample
 _ROTATIONS, _MIN_GENES = 999, 5
 # Below this p-value a set's own rotations are too few to count with, and those of all sets are pooled.
 _TAIL = 0.05
-# The rotated residuals of 20,000 genes then take 20 MB. The first so many give NES its denominator, within 2%.
-_ROTATIONS_AT_ONCE = 250
 _COLUMNS = ["es", "nes", "pvalue", "qvalue", "n_genes", "leading_edge", "comparison"]
 
 
@@ -103,7 +101,7 @@ def gene_set_test(
         raise InputError(
             "No gene set has ",
             Option("min_genes", min_genes),
-            f" or more, but not all, of the expressed genes of X, which are {first_few(comparison.t.index)}.",
+            f" or more, but not all, of the expressed genes of X, which are {first_few(comparison.t.dropna().index)}.",
         )
     return _strongest(tables).rename_axis(columns=comparison.table.columns.name)
 
@@ -165,61 +163,36 @@ def _test_sets(
     if isinstance(gene_sets, dict) and not gene_sets:
         return {}
     sets = sets_or_hallmarks(gene_sets)
-    is_estimated = comparison.t.notna().any().to_numpy()
-    genes = np.flatnonzero(np.isfinite(comparison.t.loc[:, is_estimated]).all(axis=1))
-    t = comparison.t.iloc[genes, is_estimated]
-    found = membership(sets.values(), t.index, of="the gene sets").found
-    sizes, names = np.diff(found.indptr), pd.Index(list(sets), name="gene_set")
-    kept = (sizes >= min_genes) & (sizes < len(genes))
-    record("left out", "gene sets", names[~kept], f"they hold under {min_genes} of the tested genes, or all")
-    if t.empty or not kept.any():
-        return {}
-    found = found[kept]
-    require_memory(8.0 * n_rotations * kept.sum() * (t.shape[1] + 3), "Rotating the gene sets", "Test fewer at a time.")
-    # The quantiles of the normal distribution, from the highest rank to the lowest.
-    normal_scores = -ndtri((np.arange(len(t)) + 0.5) / len(t))
-    contrasts = comparison.contrasts[is_estimated]
+    members, names = membership(sets.values(), comparison.t.index, of="the gene sets").found, pd.Index(list(sets))
+    # The contrasts of one fit that rest most on one error stratum, within patients or between them, share rotations.
+    sharing = defaultdict(list)
+    for name in comparison.t.dropna(axis=1, how="all"):
+        contrast = comparison.contrasts[name]
+        sharing[id(contrast.models), int(contrast.variance_parts().argmax())].append(name)
     rng, tables = np.random.default_rng(random_state), {}
-    strata = error_strata(comparison.models, contrasts)
-    for stratum in np.unique(strata):
-        space, rankings = rotatable_residuals(comparison.models, stratum, genes), t.loc[:, strata == stratum]
-        nulls = _rotate(space, rankings.to_numpy(), normal_scores, found, n_rotations, rng)
-        for (name, ranking), *null in zip(rankings.items(), *nulls, strict=True):
-            tables[name] = _table(ranking, normal_scores, found, *null).assign(comparison=name).set_axis(names[kept])
-    return {name: tables[name] for name in t}
+    for (_, stratum), shared in sharing.items():
+        models = comparison.contrasts[shared[0]].models
+        t = comparison.t[shared].iloc[models.genes]
+        genes = np.argsort(
+            np.einsum("gsii,gs->g", models.moderated.covariance, np.nan_to_num(models.moderated.variance))
+        )
+        genes = genes[np.isfinite(t).all(axis=1).to_numpy()[genes]]
+        t, found = t.iloc[genes], members[:, models.genes[genes]]
+        sizes = np.diff(found.indptr)
+        kept = (sizes >= min_genes) & (sizes < len(genes))
+        record("left out", "gene sets", names[~kept], f"they hold under {min_genes} of the tested genes, or all")
+        if not kept.any():
+            continue
+        require_memory(8.0 * n_rotations * kept.sum() * (len(shared) + 3), "Rotating the gene sets", "Test fewer.")
+        space = rotatable_residuals(models, stratum, genes)
+        nulls = null_sizes(space, t.to_numpy().T, found[kept], n_rotations, rng)
+        for name, *null in zip(shared, *nulls, strict=True):
+            table = _table(t[name], found[kept], *null).assign(comparison=name)
+            tables[name] = table.set_axis(names[kept].rename("gene_set"))
+    return {name: tables[name] for name in comparison.t if name in tables}
 
 
-def _rotate(
-    space: RotatableResiduals,
-    t: FloatArray,
-    normal_scores: FloatArray,
-    found: sparse.csr_array,
-    n_rotations: int,
-    rng: np.random.Generator,
-) -> tuple[FloatArray, FloatArray]:
-    """The null sizes: of the mean normal score, contrasts × rotations × sets, and of the mean enrichment score.
-
-    The contrasts, which are the columns of `t`, share the rotated residuals, since those cost most.
-    """
-    from skfrna.enrichment.null_scores import rotated_scores
-
-    sets = found.indices.astype(np.uint32), found.indptr.astype(np.int64)
-    effects = [space.null_effects(ranking) for ranking in t.T]
-    means, typical = np.empty((len(effects), n_rotations, found.shape[0])), np.empty((len(effects), found.shape[0]))
-    for start in range(0, n_rotations, _ROTATIONS_AT_ONCE):
-        along, directions = space.directions(min(_ROTATIONS_AT_ONCE, n_rotations - start), rng)
-        rotated = along, directions @ space.residuals, space.freedom, space.least
-        for contrast, effect in enumerate(effects):
-            mean, enrichment = rotated_scores(effect, *rotated, normal_scores, *sets, start == 0)
-            means[contrast, start : start + len(along)] = mean
-            if start == 0:
-                typical[contrast] = enrichment.mean(axis=0)
-    return means, typical
-
-
-def _table(
-    t: pd.Series, normal_scores: FloatArray, found: sparse.csr_array, null: FloatArray, typical: FloatArray
-) -> pd.DataFrame:
+def _table(t: pd.Series, found: sparse.csr_array, null: FloatArray, typical: FloatArray) -> pd.DataFrame:
     order = np.argsort(-t.to_numpy(), kind="stable")
     weights, genes, by_rank = np.abs(t.to_numpy())[order], t.index.to_numpy()[order], found[:, order].sorted_indices()
     scores, edges = np.empty(found.shape[0]), []
@@ -229,7 +202,7 @@ def _table(
     # The enrichment score is not what is tested: a few strong genes raise it in any set, and it saturates at 1.
     # A set whose genes lean one way, and whose score points the other, has no direction to report.
     sizes = np.diff(found.indptr)
-    leaning = np.maximum(np.sign(scores) * (by_rank @ normal_scores) / sizes, 0)
+    leaning = np.maximum(np.sign(scores) * (by_rank @ normal_scores(len(t))) / sizes, 0)
     pvalue = _pvalues(np.vstack([leaning, null]))
     columns = [scores, scores / typical, pvalue, false_discovery_control(pvalue), sizes, edges]
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=False)))
@@ -255,8 +228,9 @@ def _strongest(tables: dict[Hashable, pd.DataFrame]) -> pd.DataFrame:
     """Each set's row for its most significant contrast, with Simes's p-value for any of them."""
     if len(tables) == 1:
         return _ranked(*tables.values())
-    pvalues = np.array([table["pvalue"] for table in tables.values()])
-    strongest = _ranked(pd.concat(tables.values())).groupby(level=0).head(1).reindex(next(iter(tables.values())).index)
+    strongest = _ranked(pd.concat(tables.values())).groupby(level=0).head(1)
+    # A set may have too few genes in the contrast of a shallow group.
+    pvalues = np.array([table["pvalue"].reindex(strongest.index, fill_value=1) for table in tables.values()])
     pvalue = false_discovery_control(pvalues, axis=0).min(axis=0)
     each = {f"nes[{name}]": table["nes"] for name, table in tables.items()}
     return _ranked(strongest.assign(pvalue=pvalue, qvalue=false_discovery_control(pvalue), **each))

@@ -53,9 +53,10 @@ def test_partly_paired_samples_give_duplicate_correlations_numbers():
     X, limmas = annotate(read("repeated"), samples), read("limma_repeated")
     options = {"reference": None, "covariates": "age", "design": None, "contrast": None, "batch": None, "scale": "log"}
     ours = compare(X, *read_hypothesis(X, "tissue", **options))
-    assert ours.models.design.correlation == pytest.approx(1.2**2 / (1.2**2 + 1), abs=0.02)
-    assert ours.models.design.correlation == pytest.approx(limmas["correlation"][0], abs=0.05)
-    told = ours.models.design._replace(correlation=limmas["correlation"][0])
-    assert_allclose(fit_genes(X.to_numpy(), told).effects @ ours.contrasts[0], limmas["effect"], atol=1e-5)
+    [(models, weights)] = ours.contrasts.values()
+    assert models.design.correlation == pytest.approx(1.2**2 / (1.2**2 + 1), abs=0.02)
+    assert models.design.correlation == pytest.approx(limmas["correlation"][0], abs=0.05)
+    told = models.design._replace(correlation=limmas["correlation"][0])
+    assert_allclose(fit_genes(X.to_numpy(), told).effects @ weights, limmas["effect"], atol=1e-5)
     # limma pools the variances within and between patients.
     assert np.corrcoef(ours.table["statistic"], limmas["t"])[0, 1] > 0.98

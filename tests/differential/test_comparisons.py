@@ -58,8 +58,13 @@ def test_reference_sets_the_direction(counts):
     assert_frame_equal(differential_expression(ordered, "tissue"), flipped)
 
 
-def test_other_numbers_are_a_trend_unless_one_is_the_reference(logs):
-    assert differential_expression(logs, ROWS % 3 + 1).columns.name == "per unit of group"
+def test_a_few_whole_numbers_are_groups_and_others_a_trend(logs):
+    for grade in (ROWS % 3 + 1, ROWS % 3 + 1.0):
+        assert differential_expression(logs, grade).columns.name == "2, 3 vs 1"
+    twice = pd.concat([logs, logs + 1], ignore_index=True)
+    nodes = with_annotations(twice, nodes=np.arange(48) % 13, patient=range(48))
+    assert differential_expression(nodes, "nodes").columns.name == "per unit of nodes"
+    assert differential_expression(logs, ROWS % 3 / 2).columns.name == "per unit of group"
     table = differential_expression(logs, ROWS % 3 + 1, reference=2)
     assert table.columns.name == "1, 3 vs 2"
     assert_allclose(table["log_fold_change"].abs(), table.filter(like="[").abs().max(axis=1))
@@ -130,7 +135,7 @@ def test_a_batch_within_which_patients_lie_is_harmless(logs):
         ({"patient": ROWS % 2}, {}, "24 samples of 2 patients are too few"),
         ({}, {"reference": "tumour"}, "reference='tumour' is none of the groups of 'case': 'False', 'True'"),
         ({"case": "tumour"}, {}, "2 to 50 groups; it has 'tumour'"),
-        ({"case": 3.0}, {}, "numbers that differ"),
+        ({"case": 3.5}, {}, "numbers that differ"),
         ({"case": np.nan}, {}, "numbers that differ"),
         ({}, {"batch": "run"}, "no annotation 'run'"),
         ({"age": np.where(ROWS, 60, np.nan)}, {"covariates": "age"}, "'age' is missing for samples 's0'"),
@@ -184,5 +189,3 @@ def test_cluster_labels_are_groups_and_no_trend():
     table = differential_expression(logs, labels, scale="log")
     assert table.columns.name == "1, 2 vs 0"
     assert table.loc[0, "qvalue"] < 1e-6
-    for dose in (labels.astype(float), labels + 1, np.arange(30)):
-        assert differential_expression(logs, dose, scale="log").columns.name == "per unit of group"

@@ -121,12 +121,21 @@ def test_an_interaction_whose_cell_is_shallow(tumours, contrast):
     check_rates(draw, 0.35)
 
 
-def test_a_shallow_third_group(tumours):
+@pytest.mark.parametrize(
+    "test",
+    [
+        pytest.param(lambda X: differential_expression(X, design="~ group", contrast="group[T.b]"), id="one contrast"),
+        pytest.param(lambda X: differential_expression(X, "group"), id="F test"),
+        pytest.param(lambda X: marker_genes(X, "group").loc["b"].sort_index(), id="markers"),
+    ],
+)
+def test_a_shallow_third_group(tumours, test):
     def draw(rng):
         group = pd.Series(np.repeat(list("abc"), [30, 30, 3]), name="group")
         kept = group.map({"a": 0.05, "b": 0.02, "c": 0.0002}).to_numpy()[:, None]
         X, effect = plant(rng.permutation(tumours)[:63], group == "b", kept, rng)
-        return differential_expression(annotate(X, group), design="~ group", contrast="group[T.b]"), effect
+        table = test(annotate(X, group))
+        return table.assign(log_fold_change=table.get("log_fold_change[b]", table["log_fold_change"])), effect
 
     check_rates(draw, 0.5)
 

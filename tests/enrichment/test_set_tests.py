@@ -48,9 +48,8 @@ def test_the_compiled_scores_are_those_of_a_full_sort():
     t = pd.Series(np.random.default_rng(0).normal(size=3000))
     members, bounds, ones = np.arange(400, dtype=np.uint32), np.array([0, 10, 100, 400]), np.ones(3000, np.float32)
     by_rank, across = np.linspace(1, -1, 3000), t.to_numpy(np.float32)[None].copy()
-    means, scores = rotated_scores(
-        0 * ones, np.zeros(1, np.float32), across, 1e9 * ones, ones, by_rank, members, bounds, True
-    )
+    rotations, shuffles = (np.zeros(1, np.float32), across, 1e9 * ones, ones), (0 * ones, ones, np.zeros(1, int))
+    means, scores = rotated_scores(0 * ones, rotations, shuffles, by_rank, (members, bounds), True)
     sets = np.split(members, bounds[1:-1])
     assert_allclose(scores[0], [walk(t, genes).abs().max() for genes in sets], atol=2e-3)
     ranks = t.rank(ascending=False).to_numpy(int) - 1
@@ -118,20 +117,21 @@ def split(tumours, patients, kept, rng):
         pytest.param(np.arange(6), 1, 0, id="three a group"),
         pytest.param(np.arange(20), 0.1, 0, id="unequal depths"),
         pytest.param(np.arange(20), 1, 0.1, id="random genes change"),
+        pytest.param(np.arange(20), 1, 1, id="all genes change"),
         pytest.param(np.repeat(np.arange(12), [1, 1, 3, 3] * 3), 0.5, 0, id="repeated patients"),
     ],
 )
 def test_null_sets_keep_their_error_rate(tumours, sets, patients, depth, changed):
     is_case, tables = patients % 2 == 1, []
-    for rng in map(np.random.default_rng, range(40)):
+    for rng in map(np.random.default_rng, range(80)):
         effects = rng.normal(0, 2, tumours.shape[1]) * (rng.random(tumours.shape[1]) < changed)
         kept = 0.1 * np.where(is_case, depth, 1)[:, None] * np.exp2(np.minimum(np.outer(2 * is_case - 1, effects), 0))
         tables.append(
             gene_set_test(split(tumours, patients, kept, rng), is_case, sets, scale="counts", n_rotations=199)
         )
     assert 0.02 <= np.mean([np.mean(table["pvalue"] < 0.05) for table in tables]) <= 0.07
-    # Five or more of 40 happen one time in twenty at a true rate of 5%.
-    assert sum((table["qvalue"] < 0.05).any() for table in tables) < 5
+    # Eight or more of 80 happen one time in twenty at a true rate of 5%.
+    assert sum((table["qvalue"] < 0.05).any() for table in tables) < 8
 
 
 def test_a_planted_set_is_found(tumours, sets):
@@ -140,3 +140,20 @@ def test_a_planted_set_is_found(tumours, sets):
     for rng in map(np.random.default_rng, range(10)):
         rows.append(gene_set_test(split(tumours, patients, kept, rng), patients % 2, sets, scale="counts").loc[REPAIR])
     assert np.mean([row["qvalue"] < 0.05 and row["nes"] > 0 for row in rows]) >= 0.6
+
+
+def test_a_set_stands_out_among_thousands_of_changed_genes(real_cohort):
+    table = gene_set_test(annotate(*real_cohort("ccrcc_ffpe_rnalater")), "tissue", covariates="preservation")
+    called = table.query("qvalue < 0.01")["nes"]
+    assert called["HALLMARK_HYPOXIA"] > 0 > called["HALLMARK_OXIDATIVE_PHOSPHORYLATION"]
+
+
+def test_the_sets_of_a_shallow_group_come_from_its_own_fit():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [10, 10, 4])
+    means = rng.lognormal(4, 1.5, 900) * np.where(labels == 2, 0.01, 1)[:, None]
+    means[labels == 1, :30] *= 2
+    means[labels == 2, 30:60] *= 8
+    counts = pd.DataFrame(rng.poisson(rng.gamma(5, means / 5))).add_prefix("g")
+    sets = markers_and_sets(counts, labels, SETS).sets
+    assert sets.query("qvalue < 0.01 and nes > 0").index.tolist() == [(1, "set0"), (2, "set1")]
+    assert set(gene_set_test(counts, labels, SETS).query("qvalue < 0.01").index) == {"set0", "set1"}
