@@ -98,12 +98,18 @@ class ClinicalSheet:
 
     def code_columns(self) -> list[str]:
         """The columns that could be ids under any heading: mostly distinct, and not all numbers."""
-        varied = [name for name in self.columns if self._share_distinct(name) > 0.5]
+        varied = filter(self.is_varied, self.columns)
         return [name for name in varied if not all(map(is_number, filter(None, self.columns[name])))]
 
-    def _share_distinct(self, column: str) -> float:
+    def is_varied(self, column: str) -> bool:
+        """Whether most cells of a column are distinct. A few repeats are an error in the ids."""
         filled = list(filter(None, self.columns[column]))
-        return len(set(filled)) / max(len(filled), 1)
+        return len(set(filled)) > len(filled) / 2
+
+    def is_running(self, column: str) -> bool:
+        """Whether a column may be a running number, sorted or filtered: whole numbers with few gaps between them."""
+        cells = self.columns[column]
+        return are_row_names(cells) and max(map(int, filter(None, cells)), default=0) <= 2 * len(cells)
 
     def sample_column(self) -> str:
         """The column that is headed as ids, or is the only one of distinct codes."""
@@ -111,9 +117,9 @@ class ClinicalSheet:
             return next(iter(self.columns))
         named = self.headed(SAMPLE_HEADINGS) + self.neutral_ids() + self.headed(PATIENT_HEADINGS)
         if named:
-            # "Sample" may head the kind of tissue. A few repeats, though, are an error in the ids.
-            return max(named, key=lambda name: self._share_distinct(name) > 0.5)
-        codes = [name for name in self.code_columns() if self._share_distinct(name) == 1]
+            # "Sample" may head the kind of tissue.
+            return max(named, key=self.is_varied)
+        codes = [name for name in self.code_columns() if max(map(len, self.rows_by_id(name).values())) == 1]
         if "" in self.columns and "" not in codes and not is_row_numbers("", self.columns[""]):
             codes.append("")
         first = next(iter(self.columns))

@@ -119,10 +119,10 @@ def _doubt_of_numbers(cells: list[str], samples: list[str], decimal: str | None)
         if not (_is_quantity(cell) or is_missing(cell, among_numbers=True)):
             return (f"holds numbers, but {cell!r} for sample {sample!r} is not one",)
     distinct = set(cells)
-    twins = sorted(cell for cell in distinct if re.fullmatch(r"\d+\.[1-9]", cell) and f"{cell}0" in distinct)
+    twins = sorted(cell for cell in distinct if re.fullmatch(r"\d+[.,][1-9]", cell) and f"{cell}0" in distinct)
     if twins and decimal is None:
         finding = f"has {twins[0]!r} and '{twins[0]}0', which are two labels or one number"
-        return finding, " If they are numbers, pass ", Option("decimal", "."), "."
+        return finding, " If they are numbers, pass ", Option("decimal", twins[0][-2]), "."
     return ()
 
 

@@ -11,7 +11,7 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.barcodes import barcode, shorter_barcodes
 from skfrna.io.clinical import ClinicalSheet
-from skfrna.io.numbers import is_missing, is_number
+from skfrna.io.numbers import is_missing
 from skfrna.io.source import reading
 from skfrna.io.vocabulary import FILE_HEADINGS, PATIENT_HEADINGS, SAMPLE_HEADINGS, counts_rows
 
@@ -83,12 +83,18 @@ def next_link(sheets: Sequence[ClinicalSheet], linked: Sequence[Link], keys: Key
     """The link of one of the `sheets`, by a key of the best rank that finds any sample."""
     for rank, by_sheet in enumerate(zip(*(_ranked_links(sheet, linked, keys) for sheet in sheets), strict=True)):
         for candidates in by_sheet:
-            if links := [link for link in candidates if link.n_matched]:
-                link = _agreed(links, keys.samples)
-                if rank:
-                    why = f"it holds the {'patients' if link.by_patient else 'samples'}' ids"
-                    record("assumed", "key", [link.key], why, "sample_column", link.sheet.name)
-                return link
+            links = [link for link in candidates if link.n_matched]
+            if not links:
+                continue
+            # A sample that a sheet by sample lacks must not get the row of its patient's other sample.
+            link = max(links, key=lambda link: (not link.by_patient, link.n_matched))
+            if rank and link.sheet.is_running(link.key) and link.sheet.match(keys.sample_column) is None:
+                links += _fitting_links(link.sheet, keys.samples)
+            _refuse_disagreement(links, keys.samples)
+            if rank:
+                why = f"it holds the {'patients' if link.by_patient else 'samples'}' ids"
+                record("assumed", "the key", [link.key], why, "sample_column", link.sheet.name)
+            return link
     return None
 
 
@@ -98,22 +104,33 @@ def _ranked_links(sheet: ClinicalSheet, linked: Sequence[Link], keys: Keys) -> I
     stated = sheet.match(keys.sample_column)
     if stated is not None:
         of_samples, of_either, of_patients = ([], [], [stated]) if stated in of_patients else ([stated], [], [])
+    first = next(filter(sheet.is_varied, of_samples + of_either + of_patients), None)
+
+    def links_by(columns: list[str], ids: list[str], *, by_patient: bool = False) -> list[Link]:
+        # A running number matches by chance, so it never stands in for the ids that the headings put first.
+        sure = [key for key in columns if first in (key, None) or not sheet.is_running(key)]
+        return [_link(sheet, key, ids, by_patient=by_patient) for key in sure]
 
     by_file = [_link(sheet, key, keys.files) for key in sheet.headed(FILE_HEADINGS) if key in of_samples and keys.files]
     by_file = [link for link in by_file if all(len(rows) < 2 for rows in link.rows)]
     yield by_file + [_link(sheet, key, keys.samples) for key in of_samples]
 
-    links = [_link(sheet, key, keys.samples) for key in of_either]
+    links = links_by(of_either, keys.samples)
     for other in linked:
         names, more_names, patients = _id_columns(other.sheet, keys.patient)
-        links += [_link(sheet, key, other.ids(name)) for name in names + more_names for key in of_samples + of_either]
-        every = of_samples + of_either + of_patients
-        links += [_link(sheet, key, other.ids(name))._replace(by_patient=True) for name in patients for key in every]
+        for ids in map(other.ids, names + more_names):
+            links += links_by(of_samples + of_either, ids)
+        for ids in map(other.ids, patients):
+            links += links_by(of_samples + of_either, ids, by_patient=True)
+            links += [_link(sheet, key, ids, by_patient=True) for key in of_patients]
     yield links
 
-    yield [_link(sheet, key, keys.samples)._replace(by_patient=True) for key in of_patients]
+    yield links_by(of_patients, keys.samples, by_patient=True)
 
-    yield [] if stated is not None else _fitting_links(sheet, keys.samples, numbers=not of_samples + of_either)
+    fitting = [] if stated is not None else _fitting_links(sheet, keys.samples)
+    # Without a heading, a running number is a key only where nothing else can be.
+    has_other_ids = of_samples or of_either or sheet.code_columns()
+    yield [link for link in fitting if not (has_other_ids and sheet.is_running(link.key))]
 
 
 def _id_columns(sheet: ClinicalSheet, patient: str | None) -> tuple[list[str], list[str], list[str]]:
@@ -124,18 +141,15 @@ def _id_columns(sheet: ClinicalSheet, patient: str | None) -> tuple[list[str], l
     return of_samples, [name for name in sheet.neutral_ids() if name != stated], of_patients
 
 
-def _fitting_links(sheet: ClinicalSheet, samples: list[str], *, numbers: bool) -> list[Link]:
-    """The links by any column that holds most samples. Numbers fit by chance, so they never overrule a heading."""
-    links = []
-    for key, cells in sheet.columns.items():
-        filled = list(filter(None, cells))
-        if filled and not counts_rows(filled) and (numbers or not all(map(is_number, filled))):
-            links.append(_link(sheet, key, samples))
+def _fitting_links(sheet: ClinicalSheet, samples: list[str]) -> list[Link]:
+    """The links by any column that holds most samples, unless it only counts the rows."""
+    filled = {key: list(filter(None, cells)) for key, cells in sheet.columns.items()}
+    links = [_link(sheet, key, samples) for key, cells in filled.items() if cells and not counts_rows(cells)]
     return [link for link in links if link.n_matched > min(len(samples), len(sheet.columns[link.key])) / 2]
 
 
-def _agreed(links: list[Link], samples: list[str]) -> Link:
-    """The one to use among links of one rank, which must not give a sample different rows."""
+def _refuse_disagreement(links: list[Link], samples: list[str]) -> None:
+    """Raise an `InputError` if two of the `links` give a sample different rows."""
     for one, other in combinations(links, 2):
         for sample, rows, other_rows in zip(samples, one.rows, other.rows, strict=True):
             if rows and other_rows and set(rows).isdisjoint(other_rows):
@@ -147,15 +161,13 @@ def _agreed(links: list[Link], samples: list[str]) -> Link:
                     Option("patient"),
                     ".",
                 )
-    # A sample that a sheet by sample lacks must not get the row of its patient's other sample.
-    return max(links, key=lambda link: (not link.by_patient, link.n_matched))
 
 
-def _link(sheet: ClinicalSheet, key: str, ids: list[str]) -> Link:
+def _link(sheet: ClinicalSheet, key: str, ids: list[str], *, by_patient: bool = False) -> Link:
     """The rows of the `ids` in the column `key`. TCGA barcodes match at any length."""
     exact = sheet.rows_by_id(key)
     if not any(name not in exact and barcode(name) for name in ids):
-        return Link(sheet, key, [exact.get(name, []) for name in ids])
+        return Link(sheet, key, [exact.get(name, []) for name in ids], by_patient)
     whole: dict[str, list[int]] = {}
     longer: dict[str, list[int]] = {}
     for name, rows in exact.items():
@@ -169,7 +181,7 @@ def _link(sheet: ClinicalSheet, key: str, ids: list[str]) -> Link:
         closest = next((whole[start] for start in shorter_barcodes(code) if start in whole), [])
         return exact.get(name) or (whole.get(code) if code else None) or longer.get(code) or closest
 
-    return Link(sheet, key, list(map(rows_of, ids)))
+    return Link(sheet, key, list(map(rows_of, ids)), by_patient)
 
 
 def no_rows(sheet: ClinicalSheet, key: str, absent: Sequence[str], samples: Sequence[str]) -> InputError:

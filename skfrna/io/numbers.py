@@ -21,7 +21,10 @@ _MISSING_LABEL = frozenset(
     + ["[discrepancy]", "[pending]"]
 )
 # Among labels these can be levels, as "-" is for a receptor's status.
-_MISSING_NUMBER = _MISSING_LABEL | {"-", "--", ".", "?", "n.a.", "none", "unknown", "missing"}
+_MISSING_NUMBER = _MISSING_LABEL.union(
+    ["-", "--", ".", "?", "n.a.", "none", "unknown", "unk", "missing"],
+    ["not available", "not applicable", "not known", "not reported"],
+)
 
 _GAPS = " \xa0\u202f\u2009'\u2019"
 _NUMBER_LIKE = rf"[-+−]?[.,]?[0-9][0-9.,{_GAPS}]*([eE][-+]?[0-9]+)?"

@@ -34,9 +34,11 @@ SAMPLE_HEADINGS = _words(
     """sampleid sample samples sampleids samplename sampleidentifier samplebarcode tumorsamplebarcode geoaccession
     specimenid specimen barcode"""
 )
-PATIENT_HEADINGS = _words(
-    """patientid patient casesubmitterid casessubmitterid caseid subjectid subject bcrpatientbarcode patientidentifier
-    patientno patientnumber subjectno subjectnumber participantid donorid case"""
+PATIENT_HEADINGS = (
+    *_words("patientid patient casesubmitterid casessubmitterid caseid subjectid subject bcrpatientbarcode"),
+    *_words("participantid donorid"),
+    *map("".join, product(("patient", "subject"), _words("identifier barcode code no nr number name"))),
+    "case",
 )
 NEUTRAL_HEADINGS = _words("id name rownames index unnamed0 indexlevel0")
 NAME_HEADINGS = frozenset(GENE_HEADINGS + SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS)
@@ -150,11 +152,11 @@ def tidy_all(texts: list[str]) -> list[str]:
 def level_key(label: str) -> str:
     """What the spellings of one label have in common. In one or two characters, as in genotypes, case counts.
 
-    >>> level_key("Run A."), level_key("Aa"), level_key("No")
-    ('run a', 'Aa', 'no')
+    >>> level_key("Run A."), level_key("Aa"), level_key("A/a"), level_key("No")
+    ('run a', 'Aa', 'A/a', 'no')
     """
     plain = unicodedata.normalize("NFKC", label).removesuffix(".")
-    return plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
+    return plain.casefold() if len(plain.replace("/", "")) > 2 or plain.casefold() == "no" else plain
 
 
 def name_list(names: Iterable[str]) -> list[str]:

@@ -81,7 +81,27 @@ def test_the_row_names_of_a_sorted_r_table_are_no_key(file):
         cohort(file, counts(NUMBERED), {"": SHUFFLED, "sample": [f"S{name}" for name in NUMBERED]})
 
 
-@pytest.mark.parametrize("headings", [("sample_id", "specimen"), ("block", "slide")])
+@pytest.mark.parametrize("running", ["id", "patient_id", "No", "X"])
+@pytest.mark.parametrize("numbers", [NUMBERED, SHUFFLED], ids=["in order", "sorted"])
+def test_a_running_number_never_replaces_ids_that_match_nothing(file, running, numbers):
+    sheet = {running: numbers, "sample" if "id" in running else "block": [f"S{name}" for name in NUMBERED[::-1]]}
+    with pytest.raises(InputError, match="30 of the 30 samples have no row"):
+        cohort(file, counts(NUMBERED), sheet)
+    assert len(cohort(file, counts(NUMBERED), sheet, sample_column=running).X) == 30
+
+
+def test_two_sheets_are_not_joined_by_their_own_running_numbers(file):
+    first = file("id,sample\n1,T1\n2,T2\n3,T3\n", "first.csv")
+    second = file("id,block,age\n1,T3,53\n2,T1,51\n3,T2,52\n", "second.csv")
+    table = file(counts(["T1", "T2", "T3"]).to_csv())
+    with pytest.raises(InputError, match="one row by the column 'id', and another by 'block'"):
+        read_cohort(table, [first, second])
+    assert annotation_table(read_cohort(table, [first, second], sample_column="block").X).age.tolist() == [51, 52, 53]
+
+
+@pytest.mark.parametrize(
+    "headings", [("sample_id", "specimen"), ("block", "slide"), ("RNA ID", "id"), ("Sample No", "patient_id")]
+)
 def test_two_keys_that_join_differently_are_a_question(file, headings):
     sheet = dict(zip(headings, (SHUFFLED, SHUFFLED[::-1]), strict=True)) | {"age": SHUFFLED.astype(int) + 100}
     with pytest.raises(InputError, match=r"one row by the column .* and another by .*sample_column="):
@@ -99,10 +119,15 @@ def test_ids_that_r_renamed_get_a_hint(file, renamed, typed):
 SIX = list("uvwxyz")
 
 
-@pytest.mark.parametrize("word", ["unknown", "-", "None", "NA", "?"])
+@pytest.mark.parametrize("word", ["unknown", "-", "None", "NA", "?", "Not Reported"])
 def test_a_missing_patient_is_no_patient(file, word):
     found = cohort(file, counts(SIX), {"sample": SIX, "patient_id": [word, word, "1.1", "1.10", "007", "007"]})
     assert annotation_table(found.X).patient.tolist() == ["sample u", "sample v", "1.1", "1.10", "007", "007"]
+
+
+@pytest.mark.parametrize("name", ["Patient code", "Subject No.", "patient_barcode", "Case ID"])
+def test_a_heading_that_says_patient_names_the_patients(file, name):
+    assert cohort(file, counts(SIX), {"sample": SIX, name: list("aabbcc")}).patient_column == name
 
 
 def test_a_bare_case_names_patients_only_when_stated(file):
@@ -112,7 +137,9 @@ def test_a_bare_case_names_patients_only_when_stated(file):
     assert cohort(file, counts(SIX), sheet, patient="case").patient_column == "Case"
 
 
-@pytest.mark.parametrize("cells", [["AA", "Aa", "aa"], ["1.1", "1.10", "1.2"]])
+@pytest.mark.parametrize(
+    "cells", [["AA", "Aa", "aa"], ["A/A", "A/a", "a/a"], ["1.1", "1.10", "1.2"], ["1,1", "1,10", "1,2"]]
+)
 def test_short_labels_and_numbered_runs_are_never_merged(file, cells):
     sheet = {"sample": SIX, "trait": 2 * cells}
     with pytest.raises(InputError, match="text_columns="):
