@@ -1,9 +1,8 @@
 """Download a series from GEO, the Gene Expression Omnibus."""
 
-import gzip
 import os
 import re
-import zlib
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -81,6 +80,7 @@ def fetch_geo(
     import pooch
 
     from skfrna.io import read_cohort, read_gene_map
+    from skfrna.io.geo import series_table
     from skfrna.preprocessing import GeneMapper
 
     series = _checked(accession, "GSE")
@@ -88,7 +88,7 @@ def fetch_geo(
     folder = Path(cache or os.environ.get("SKFRNA_CACHE") or pooch.os_cache("skfrna")).expanduser()
     address = f"{_ftp_folder(url, 'series', series)}/matrix/"
     name = _matrix_name(series, platform, folder, address)
-    matrix = _cached(address + name, folder / name, b"!series_matrix_table_end", progress)
+    matrix = _cached(address + name, folder / name, lambda data: series_table(data, None), progress)
     platforms, mixed = _platforms_and_text_traits(matrix)
     if platform and platforms != [platform]:
         raise InputError(f"{series} is on {first_few(platforms)}, not on {platform}.")
@@ -154,6 +154,8 @@ def _platforms_and_text_traits(matrix: Path) -> tuple[list[str], list[str]]:
 
 def _platform_table(platform: str, folder: Path, url: str | None, progress: bool) -> Path:
     """The submitter's table, or else GEO's own annotation: the first address can answer a program with a challenge."""
+    from skfrna.io.geo import platform_columns
+
     submitted, annotation = folder / f"{platform}.soft", folder / f"{platform}.annot.gz"
     for path in (folder / f"{platform}.soft.gz", submitted, annotation):
         if path.exists():
@@ -165,30 +167,29 @@ def _platform_table(platform: str, folder: Path, url: str | None, progress: bool
     failures = []
     for path, address in addresses.items():
         try:
-            return _cached(address, path, b"!platform_table_end", progress)
+            return _cached(address, path, platform_columns, progress)
         except ConnectionError as error:
             failures.append(str(error))
     raise ConnectionError(f"{' '.join(failures)} Or save the whole platform table from a browser as {submitted}.")
 
 
-def _cached(address: str, path: Path, last_line: bytes, progress: bool) -> Path:
-    """The file at `path`, which a download becomes only if it unpacks and reaches the `last_line` of its table.
+def _cached(address: str, path: Path, parse: Callable[[bytes], object], progress: bool) -> Path:
+    """The file at `path`, which a download becomes only once it parses.
 
     GEO answers an error with a page, and may send no length by which to tell that a file was cut short.
     """
+    from skfrna.io.source import as_utf8, read_bytes, reading
+
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as scratch:
         download = _download(address, Path(scratch, path.name), progress)
         try:
-            with gzip.open(download) if path.suffix == ".gz" else download.open("rb") as lines:
-                # Counting reads on to the checksum at the end of a gzip file.
-                whole = sum(last_line in line for line in lines) > 0
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            whole = False
-        if not whole:
-            raise ConnectionError(f"{address} sent a web page, no table, or only part of one. Try again.")
+            with reading(address):
+                parse(as_utf8(read_bytes(download)))
+        except ValueError as error:
+            raise ConnectionError(f"{error} The server may have sent a web page, or a part. Try again.") from error
         return download.replace(path)
 
 

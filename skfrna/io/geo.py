@@ -16,14 +16,22 @@ _PLATFORM_TABLE = re.compile(rb"!platform_table_begin[^\r\n]*\s*")
 _LINE_END = re.compile(r'[\r\n]+(?="?!)')
 
 
-def series_matrix(data: bytes, decimal: str | None) -> Matrix:
-    """The probes × samples table of a series matrix."""
+def series_table(data: bytes, decimal: str | None) -> Matrix | None:
+    """The probes × samples table of a series matrix; None if it has no rows."""
     begin, end = _SERIES_TABLE.search(data), data.rfind(b"!series_matrix_table_end")
     if not begin or end < 0:
         raise ValueError("the GEO series matrix has no complete table: it may be cut short.")
     table = data[begin.end() : end].removesuffix(b'"')
     sheet = find_table(table) if table.strip() else None
     if sheet is None or not sheet.first_rows:
+        return None
+    return stated_matrix(sheet, 0, range(1, len(sheet.header)), decimal or ("." if sheet.separator == "\t" else None))
+
+
+def series_matrix(data: bytes, decimal: str | None) -> Matrix:
+    """`series_table`, or a `ValueError` that says where else the values are."""
+    matrix = series_table(data, decimal)
+    if matrix is None:
         files = [cells[0] for name, cells in _lines(data, "!Series_supplementary_file") if cells]
         series = next((cells[0] for _, cells in _lines(data, "!Series_geo_accession") if cells), "GSE…")
         raise ValueError(
@@ -31,7 +39,7 @@ def series_matrix(data: bytes, decimal: str | None) -> Matrix:
             f"count table of the series (https://www.ncbi.nlm.nih.gov/geo/download/?acc={series}) or from its "
             f"supplementary files ({first_few(files) or 'it lists none'}), with this file as the sheet."
         )
-    return stated_matrix(sheet, 0, range(1, len(sheet.header)), decimal or ("." if sheet.separator == "\t" else None))
+    return matrix
 
 
 def series_traits(data: bytes) -> dict[str, list[str]]:

@@ -101,7 +101,14 @@ def test_a_bad_answer_is_not_cached(geo, answer):
 
 
 @pytest.mark.parametrize(
-    "answer", [b"<html>Error</html>", matrix()[:-30], matrix()[:-4], gzip.compress(b"!Series_", mtime=0)]
+    "answer",
+    [
+        b"<html>Error</html>",
+        matrix()[:-30],
+        matrix()[:-4],
+        gzip.compress(b"!Series_", mtime=0),
+        matrix(values=VALUES.replace("\t400", "")),
+    ],
 )
 def test_a_bad_matrix_is_not_cached(geo, tmp_path, answer):
     address = "/geo/series/GSE12nnn/GSE12345/matrix/GSE12345_series_matrix.txt.gz"
