@@ -10,8 +10,8 @@ import pandas as pd
 
 from skfrna.cohort import annotate
 from skfrna.cohort.patients import PATIENT
-from skfrna.cohort.scale import SCALES, Scale
-from skfrna.cohort.validation import check_choice, is_empty
+from skfrna.cohort.scale import Scale
+from skfrna.cohort.validation import is_empty
 from skfrna.decisions import decision_table, record, recording
 from skfrna.exceptions import InputError
 from skfrna.io.clinical import ClinicalSheet, read_sheet
@@ -25,7 +25,6 @@ from skfrna.io.nanostring import flag_lanes
 from skfrna.io.numbers import DecimalMark
 from skfrna.io.orientation import Axis
 from skfrna.io.source import reading
-from skfrna.io.symbols import GeneOptions
 from skfrna.io.vocabulary import heading, name_list, tidy_names
 from skfrna.typing import FilePath
 
@@ -112,7 +111,7 @@ def read_cohort(
         The column that tells whose sample it is. By default one whose heading says patient, subject or case id. It
         becomes the annotation ``patient``, in which a sample of no named patient is its own.
     exclude : iterable
-        Samples to leave out, which need no row in a sheet, and columns or rows that are neither samples nor genes.
+        Samples to leave out, which need no row in a sheet, and any other columns or rows of the expression.
     include : iterable
         Samples and genes to keep although their names suggest something else, as ``Total`` or ``RIN`` do.
     scale : {"counts", "log_counts", "linear", "log"}, optional
@@ -146,7 +145,6 @@ def read_cohort(
     T1     61  P7       12.0
     T2     61  P7        3.0
     """
-    check_choice("scale", scale, (None, *SCALES))
     with recording() as decisions:
         sheets = [_read_sheet(path, annotations_sheet) for path in path_list(annotations)]
         others = [*(sheet.path for sheet in sheets), *path_list(gene_map)]
@@ -157,14 +155,18 @@ def read_cohort(
             decimal=decimal,
             sheet=sheet,
             drop_dates=drop_dates,
+            gene_map=gene_map,
+            symbols=symbols,
+            protein_coding=protein_coding,
+            length_correction=length_correction,
             gene_ids=gene_ids,
+            scale=scale,
             samples=_listed_ids(sheets, sample_column),
             exclude=tidy_names(exclude),
             include=tidy_names(include),
             traits=frozenset(heading(name) for sheet in sheets for name in sheet.columns),
         )
-        genes = GeneOptions(gene_map, symbols, protein_coding, length_correction)
-        found = read_files(paths, options, genes, scale, names_by_file(sheets, {Path(path).name for path in paths}))
+        found = read_files(paths, options, names_by_file(sheets, {Path(path).name for path in paths}))
         X, empty = _without_empty(found.X, paths[0])
 
         samples = X.index.tolist()

@@ -56,23 +56,15 @@ def typed_columns(
         numbers = not names and name not in text and _is_numeric(cells)
         doubt = _doubt_of_numbers(cells, samples, options.decimal) if numbers else _doubt_of_case(cells, ids=ids)
         if doubt and name in unnamed:
-            record("assumed", "text", [name], f"it {doubt[0]}", "text_columns", sheet.name)
+            record("assumed", "labels in", [name], f"it {doubt[0]}", "text_columns", sheet.name)
         elif doubt and name not in text:
             way_out = (". Correct the cells, or keep them as typed by listing the column in ", Option("text_columns"))
             raise InputError(f"the column {name!r} {doubt[0]}", *way_out, ".", *doubt[1:])
         if ids or (numbers and not doubt):
-            words = {
-                cell
-                for cell in set(cells)
-                if is_missing(cell, among_numbers=True) and not is_missing(cell, among_numbers=False)
-            }
-            record(
-                "assumed",
-                "missing values",
-                sorted(words),
-                f"they stand among the {'ids' if ids else 'numbers'} of {name!r}",
-                source=sheet.name,
-            )
+            filled = {cell for cell in cells if not is_missing(cell, among_numbers=False)}
+            words = [cell for cell in sorted(filled) if is_missing(cell, among_numbers=True)]
+            why = f"they stand among the {'ids' if ids else 'numbers'} of {name!r}"
+            record("assumed", "missing values", words, why, source=sheet.name)
         if numbers and not doubt:
             numeric[name] = cells
         elif ids:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,8 +13,7 @@ from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.genome import as_entrez_ids
-from skfrna.io.expression_file import ExpressionFile, ReadingOptions, Strand
+from skfrna.io.expression_file import STRANDS, ExpressionFile, ReadingOptions, Strand
 from skfrna.io.folders import expression_files, path_list, sample_names
 from skfrna.io.formats import read_expression_file
 from skfrna.io.matrix import Matrix
@@ -23,8 +21,8 @@ from skfrna.io.numbers import DecimalMark
 from skfrna.io.orientation import Axis
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.suspects import gene_rows
-from skfrna.io.symbols import GeneOptions, gene_table
-from skfrna.io.vocabulary import NO_NAME, find_dates, find_reserved, refuse_dates, tidy_names
+from skfrna.io.symbols import gene_table, unwanted_dates
+from skfrna.io.vocabulary import NO_NAME, find_reserved, tidy_names
 from skfrna.typing import BoolArray, FilePath
 
 
@@ -78,7 +76,7 @@ def read_expression(
     drop_dates : bool, default=False
         Leave out the genes whose symbols a spreadsheet turned into dates, which are otherwise an error.
     exclude : iterable
-        Samples to leave out, and columns or rows that are neither samples nor genes.
+        Samples to leave out, and any other columns or rows.
     include : iterable
         Samples and genes to keep although their names suggest something else, as ``Total`` or ``RIN`` do.
     gene_map : path, optional
@@ -108,6 +106,7 @@ def read_expression(
     Examples
     --------
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = Path(folder, "counts.csv").write_text("gene;007;008\\nESR1;12,5;3\\nNA;0;8\\n")
     ...     read_expression(Path(folder, "counts.csv"))
@@ -122,37 +121,34 @@ def read_expression(
         decimal=decimal,
         sheet=sheet,
         drop_dates=drop_dates,
+        gene_map=gene_map,
+        symbols=symbols,
+        protein_coding=protein_coding,
+        length_correction=length_correction,
         gene_ids=gene_ids,
         samples=tidy_names(samples),
         exclude=tidy_names(exclude),
         include=tidy_names(include),
     )
-    files = expression_files(path_list(paths), others=path_list(gene_map))
-    return read_files(files, options, GeneOptions(gene_map, symbols, protein_coding, length_correction)).X
+    return read_files(expression_files(path_list(paths), others=path_list(gene_map)), options, {}).X
 
 
-def read_files(
-    paths: Sequence[FilePath],
-    options: ReadingOptions,
-    genes: GeneOptions,
-    scale: Scale | None = None,
-    names_by_file: Mapping[str, str] | None = None,
-) -> Expression:
-    """The expression in `paths`. A stated `scale` overrules the files', and `names_by_file` their samples' names."""
+def read_files(paths: Sequence[FilePath], options: ReadingOptions, names_by_file: Mapping[str, str]) -> Expression:
+    """The expression in `paths`. A stated scale overrules the files', and `names_by_file` their samples' names."""
     if not paths:
         raise ValueError("There are no files to read the expression from.")
-    files = _named(_read_alike(paths, options), options, names_by_file or {})
+    files = _named(_read_alike(paths, options), options, names_by_file)
     with reading(paths[0] if len(paths) == 1 else f"{paths[0]} and the other files"):
         files = _without_excluded(files, options.exclude)
         index = pd.Index([name for file in files for name in file.matrix.columns], name="sample")
         refuse_duplicates(index, "sample ids")
-        scale = scale or _stated_scale(files)
+        scale = options.scale or _stated_scale(files)
+    for strand in STRANDS:
+        samples = [name for file in files if file.assumed_strand == strand for name in file.matrix.columns]
+        record("assumed", f"{strand} libraries", samples, "STAR's counts on the two strands show it", "strand")
     values = files[0].matrix.values.T if len(files) == 1 else np.vstack([file.matrix.values.T for file in files])
     files = [replace(file, matrix=replace(file.matrix, values=np.empty((0, 0)))) for file in files]
-    X = gene_table(values, index, files, genes, scale, options.drop_dates)
-    if options.gene_ids == "entrez":
-        X.columns = as_entrez_ids(X.columns)
-    return Expression(X, scale, files)
+    return Expression(gene_table(values, index, files, options, scale), scale, files)
 
 
 def _read_alike(paths: Sequence[FilePath], options: ReadingOptions) -> list[ExpressionFile]:
@@ -168,6 +164,8 @@ def _read_alike(paths: Sequence[FilePath], options: ReadingOptions) -> list[Expr
                 names, is_gene = _judge_rows(file, options)
                 excluded = options.exclude.intersection(compress(listed, ~is_gene))
             matrix = replace(file.matrix, rows=names, described={} if files else file.matrix.described)
+            if all(name.lower().endswith((".bam", ".sam", ".cram", ".rcc")) for name in matrix.columns):
+                matrix = replace(matrix, columns=sample_names(matrix.columns, options.samples))
             matrix = matrix.with_rows(is_gene)
             _check_values(matrix)
             matrix = _like(matrix, files[0]) if files else matrix
@@ -179,15 +177,12 @@ def _judge_rows(file: ExpressionFile, options: ReadingOptions) -> tuple[list[str
     """The rows' names, with those that lack one kept apart by their place, and which rows are genes."""
     rows = file.matrix.rows
     refuse_undecoded(rows)
-    if not options.drop_dates:
-        refuse_dates(rows, "leave them out with ", Option("drop_dates", True))
-    dates = find_dates(rows) if options.drop_dates else []
-    record("left out", "genes", dates, "a spreadsheet has turned their symbols into dates", "drop_dates")
+    dates = unwanted_dates(rows, options)
     reserved = [name for name in find_reserved(rows) if name not in options.include]
     record("left out", "genes", reserved, "they are controls, or a counting tool's summaries", "include")
     is_gene = ~pd.Index(rows).isin([*dates, *reserved]) & gene_rows(file, options)
     repeated = [name for name, count in Counter(rows).items() if count > 1 and name.lower() in NO_NAME]
-    record("renamed", "genes", repeated, "they have no name, and are told apart by their rows")
+    record("renamed", "genes", repeated, "they have no name, so each gets the number of its row")
     return [f"{name} (row {number})" if name in repeated else name for number, name in enumerate(rows, 1)], is_gene
 
 
@@ -226,27 +221,34 @@ def _named(
     files: list[ExpressionFile], options: ReadingOptions, names_by_file: Mapping[str, str]
 ) -> list[ExpressionFile]:
     """`files` with a name for each sample that has none."""
-    unnamed = [file for file in files if file.matrix.columns == [""]]
-    paths, recorded = [str(file.path) for file in unnamed], [file.recorded_name for file in unnamed]
-    own_names = sample_names(paths, options.samples | options.exclude, recorded)
-    names = {path: names_by_file.get(Path(path).name, own) for path, own in zip(paths, own_names, strict=True)}
+    unnamed = {i: file for i, file in enumerate(files) if file.matrix.columns == [""]}
+    names = {i: names_by_file[file.path.name] for i, file in unnamed.items() if file.path.name in names_by_file}
+    record("renamed", "files", [files[i].path.name for i in names], "the clinical sheet names their samples")
+    others = [i for i in unnamed if i not in names]
+    paths, recorded = [str(files[i].path) for i in others], [files[i].recorded_name for i in others]
+    names.update(zip(others, sample_names(paths, options.samples | options.exclude, recorded), strict=True))
     return [
-        replace(file, matrix=replace(file.matrix, columns=[names[str(file.path)]])) if str(file.path) in names else file
-        for file in files
+        replace(file, matrix=replace(file.matrix, columns=[names[i]])) if i in names else file
+        for i, file in enumerate(files)
     ]
 
 
 def _without_excluded(files: list[ExpressionFile], exclude: frozenset[str]) -> list[ExpressionFile]:
+    """`files` less the samples in `exclude`, and less the genes that it names if no sample is called so."""
     if not exclude:
         return files
     samples = [name for file in files for name in file.matrix.columns]
-    unknown = exclude.difference(samples, *(file.excluded for file in files))
-    if unknown:
+    gone = frozenset[str]().union(*(file.excluded for file in files))
+    genes = exclude.difference(samples, gone)
+    if unknown := genes.difference(files[0].matrix.rows):
         finding = f" names {first_few(sorted(unknown))}, and the samples are {first_few(samples)}."
         raise InputError(Option("exclude"), finding)
-    record("left out", "samples", sorted(exclude), "the caller excluded them", "exclude")
     if exclude.issuperset(samples):
         raise InputError(Option("exclude"), " leaves no sample.")
+    record("left out", "samples", sorted(exclude.intersection(samples)), "as you asked", "exclude")
+    record("left out", "genes", sorted(genes), "as you asked", "exclude")
+    is_kept = ~pd.Index(files[0].matrix.rows).isin(genes)
+    files = [replace(file, matrix=file.matrix.with_rows(is_kept)) for file in files]
     return [
         file.with_samples([i for i, name in enumerate(file.matrix.columns) if name not in exclude]) for file in files
     ]

@@ -6,11 +6,12 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from skfrna.cohort.scale import Scale
+from skfrna.cohort.scale import SCALES, Scale
 from skfrna.cohort.validation import check_choice
 from skfrna.io.matrix import Matrix
 from skfrna.io.numbers import DecimalMark
 from skfrna.io.orientation import Axis
+from skfrna.typing import FilePath
 
 Strand = Literal["unstranded", "forward", "reverse"]
 STRANDS: tuple[Strand, ...] = get_args(Strand)
@@ -18,21 +19,27 @@ STRANDS: tuple[Strand, ...] = get_args(Strand)
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions:
-    """The parameters of `read_expression` that bear on each file."""
+    """The parameters of `read_expression`. Without a choice of `symbols`, those of the GDC's files are taken."""
 
     genes_in: Axis | None
     strand: Strand | None
     decimal: DecimalMark | None
     sheet: str | None
     drop_dates: bool
+    gene_map: FilePath | None
+    symbols: bool | None
+    protein_coding: bool
+    length_correction: bool
     gene_ids: Literal["entrez"] | None
     samples: frozenset[str]
     exclude: frozenset[str]
     include: frozenset[str]
+    scale: Scale | None = None
     # The headings of the clinical sheets' columns.
     traits: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
+        check_choice("scale", self.scale, (None, *SCALES))
         check_choice("genes_in", self.genes_in, (None, "rows", "columns"))
         check_choice("strand", self.strand, (None, *STRANDS))
         check_choice("gene_ids", self.gene_ids, (None, "entrez"))
@@ -51,7 +58,8 @@ class ExpressionFile:
     # NanoString's measures, with a row for each sample.
     controls: pd.DataFrame | None = None
     recorded_name: str = ""
-    # The columns that were left out at the user's wish before the others were judged.
+    assumed_strand: Strand | None = None
+    # The columns and rows that the user excludes, and that had to go before the others were judged.
     excluded: frozenset[str] = frozenset()
     is_plain: bool = False
     from_gdc: bool = False

@@ -71,8 +71,8 @@ def _folder_files(folder: Path, others: Collection[Path]) -> list[Path]:
 def sample_names(paths: Sequence[str], samples: Collection[str], recorded: Sequence[str] = ()) -> list[str]:
     """Name samples by their files, less the tools' suffixes, or by their folders where that tells them apart.
 
-    Other names serve if more of them are among the known `samples`: those `recorded` in the files, or the part
-    before an underscore, as in GEO's ``GSM123_T1.txt``.
+    Other names take over only if they keep every one that is among the known `samples`, and find more: those
+    `recorded` in the files, or the part before an underscore, as in GEO's ``GSM123_T1.txt``.
 
     >>> sample_names(["star/T1.ReadsPerGene.out.tab"], ()), sample_names(["T1/quant.sf", "T2/quant.sf"], ())
     (['T1'], ['T1', 'T2'])
@@ -82,5 +82,12 @@ def sample_names(paths: Sequence[str], samples: Collection[str], recorded: Seque
     folders = [[file.parts[-up] if len(file.parts) >= up else "" for file in files] for up in (2, 3)]
     prefixes = [[name.partition("_")[0] for name in names] for names in (stems, folders[0])]
     options = [stems, *folders, [file.name for file in files], list(paths), list(recorded), *prefixes]
-    distinct = [names for names in options if all(names) and len(set(names)) == len(paths)]
-    return max(distinct, key=lambda names: sum(name in samples for name in names), default=list(paths))
+    chosen, *others = [names for names in options if all(names) and len(set(names)) == len(paths)] or [list(paths)]
+    for names in others:
+        changes = [(old, new) for old, new in zip(chosen, names, strict=True) if old != new]
+        if any(new in samples for _, new in changes) and not any(old in samples for old, _ in changes):
+            chosen = names
+    if changed := [(path, name) for path, name in zip(paths, chosen, strict=True) if path != name]:
+        why = f"they come from the files, as {changed[0][1]!r} does from {changed[0][0]}"
+        record("assumed", "sample names", [name for _, name in changed], why)
+    return chosen

@@ -14,7 +14,7 @@ from skfrna.io.kinds import Kind, read_file
 from skfrna.io.matrix import Matrix
 from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
 from skfrna.io.plain import read_parquet_table, read_text_table
-from skfrna.io.quantifiers import named_by_files, read_feature_counts, read_htseq, read_one_sample, read_star
+from skfrna.io.quantifiers import read_feature_counts, read_htseq, read_one_sample, read_star
 from skfrna.io.repositories import read_firehose, read_gct
 from skfrna.io.sheet import Sheet
 from skfrna.io.vocabulary import heading
@@ -67,8 +67,6 @@ def _read_nsolver(path: Path, sheet: Sheet, options: ReadingOptions) -> Expressi
     matrix = nsolver_matrix(sheet, options.decimal)
     if matrix is None:
         return None
-    if all(name.lower().endswith(".rcc") for name in matrix.columns):
-        matrix = named_by_files(matrix, options)
     matrix, controls = split_controls(matrix, {})
     return ExpressionFile(path=path, matrix=matrix, scale=None if any(matrix.columns) else "counts", controls=controls)
 

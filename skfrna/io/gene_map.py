@@ -111,7 +111,7 @@ def single_symbols(cells: list[str]) -> list[str | None]:
 
 
 def _table(ids: Column, symbols: Sequence[str | None], biotypes: Column | None = None) -> pd.DataFrame:
-    # pandas writes a column of Entrez ids with gaps as floats.
+    # pandas writes a column of Entrez ids with missing values as floats.
     ids = [name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name for name in ids]
     return pd.DataFrame({"gene_id": np.array(ids, object), "gene": np.array(symbols, object), "biotype": biotypes})
 

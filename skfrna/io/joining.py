@@ -49,9 +49,8 @@ def joined_columns(
             raise _no_column(name, every)
         _refuse_absent([source.link for source in wanted[name]], samples)
     for name in [name for name in wanted if name not in named and any(map(_rows_disagree, wanted[name]))]:
-        record(
-            "left out", "columns", [name], "a sample's rows differ in it", source=wanted.pop(name)[0].link.sheet.name
-        )
+        sheet = wanted.pop(name)[0].link.sheet
+        record("left out", "columns", [name], "a sample's rows differ in it", source=sheet.name)
 
     typed = {}
     for link in every:
@@ -75,7 +74,7 @@ def record_unused(links: Sequence[Link], read: Collection[str] | None) -> None:
             for i, name in enumerate(sheet.columns[link.key])
             if i not in used and any(sheet.row(i))
         ]
-        record("left out", "rows", dict.fromkeys(rows), "they belong to no sample of the expression", source=sheet.name)
+        record("left out", "rows", dict.fromkeys(rows), "their samples are not in the cohort", source=sheet.name)
         if read is not None:
             found = {link.key, *map(sheet.match, read)}
             columns = [name or "column 1" for name in sheet.columns if name not in found]
@@ -123,7 +122,7 @@ def _typed(
 
 
 def _combined(name: str, sources: list[tuple[Link, pd.Series]], index: pd.Index) -> pd.Series:
-    """One column from the sheets that have it: each fills the others' gaps, and none may contradict them."""
+    """One column from the sheets that have it: each fills the others' missing values, and none may contradict them."""
     if not sources:
         return pd.Series(np.nan, index)
     first, column = sources[0]
@@ -160,9 +159,9 @@ def find_patients(links: Sequence[Link], samples: list[str], options: CellOption
         return None, []
     column = sources[0].column if sources else "TCGA barcode"
     if not stated:
-        record("assumed", "patients", [column], "it tells whose sample each is", "patient")
+        record("assumed", "the patients from", [column], "it tells whose sample each is", "patient")
     patients = patients.where(patients.notna(), codes)
-    record("assumed", "samples", patients.index[patients.isna()], "no patient is named, so each is its own", "patient")
+    record("assumed", "separate patients for the samples", patients.index[patients.isna()], "none is named", "patient")
     return column, [f"sample {name}" if pd.isna(patient) else patient for name, patient in patients.items()]
 
 
@@ -171,9 +170,8 @@ def _patient_columns(links: Sequence[Link]) -> list[Source]:
         found = [Source(link, name) for link in links for name in link.sheet.headed([wanted])]
         if found and not _may_be_labels(found[0]):
             return found
-        record(
-            "assumed", "labels", [column for _, column in found[:1]], "it is not taken to name the patients", "patient"
-        )
+        columns = [column for _, column in found[:1]]
+        record("assumed", "groups in", columns, "the column need not name the patients", "patient")
     return []
 
 

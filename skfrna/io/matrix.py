@@ -80,6 +80,9 @@ def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str 
     if not sheet.first_rows:
         raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     others = set(range(len(sheet.header))).difference(values, [names])
+    read = {sheet.header[i] for i in values}
+    unread = [sheet.header[i] for i in sorted(others) if sheet.header[i] and sheet.header[i] not in read]
+    record("left out", "columns", unread, "the file's format has its samples in the others")
     cells, decimal = _cells(sheet, others | {names}, decimal)
     matrix = _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
     order = np.searchsorted(sorted(values), values).tolist()
@@ -211,6 +214,9 @@ def _row_names(names: pa.ChunkedArray, spares: list[pa.ChunkedArray]) -> list[st
         for i, other in zip(lacking, texts(spare.take(lacking)), strict=True):
             if other.lower() not in NO_NAME and other != "0":
                 rows[i] = other
+    record(
+        "assumed", "gene names", [rows[i] for i in lacking if rows[i].lower() not in NO_NAME], "the rows have no other"
+    )
     return rows
 
 

@@ -73,8 +73,6 @@ def nsolver_matrix(sheet: Sheet, decimal: str | None) -> Matrix | None:
     # A table to which someone has added totals or the like is a plain one.
     if any(describes_genes(sheet.header[i]) for i in values):
         return None
-    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
-    record("left out", "columns", unused, "nSolver describes the probes in them")
     matrix = stated_matrix(sheet, names, values, decimal)
     return replace(matrix, columns=[""]) if all_headings(matrix.columns) == ["count"] else matrix
 

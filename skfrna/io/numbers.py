@@ -42,7 +42,7 @@ def is_missing(cell: str, *, among_numbers: bool) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    """Whether a cell is text, rather than a number, a gap or a failed calculation."""
+    """Whether a cell is text, rather than a number, a missing value or a failed calculation."""
     failed = cell.startswith("#") or cell.lower().lstrip("+-") in ("inf", "infinity")
     return not (is_number(cell) or is_missing(cell, among_numbers=True) or failed)
 

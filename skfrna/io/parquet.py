@@ -6,6 +6,7 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skfrna.decisions import record
 from skfrna.io.matrix import Matrix, find_matrix, headed_as_text
 from skfrna.io.sheet import MEMORY_PER_NUMBER, MEMORY_PER_TEXT, Cells, stack_columns, texts
 from skfrna.io.source import SMALLER_FILE, parsing
@@ -19,6 +20,7 @@ def parquet_matrix(data: bytes, samples: Collection[str], decimal: str | None, u
     """The matrix in a Parquet file."""
     with parsing("a Parquet file"):
         table, index = _read(data)
+        record("left out", "columns", [table.column_names[i] for i in index[1:]], "they are in the table's row index")
         table = table.select(index[:1] + sorted(set(range(table.num_columns)) - set(index)))
         header, types = _header(table), table.schema.types
         number_types = {kind for kind in set(types) if pa.types.is_integer(kind) or pa.types.is_floating(kind)}

@@ -11,18 +11,14 @@ from skfrna.io.nanostring import split_controls
 from skfrna.io.numbers import is_number, is_word
 from skfrna.io.orientation import find_gene_axis, look_like, refuse_long_form
 from skfrna.io.parquet import parquet_matrix
-from skfrna.io.quantifiers import named_by_files
 from skfrna.io.sheet import Sheet
 from skfrna.io.source import refuse_undecoded
-from skfrna.io.suspects import MEASURES, best_measure, sample_columns
+from skfrna.io.suspects import MEASURES, one_measure, sample_columns
 from skfrna.io.vocabulary import (
     ANNOTATION_HEADINGS,
     GENE_NAME,
     NAME_HEADINGS,
-    PATIENT_HEADINGS,
-    SAMPLE_HEADINGS,
     counts_rows,
-    describes_genes,
     find_traits,
     heading,
     tidy_all,
@@ -76,42 +72,21 @@ def _plain_file(path: Path, matrix: Matrix, options: ReadingOptions) -> Expressi
             f"the file has no header: its first row, {matrix.rows[0]!r}, holds only numbers. Add a row of names, or if "
             "these numbers are names, write 'gene' or 'sample' above the row names."
         )
-    if measure := _measure_of_one_sample(matrix, options):
-        position = list(map(heading, matrix.columns)).index(measure)
-        others = [name for i, name in enumerate(matrix.columns) if i != position]
-        record("left out", "columns", others, f"the file is one sample's, whose {measure} is read")
-        return replace(file, matrix=matrix.with_columns([position], [""]), scale=MEASURES[measure])
-
+    matrix, scale = one_measure(matrix, options)
     excluded = {name for name in options.exclude if heading(name) in matrix.described}
-    genes_in = options.genes_in or find_gene_axis(matrix, options.samples)
+    genes_in = options.genes_in or ("rows" if scale else find_gene_axis(matrix, options.samples))
     if genes_in == "columns":
         _refuse_clinical_sheet(matrix)
         matrix = Matrix(corner="", rows=matrix.columns, columns=matrix.rows, values=matrix.values.T)
     elif not matrix.corner and len(matrix.rows) > 2 and counts_rows(matrix.rows):
         raise ValueError("the rows have numbers in place of gene names. If these are ids, write 'gene' above them.")
     excluded |= options.exclude.intersection(matrix.columns)
+    record("left out", "samples", sorted(excluded), "as you asked", "exclude")
     matrix = matrix.with_columns([i for i, name in enumerate(matrix.columns) if name not in excluded])
-    matrix, scale = sample_columns(matrix, options) if matrix.columns else (matrix, None)
-    if matrix.columns and all(name.lower().endswith((".bam", ".sam", ".cram", ".rcc")) for name in matrix.columns):
-        matrix = named_by_files(matrix, options)
+    matrix = sample_columns(matrix, options) if any(matrix.columns) else matrix
     refuse_undecoded(matrix.columns)
     matrix, controls = split_controls(matrix, {})
     return replace(file, matrix=matrix, scale=scale, controls=controls, excluded=frozenset(excluded))
-
-
-def _measure_of_one_sample(matrix: Matrix, options: ReadingOptions) -> str | None:
-    """The best measure, if the header names no sample, as ``gene,count,TPM`` does not."""
-    if options.genes_in == "columns" or heading(matrix.corner) in SAMPLE_HEADINGS + PATIENT_HEADINGS:
-        return None
-    if not all(heading(name) in MEASURES or describes_genes(name) for name in matrix.columns):
-        return None
-    if not (options.samples | options.include).isdisjoint(matrix.columns):
-        return None
-    headings = list(map(heading, matrix.columns))
-    best = best_measure(headings)
-    if best and headings.count(best) > 1:
-        raise ValueError(f"the header repeats {best!r}. Name each column by its sample, in one header row.")
-    return best
 
 
 def _refuse_clinical_sheet(matrix: Matrix) -> None:

@@ -12,8 +12,7 @@ from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.expression_file import STRANDS, ExpressionFile, ReadingOptions, Strand
-from skfrna.io.folders import sample_names
-from skfrna.io.matrix import Matrix, stated_matrix
+from skfrna.io.matrix import stated_matrix
 from skfrna.io.numbers import is_number
 from skfrna.io.sheet import Sheet
 from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, describes_genes, heading
@@ -23,28 +22,27 @@ from skfrna.typing import FloatArray
 class _Layout(NamedTuple):
     """A tool's file for one sample. Its signature is the headings of the `names`, the `values` and `others`."""
 
-    tool: str
     scale: Scale | None
     names: str
     values: str
     others: tuple[str, ...] = ()
 
 
-_GDC = _Layout("the GDC", "counts", "geneid", "unstranded", ("strandedfirst", "strandedsecond"))
+_GDC = _Layout("counts", "geneid", "unstranded", ("strandedfirst", "strandedsecond"))
 _OF_TRANSCRIPTS = (
-    _Layout("salmon", "counts", "name", "numreads"),
-    _Layout("kallisto", "counts", "targetid", "estcounts"),
-    _Layout("RSEM", "counts", "transcriptid", "expectedcount", ("isopct",)),
+    _Layout("counts", "name", "numreads"),  # salmon
+    _Layout("counts", "targetid", "estcounts"),  # kallisto
+    _Layout("counts", "transcriptid", "expectedcount", ("isopct",)),  # RSEM
 )
 _LAYOUTS = (
     _GDC,
     *_OF_TRANSCRIPTS,
-    _Layout("RSEM", "counts", "geneid", "expectedcount"),
-    _Layout("the GDC", "counts", "mirnaid", "readcount"),
-    _Layout("TCGA", "counts", "geneid", "rawcount", ("scaledestimate",)),
-    _Layout("StringTie", "linear", "geneid", "tpm", ("coverage", "fpkm")),
-    _Layout("Cufflinks", "linear", "trackingid", "fpkm", ("fpkmconflo",)),
-    _Layout("GEO", None, "idref", "value"),
+    _Layout("counts", "geneid", "expectedcount"),  # RSEM
+    _Layout("counts", "mirnaid", "readcount"),  # the GDC's miRNA pipeline
+    _Layout("counts", "geneid", "rawcount", ("scaledestimate",)),  # TCGA
+    _Layout("linear", "geneid", "tpm", ("coverage", "fpkm")),  # StringTie
+    _Layout("linear", "trackingid", "fpkm", ("fpkmconflo",)),  # Cufflinks
+    _Layout(None, "idref", "value"),  # GEO
 )
 # With this many reads the forward share has a standard error of 0.035, against the margins below.
 _MIN_READS_TO_TELL_STRAND = 200
@@ -61,18 +59,17 @@ def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> Expres
     if layout is None or sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
         return None
     chosen = layout.values
-    if layout is _GDC:
-        # The GDC treats every library as unstranded, so that its projects can be compared.
-        chosen = (layout.values, *layout.others)[STRANDS.index(options.strand or "unstranded")]
+    if layout is _GDC and options.strand:
+        chosen = (layout.values, *layout.others)[STRANDS.index(options.strand)]
     # salmon's quant.genes.sf is summed already.
     of_transcripts = layout in _OF_TRANSCRIPTS and ".genes." not in path.name
     length = "efflength" if "efflength" in present else "effectivelength"
     measures = ["tpm", length] if of_transcripts and present.issuperset(["tpm", length]) else []
     names, values = headings.index(layout.names), [headings.index(name) for name in (chosen, *measures)]
     matrix = stated_matrix(sheet, names, values, options.decimal)
-    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, values[0])]
-    why = f"the expression in a file of {layout.tool} is {matrix.columns[0]!r}"
-    record("left out", "columns", unused, why, "strand" if layout is _GDC else "")
+    record("left out", "measures", matrix.columns[1:], "they serve only to correct the genes' counts for length")
+    if layout is _GDC and options.strand is None:
+        record("assumed", "the counts in", matrix.columns, "the GDC treats every library as unstranded", "strand")
     if measures:
         matrix = replace(matrix, measures={"tpm": matrix.values[:, 1], "length": matrix.values[:, 2]})
     return ExpressionFile(
@@ -94,20 +91,7 @@ def read_feature_counts(path: Path, sheet: Sheet, options: ReadingOptions) -> Ex
     # A table to which someone has added totals or the like is a plain one.
     if any(describes_genes(sheet.header[i]) and "." not in sheet.header[i] for i in values):
         return None
-    matrix = stated_matrix(sheet, names, values, options.decimal)
-    unused = [name for i, name in enumerate(sheet.header) if name and i not in (names, *values)]
-    record("left out", "columns", unused, "featureCounts describes the genes in them")
-    if all(name.lower().endswith((".bam", ".sam", ".cram")) for name in matrix.columns):
-        matrix = named_by_files(matrix, options)
-    return ExpressionFile(path=path, matrix=matrix, scale="counts")
-
-
-def named_by_files(matrix: Matrix, options: ReadingOptions) -> Matrix:
-    """A `matrix` whose columns are headed by files, with the names of their samples."""
-    names = sample_names(matrix.columns, options.samples)
-    changed = [file for file, name in zip(matrix.columns, names, strict=True) if file != name]
-    record("renamed", "samples", changed, "a sample is named without its file's folder and ending")
-    return replace(matrix, columns=names)
+    return ExpressionFile(path=path, matrix=stated_matrix(sheet, names, values, options.decimal), scale="counts")
 
 
 def read_htseq(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
@@ -127,9 +111,8 @@ def read_star(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFi
     matrix = stated_matrix(sheet.without_header(), 0, [1, 2, 3], options.decimal)
     genes = [not name.lower().startswith("n_") for name in matrix.rows]
     strand = options.strand or _star_strand(matrix.values[genes])
-    if options.strand is None:
-        record("assumed", "strand", [strand], "STAR's counts on the two strands show it", "strand", str(path))
-    return ExpressionFile(path=path, matrix=matrix.with_columns([STRANDS.index(strand)]), scale="counts")
+    matrix = matrix.with_columns([STRANDS.index(strand)])
+    return ExpressionFile(path=path, matrix=matrix, scale="counts", assumed_strand=None if options.strand else strand)
 
 
 def _star_strand(counts: FloatArray) -> Strand:

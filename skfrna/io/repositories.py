@@ -50,8 +50,6 @@ def read_gct(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile
     matrix = stated_matrix(sheet, names, values, options.decimal)
     if len(matrix.rows) != n_genes:
         raise ValueError(f"{announced} {len(matrix.rows)} rows.")
-    unused = [sheet.header[i] or f"column {i + 1}" for i in range(values[0]) if i != names]
-    record("left out", "columns", unused, "the GCT file describes the genes in them")
     if options.genes_in == "columns":
         matrix = Matrix(corner="", rows=matrix.columns, columns=matrix.rows, values=matrix.values.T)
     return ExpressionFile(path=path, matrix=matrix)

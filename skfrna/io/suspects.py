@@ -5,7 +5,7 @@ A name only raises the suspicion. The values, the clinical sheet or the user set
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix
-from skfrna.io.vocabulary import describes_genes, find_traits, heading, is_summary
+from skfrna.io.vocabulary import PATIENT_HEADINGS, SAMPLE_HEADINGS, describes_genes, find_traits, heading, is_summary
 from skfrna.typing import BoolArray, FloatArray
 
 # As `heading` gives them, the most useful first.
@@ -42,10 +42,9 @@ _EDGE = 50
 _RELATED = 0.7
 
 
-def sample_columns(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale | None]:
-    """Genes × columns less the columns that are no samples, and the scale if the header states it."""
+def sample_columns(matrix: Matrix, options: ReadingOptions) -> Matrix:
+    """Genes × columns less the columns that are no samples."""
     listed = options.samples | options.include
-    matrix, scale = _one_measure(matrix) if listed.isdisjoint(matrix.columns) else (matrix, None)
     names, values = np.array(matrix.columns, object), matrix.values[:: max(len(matrix.rows) // _MAX_VALUES, 1)]
     kept = np.ones(len(names), bool)
     unlisted = np.array([name not in listed for name in names], bool)
@@ -62,14 +61,14 @@ def sample_columns(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Sca
     # Illumina's exports have one beside each sample.
     detection = np.array([heading(name).startswith("detection") for name in names], bool)
     leave_out(detection & ~(values > 1).any(axis=0), "they hold detection p-values")
-    if (suspect & kept).any() and _are_in_sheet(names[~suspect & kept], options.samples):
+    if options.samples:
         leave_out(suspect, "the name suggests a measure of the genes, and the clinical sheet lists no such sample")
     if (suspect & kept).any():
         raise _question(names[suspect & kept], "samples", "annotations or further measures of the genes")
     odd = unlisted[kept] & _unrelated(values[:, kept], names[kept].tolist())
     if odd.any():
         raise _question(names[kept][odd], "samples", "annotations, since they do not follow the genes' levels")
-    return matrix.with_columns(np.flatnonzero(kept).tolist()), scale
+    return matrix.with_columns(np.flatnonzero(kept).tolist())
 
 
 def gene_rows(file: ExpressionFile, options: ReadingOptions) -> BoolArray:
@@ -78,10 +77,11 @@ def gene_rows(file: ExpressionFile, options: ReadingOptions) -> BoolArray:
     traits = find_traits(matrix.rows) if file.is_plain else set(filter(is_summary, matrix.rows[-_EDGE:]))
     traits -= options.include
     symbols = _amid_genes(matrix, traits - options.exclude)
-    record("assumed", "genes", symbols, "they are written as symbols, and stand amid the genes", "exclude")
+    record("assumed", "to be genes", symbols, "they are written as symbols, and stand amid the genes", "exclude")
     traits.difference_update(symbols)
     in_sheet = {name for name in traits - options.exclude if heading(name) in options.traits}
-    record("left out", "columns", sorted(in_sheet), "the clinical sheet has them as traits", "include")
+    record("left out", "traits", sorted(in_sheet), "they stand among the genes, and the sheet has them too", "include")
+    record("left out", "traits", sorted(traits & options.exclude), "as you asked", "exclude")
 
     suspect, settled = names.isin(traits), names.isin(traits & options.exclude | in_sheet)
     sums = _summaries(matrix.values[:, :_MIN_VALUES], suspect, of_samples=False)
@@ -111,25 +111,26 @@ def _split(column: str) -> tuple[str, str]:
     return found["before"] or found["after"] or "", heading(found["alone"] or found["last"] or found["first"])
 
 
-def _one_measure(matrix: Matrix) -> tuple[Matrix, Scale | None]:
-    """The table with only the best measure, and its scale, if it has several and every sample has that one."""
-    parts = {i: _split(name) for i, name in enumerate(matrix.columns) if not describes_genes(name)}
-    samples, found = {sample for sample, _ in parts.values()}, {measure for _, measure in parts.values()}
-    best = best_measure(found)
-    chosen = {i: sample for i, (sample, measure) in parts.items() if measure == best}
-    if best is None or len(found) < 2 or "" in found | samples or set(chosen.values()) != samples:
+def one_measure(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale | None]:
+    """The best measure and its scale, if each sample has it among others, or the header names no sample."""
+    of_samples = options.genes_in == "columns" or heading(matrix.corner) in SAMPLE_HEADINGS + PATIENT_HEADINGS
+    if of_samples or not (options.samples | options.include).isdisjoint(matrix.columns):
         return matrix, None
-    record(
-        "left out", "columns", [matrix.columns[i] for i in parts if i not in chosen], f"each sample's {best} is read"
-    )
-    record("renamed", "samples", [matrix.columns[i] for i in chosen], "the measure is no part of the name")
-    kept = [i for i in range(len(matrix.columns)) if i in chosen or i not in parts]
+    parts = {i: _split(name) for i, name in enumerate(matrix.columns) if not describes_genes(name)}
+    parts = {i: part for i, part in parts.items() if matrix.columns[i] not in options.exclude}
+    samples, found = {sample for sample, _ in parts.values()}, {measure for _, measure in parts.values()}
+    best = next((name for name, scale in MEASURES.items() if scale and name in found), None)
+    chosen = {i: sample for i, (sample, measure) in parts.items() if measure == best}
+    is_grid = len(found) > 1 and "" not in found | samples and set(chosen.values()) == samples
+    if best is None or not (is_grid or samples == {""}):
+        return matrix, None
+    if not is_grid and len(chosen) > 1:
+        raise ValueError(f"the header repeats {best!r}. Name each column by its sample, in one header row.")
+    kept = [i for i in range(len(matrix.columns)) if i in chosen or (is_grid and i not in parts)]
+    others = [name for i, name in enumerate(matrix.columns) if i not in kept]
+    record("left out", "columns", others, f"each sample's {best} is read")
+    record("renamed", "columns", [matrix.columns[i] for i in chosen], "a sample is named without its measure")
     return matrix.with_columns(kept, [chosen.get(i, matrix.columns[i]) for i in kept]), MEASURES[best]
-
-
-def best_measure(headings: Collection[str]) -> str | None:
-    """The most useful measure of expression among the `headings`."""
-    return next((name for name, scale in MEASURES.items() if scale and name in headings), None)
 
 
 def _named_as_measures(columns: list[str]) -> BoolArray:
@@ -138,11 +139,6 @@ def _named_as_measures(columns: list[str]) -> BoolArray:
     n_measures = Counter(sample for sample, _ in set(parts))
     further = [bool(measure) and (not sample or n_measures[sample] > 1) for sample, measure in parts]
     return np.logical_or(further, list(map(describes_genes, columns)))
-
-
-def _are_in_sheet(names: Collection[str], ids: Collection[str]) -> bool:
-    """Whether a sheet's `ids` stand for most `names`, if only as a part, as a patient's does in a barcode."""
-    return sum(name in ids or any(listed in name for listed in ids) for name in names) > len(names) / 2
 
 
 def _summaries(lines: FloatArray, suspect: BoolArray, *, of_samples: bool) -> BoolArray:

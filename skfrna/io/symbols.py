@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.genome import as_entrez_ids
-from skfrna.io.expression_file import ExpressionFile
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.gene_map import read_gene_table, single_symbols
 from skfrna.io.orientation import look_like
 from skfrna.io.sheet import texts
@@ -33,26 +33,12 @@ _SYMBOL_AND_ID = re.compile(r"[^|]+\|\d+")
 _ENTREZ_HEADING = re.compile(r"GeneID|(?i:entrez.*|ncbi.?gene.?id)")
 
 
-class GeneOptions(NamedTuple):
-    """How to name and choose the genes. Without a choice of `symbols`, those of the GDC's files are taken."""
-
-    gene_map: FilePath | None
-    symbols: bool | None
-    protein_coding: bool
-    length_correction: bool = True
-
-
 def gene_table(
-    values: FloatArray,
-    samples: pd.Index,
-    files: Sequence[ExpressionFile],
-    options: GeneOptions,
-    scale: Scale | None,
-    drop_dates: bool,
+    values: FloatArray, samples: pd.Index, files: Sequence[ExpressionFile], options: ReadingOptions, scale: Scale | None
 ) -> pd.DataFrame:
     """The samples × rows `values` of the `files`, with one column for each gene."""
     file = files[0]
-    genes = _named_genes(values, file, options, drop_dates)
+    genes = _named_genes(values, file, options)
     groups, names = pd.factorize(genes.name.to_numpy(object))
     probes = file.holds_probes or look_like(PROBE_ID, file.matrix.rows)
     X = pd.DataFrame(_merged(values, groups, names, scale, probes), samples, names, copy=False)
@@ -69,10 +55,12 @@ def gene_table(
         coding = X.columns.isin(genes.name[_is_protein_coding(genes, options.gene_map or file.path)])
         record("left out", "genes", X.columns[~coding], "they are not protein-coding", "protein_coding")
         X = X.loc[:, coding]
+    if options.gene_ids == "entrez":
+        X.columns = as_entrez_ids(X.columns)
     return X
 
 
-def _named_genes(values: FloatArray, file: ExpressionFile, options: GeneOptions, drop_dates: bool) -> pd.DataFrame:
+def _named_genes(values: FloatArray, file: ExpressionFile, options: ReadingOptions) -> pd.DataFrame:
     """Each row's ``id``, ``symbol`` and ``biotype``, and the ``name`` that it gets; none if it is left out."""
     genes, gencode = _own_genes(file), _is_gencode(file.matrix.rows)
     ids = genes.id
@@ -88,8 +76,7 @@ def _named_genes(values: FloatArray, file: ExpressionFile, options: GeneOptions,
         record("renamed", "ids", ids[names.notna() & (names != ids)], "the gene map gives their symbols", "gene_map")
     elif options.symbols or (options.symbols is None and file.from_gdc) or gencode:
         with reading(file.path):
-            names = _own_symbols(genes, drop_dates)
-        record("left out", "genes", ids[names.isna()], "a spreadsheet turned their symbols into dates", "drop_dates")
+            names = _own_symbols(genes, options)
         record("renamed", "ids", ids[names.notna() & (names != ids)], "the file gives their symbols", "symbols")
     elif _ENTREZ_HEADING.fullmatch(file.matrix.corner):
         names = pd.Series(as_entrez_ids(ids), dtype=object)
@@ -121,15 +108,23 @@ def _own_genes(file: ExpressionFile) -> pd.DataFrame:
     )
 
 
-def _own_symbols(genes: pd.DataFrame, drop_dates: bool) -> pd.Series:
+def _own_symbols(genes: pd.DataFrame, options: ReadingOptions) -> pd.Series:
     if genes.symbol.isna().all():
         raise InputError("the file has no column of symbols. Name a table of them in ", Option("gene_map"), ".")
     symbols = pd.Series(single_symbols(genes.symbol.tolist()), dtype=object)
     listed = symbols.dropna().tolist()
     refuse_undecoded(listed)
-    if not drop_dates:
-        refuse_dates(listed, "leave them out with ", Option("drop_dates", True))
-    return symbols.fillna(genes.id).mask(symbols.isin(find_dates(listed)))
+    return symbols.fillna(genes.id).mask(symbols.isin(unwanted_dates(listed, options)))
+
+
+def unwanted_dates(genes: list[str], options: ReadingOptions) -> list[str]:
+    """The symbols that a spreadsheet has turned into dates, which are an error unless the user drops them."""
+    if not options.drop_dates:
+        refuse_dates(genes, "leave them out with ", Option("drop_dates", True))
+        return []
+    dates = find_dates(genes)
+    record("left out", "genes", dates, "a spreadsheet has turned their symbols into dates", "drop_dates")
+    return dates
 
 
 def _mapped(genes: pd.DataFrame, table: pd.DataFrame, with_types: bool) -> pd.DataFrame:
@@ -183,5 +178,5 @@ def _merged(values: FloatArray, groups: np.ndarray, names: NameArray, scale: Sca
     rule = "mean" if probes and scale != "counts" else merge_rule(values, scale or "auto")
     repeated = names[np.bincount(groups[groups >= 0], minlength=len(names)) > 1]
     how = {"sum": "summed", "sum_counts": "summed as counts", "mean": "averaged"}[rule]
-    record("merged", "genes", repeated, f"each has several rows, which are {how}", "scale")
+    record("merged", "genes", repeated, f"each has several rows, which are {how}", "" if scale else "scale")
     return merge_genes(values, groups, rule)

@@ -241,3 +241,26 @@ def test_a_total_below_a_known_format_is_no_gene(file):
 def test_a_sample_is_listed_in_whichever_column_turns_out_to_be_the_key(file):
     samples = ["T1", "T2", "T3", "Max"]
     assert list(sample_ids(cohort(file, counts(samples), {"id": range(1, 5), "array": samples}).X)) == samples
+
+
+def test_a_trait_under_any_name_can_be_excluded(file):
+    table = counts(["A1", "A2", "G1"]).rename({"G7": "Ki67", "G8": "OS"}).T.rename_axis("sample")
+    found = cohort(file, table, None, exclude=["Ki67", "OS", "G1"])
+    assert list(found.X.index) == ["A1", "A2"] and set(table).difference(found.X) == {"Ki67", "OS"}
+    asked = found.decisions.query("option == 'exclude'")
+    assert dict(zip(asked.what, asked.names, strict=True)) == {
+        "traits": ("OS",),
+        "samples": ("G1",),
+        "genes": ("Ki67",),
+    }
+
+
+def test_numbered_folders_never_replace_file_names_with_a_typo(file):
+    paths = [
+        file("A\t5\nB\t6\n__no_feature\t9\n", f"{folder}/{name}.txt") for folder, name in zip("123", "312", strict=True)
+    ]
+    found = read_cohort(paths, file("sample,age\n1,51\n2,52\n3,53\n", "sheet.csv"))
+    assert list(found.X.index) == [("3", 53), ("1", 51), ("2", 52)] and recorded(found, "assumed") == set("312")
+    paths[0] = paths[0].rename(paths[0].with_name("3b.txt"))
+    with pytest.raises(InputError, match="no row: '3b'"):
+        read_cohort(paths, file("sample,age\n1,51\n2,52\n3,53\n", "sheet.csv"))

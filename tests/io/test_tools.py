@@ -102,6 +102,8 @@ def test_each_star_file_tells_its_strand(file):
     reads = {"u": (510, 520), "f": (990, 30), "r": (20, 1010)}
     paths = [file(star(*pair), f"{name}_ReadsPerGene.out.tab") for name, pair in reads.items()]
     assert read_expression(paths).to_dict() == {"A": {"u": 1000, "f": 990, "r": 1010}, "B": dict.fromkeys(reads, 0)}
+    strands = read_cohort([*paths, file(star(20, 990), "s_ReadsPerGene.out.tab")]).decisions.query("option == 'strand'")
+    assert strands.names.tolist() == [("u",), ("f",), ("r", "s")]
 
 
 @pytest.mark.parametrize("reads", [(750, 250), (9, 1)])
@@ -215,5 +217,5 @@ def test_an_rcc_file_with_proteins_and_variants(file):
     lane = "<Lane_Attributes>\nBindingDensity,0.08\n</Lane_Attributes>\n"
     found = read_cohort(file(f"{lane}<Code_Summary>\nCodeClass,Name,Accession,Count\n{probes}</Code_Summary>\n"))
     assert list(found.X) == ["ESR1"]
-    assert found.decisions.names.tolist() == [("BRAF V600E", "ER", "IgG")]
+    assert found.decisions.names.tolist() == [("CodeClass", "Accession"), ("BRAF V600E", "ER", "IgG"), ("table",)]
     assert found.control_qc.reason.item() == "binding density out of range"

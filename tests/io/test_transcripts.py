@@ -6,6 +6,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from skfrna import CountNormalizer, GeneAligner, GeneMapper, MetaGeneSurvival, load, save
+from skfrna.cli import main
 from skfrna.cohort.gene_lengths import stated_lengths
 from skfrna.io import read_cohort, read_expression, read_gene_map, read_gtf
 from skfrna.prognosis import survival_outcome
@@ -42,7 +43,9 @@ def test_gene_counts_are_those_of_tximport(file, tool, form):
     pd.testing.assert_frame_equal(mapper.fit_transform(read_expression(FOLDER / tool)), summed, rtol=1e-12)
 
 
-def test_a_patient_who_is_read_alone_gets_the_same_risk(file, tmp_path):
+@pytest.fixture
+def isoforms(file):
+    """Write 40 samples of salmon whose genes switch isoforms at random, for their gene map and times to death."""
     rng, lengths = np.random.default_rng(0), np.tile([3000, 600], 100)
     names = [f"tx{gene}{isoform}" for gene in range(100) for isoform in "LS"]
     gene_map = file("".join(f"{name},GN{name[2:-1]}\n" for name in names))
@@ -53,13 +56,35 @@ def test_a_patient_who_is_read_alone_gets_the_same_risk(file, tmp_path):
         tpm = 1e6 * reads / lengths / (reads / lengths).sum()
         table = pd.DataFrame({"Name": names, "EffectiveLength": lengths, "TPM": tpm, "NumReads": reads})
         file(table.to_csv(sep="\t", index=False), f"salmon/T{i:02}/quant.sf")
+    return gene_map, rng.exponential(np.exp(-2 * trait))
+
+
+def test_a_patient_who_is_read_alone_gets_the_same_risk(isoforms, tmp_path):
+    gene_map, times = isoforms
     X = read_cohort(tmp_path / "salmon", gene_map=gene_map).X
-    y = survival_outcome(np.ones(40, bool), rng.exponential(np.exp(-2 * trait)))
+    y = survival_outcome(np.ones(40, bool), times)
     save(make_pipeline(GeneAligner(), CountNormalizer(), MetaGeneSurvival()).fit(X, y), tmp_path / "model")
     model, alone = load(tmp_path / "model"), read_cohort(tmp_path / "salmon/T07", gene_map=gene_map).X
     assert not np.allclose(alone, X.loc[["T07"]], rtol=0.1)
     assert model.predict(X).std() > 0.01
     np.testing.assert_allclose(model.predict(alone), model.predict(X)[7], rtol=1e-6)
+
+
+def test_the_commands_give_that_patient_the_same_risk(isoforms, file, tmp_path, monkeypatch):
+    gene_map, times = isoforms
+    sheet = pd.DataFrame({"sample": [f"T{i:02}" for i in range(40)], "dead": [1, 1, 1, 0] * 10, "years": times})
+    file(sheet.to_csv(index=False), "sheet.csv")
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        assert main([*line.split(), "--gene-map", str(gene_map)]) == 0
+
+    command("run salmon --annotations sheet.csv --outcome dead --time years --only risk --jobs 1 --quiet --out out")
+    command("predict out/risk_model.skfrna salmon --out all.csv")
+    command("predict out/risk_model.skfrna salmon/T07 --out alone.csv")
+    together, alone = (pd.read_csv(name, index_col=0).risk_score for name in ("all.csv", "alone.csv"))
+    assert together.std() > 0.01
+    assert alone["T07"] == pytest.approx(together["T07"], rel=1e-6)
 
 
 def test_the_lengths_do_not_hinder_pandas(tmp_path):
