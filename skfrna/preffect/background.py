@@ -4,6 +4,7 @@ Any other batch effect multiplies a gene's counts and leaves its coefficient of 
 that coefficient by as much as they raise the mean, and flatten the biology, so no factor can undo them.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from skfrna.typing import BoolArray, FloatArray
 
 # With fewer, a coefficient of variation or a correlation across genes is too noisy to be plain evidence.
 _LEAST_SAMPLES, _LEAST_GENES = 20, 30
+# These fix such a correlation within 0.01.
+_GENES_TO_TEST = 1000
 # Of the change in log mean with the change in log coefficient of variation, across genes.
 _TELLING_CORRELATION = -0.9
 # Of the lowest count: a smaller background is within the error of its estimate.
@@ -43,7 +46,6 @@ class Background(NamedTuple):
 class _Summary(NamedTuple):
     mean: FloatArray
     variation: FloatArray
-    values: FloatArray
     counted: BoolArray  # whether the gene has enough reads for its variation to be more than Poisson noise
 
 
@@ -53,23 +55,25 @@ def find_background(counts: FloatArray, membership: BoolArray, depth: FloatArray
     large = [batch for batch, rows in enumerate(groups) if len(rows) >= _LEAST_SAMPLES]
     levels, powers = np.zeros((len(groups), counts.shape[1])), np.zeros(len(groups))
     strongest = np.full(len(groups), _TELLING_CORRELATION)
+    some = slice(None, None, ceil(counts.shape[1] / _GENES_TO_TEST))
     for power in (0, 1) if len(large) > 1 else ():
-        summaries = {batch: _summarise(counts[groups[batch]], depth[groups[batch]] ** power) for batch in large}
-        cleanest = max(summaries.values(), key=_typical_variation)
+        unit = depth[:, None] ** power
+        summaries = {batch: _summarise(counts[groups[batch], some], unit[groups[batch]]) for batch in large}
+        cleanest = max(large, key=lambda batch: _typical_variation(summaries[batch]))
         for batch, summary in summaries.items():
-            correlation = _correlation(summary, cleanest)
+            correlation = _correlation(summary, summaries[cleanest])
             if correlation < strongest[batch]:
-                strongest[batch], powers[batch], levels[batch] = correlation, power, _level(summary, cleanest)
+                level = _level(*(counts[groups[each]] / unit[groups[each]] for each in (batch, cleanest)))
+                strongest[batch], powers[batch], levels[batch] = correlation, power, level
     return Background(levels, powers) if levels.any() else Background(levels[:0], powers[:0])
 
 
 def _summarise(counts: FloatArray, unit: FloatArray) -> _Summary:
-    values = counts / unit[:, None]
-    n, mean, variance = gene_moments(values)
+    n, mean, variance = gene_moments(counts / unit)
     with np.errstate(invalid="ignore", divide="ignore"):
         variation = np.sqrt(variance) / mean
     counted = (n >= _LEAST_SAMPLES) & (variation**2 * mean * unit.mean() > _LEAST_OVERDISPERSION)
-    return _Summary(mean, variation, values, counted)
+    return _Summary(mean, variation, counted)
 
 
 def _typical_variation(batch: _Summary) -> float:
@@ -88,12 +92,13 @@ def _correlation(batch: _Summary, cleanest: _Summary) -> float:
     return float(spreads[0, 1] / np.sqrt(spreads[0, 0] * spreads[1, 1]))
 
 
-def _level(batch: _Summary, cleanest: _Summary) -> FloatArray:
+def _level(batch: FloatArray, cleanest: FloatArray) -> FloatArray:
     """What must go for the lowest count to be the same share of the mean as in the cleanest batch."""
-    (lowest, quartile), (clean_lowest, clean_quartile) = _low_end(batch.values), _low_end(cleanest.values)
-    share = np.divide(clean_lowest, cleanest.mean, out=np.zeros_like(lowest), where=cleanest.mean > 0)
-    level = (lowest - share * batch.mean) / np.maximum(1 - share, _LEAST_ROOM)
-    affected = (level > _LEAST_SHARE * lowest) & ~np.isnan(cleanest.mean)
+    (lowest, quartile), (clean_lowest, clean_quartile) = _low_end(batch), _low_end(cleanest)
+    mean, clean_mean = gene_moments(batch).mean, gene_moments(cleanest).mean
+    share = np.divide(clean_lowest, clean_mean, out=np.zeros_like(lowest), where=clean_mean > 0)
+    level = (lowest - share * mean) / np.maximum(1 - share, _LEAST_ROOM)
+    affected = (level > _LEAST_SHARE * lowest) & ~np.isnan(clean_mean)
     # Genes that are off show the background's own scatter. That goes too, or it would pass for a large fold change.
     off = affected & (clean_quartile == 0)
     scatter = np.median((quartile - lowest)[off]) if off.any() else 0

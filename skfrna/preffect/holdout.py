@@ -62,7 +62,7 @@ def split_tissue(
     cohort: AnnotatedCounts, reader: Reader, rng: np.random.Generator, earlier: TrainingSamples | None = None
 ) -> Split:
     """Set `cohort` up as a tissue's training samples, after the `earlier` ones."""
-    measured, design = cohort.of_tissue(reader.columns), reader.design(cohort, "average")
+    measured, design = cohort.of_tissue(reader.columns), reader.design(cohort, "average").astype(np.float32)
     full = reader.read(measured, design, Match.exact(np.full(len(design), -1)))
     markers = choose_markers(full.counts) if earlier is None else earlier.markers
     marks = measured[:, markers].astype(np.float32)
@@ -87,7 +87,7 @@ def split_tissue(
         markers=markers,
         marks=marks[rows],
         ids=cohort.ids[rows],
-        design=design[rows].astype(np.float32),
+        design=design[rows],
         anchors=np.empty((len(rows), 0), np.float32),
     )
     masked, hidden_genes = _hide_counts(full, reader, rng)

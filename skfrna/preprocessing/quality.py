@@ -226,10 +226,10 @@ def _largest(scores: np.ndarray) -> np.ndarray:
 
 def _top_share(counts: np.ndarray, n_top: int) -> np.ndarray:
     n_top = min(n_top, max(counts.shape[1] // 10, 1))
-    ranked = np.fmax(counts, 0, order="C")
-    ranked.partition(-n_top, axis=1)
-    totals = ranked.sum(axis=1)
-    return ranked[:, -n_top:].sum(axis=1) / np.where(totals > 0, totals, np.nan)
+    ranked = np.array(counts, np.float32, order="C")
+    np.fmax(ranked, 0, out=ranked).partition(-n_top, axis=1)
+    totals = ranked.sum(axis=1, dtype=float)
+    return ranked[:, -n_top:].sum(axis=1, dtype=float) / np.where(totals > 0, totals, np.nan)
 
 
 def _far_above(scores: np.ndarray, margin: float) -> np.ndarray:

@@ -27,6 +27,8 @@ _ROUGHNESS_PRECISION = 4.0
 _MEDIAN_PRECISION, _EARLIER_PRECISION = 0.5, 10.0
 # In log units: further than this, the information at the start of a step says little of its end.
 _LONGEST_STEP = 1.5
+# Each step is about a fifth of the one before, so after one this short a gene is within its standard error.
+_SETTLED = 0.1
 # These fix a sample's roughness within 5%.
 _GENES_PER_SAMPLE_FIT = 1000
 # A count further above its mean than this many standard deviations and reads is cut down to that, for the effects.
@@ -118,47 +120,53 @@ def fit_gene_noise(
     n_steps: int,
     earlier: FloatArray | None = None,
 ) -> GeneNoise:
-    """Raise the likelihood of `counts`, whose log means are ``offset + design @ effects``, from `start`.
+    """Raise the likelihood of `counts`, whose log means are ``offset + design @ effects``, in at most `n_steps`.
 
     Log dispersions are drawn a little towards their median, or firmly towards `earlier` values that are not NaN.
     """
     earlier = np.full_like(start.log_dispersion, np.nan) if earlier is None else earlier
-    unknown = np.isnan(earlier)
-    centre = np.where(unknown, np.median(start.log_dispersion), earlier)
+    unknown, has_reads = np.isnan(earlier), (counts > 0).any(axis=0)
     precision = np.where(unknown, _MEDIAN_PRECISION, _EARLIER_PRECISION).astype(np.float32)
     design = Design(design.matrix.astype(np.float32), design.free)
+    effects, log_dispersion = start.effects.copy(), start.log_dispersion.copy()
+    dropout = None if start.dropout is None else start.dropout.copy()
 
-    def fit_block(genes: slice) -> GeneNoise:
-        block, block_offset = np.ascontiguousarray(counts[:, genes]), np.ascontiguousarray(offset[:, genes])
-        values, n_observed = np.fmax(block, 0), (~np.isnan(block)).sum(axis=0, dtype=np.float32)
-        has_reads = values.any(axis=0)
-        effects, log_dispersion = start.effects[:, genes], start.log_dispersion[genes]
-        dropout = None if start.dropout is None else start.dropout[genes]
-        complete = dropout is None and n_observed.min() == len(block)
-        for _ in range(n_steps):
-            mean = block_offset + combined(design.matrix, effects)
-            np.exp(mean.clip(*LOG_MEAN_RANGE, out=mean), out=mean)
-            model = CountDistribution(mean, inverse_dispersion(mean, log_dispersion, noise), dropout)
-            weight = None if complete else model.informative(block)
-            score, information = _scores(model, values, weight)
-            share = np.exp(log_dispersion) * np.exp(noise.log_roughness)
-            share *= model.theta
-            np.minimum(share, 1, out=share)
-            gradient = np.einsum("ij,ij->j", score, share) - precision[genes] * (log_dispersion - centre[genes])
-            information *= share
-            step = gradient / (np.einsum("ij,ij->j", information, share) + precision[genes])
-            log_dispersion = (log_dispersion + step.clip(-_LONGEST_STEP, _LONGEST_STEP)).clip(*LOG_DISPERSION_RANGE)
-            if dropout is not None and weight is not None:
-                dropout = _dropout_rate(n_observed - weight.sum(axis=0), n_observed)
-            stepped = newton_update(effects, design, *mean_scores(model, values, weight))
-            effects = np.where(has_reads, stepped, effects)
-        # The model knows nothing of a gene without reads, so a later count of it should stand.
-        log_dispersion[unknown[genes] & ~has_reads] = LOG_DISPERSION_RANGE[1]
-        return GeneNoise(effects, log_dispersion, dropout)
+    def step(part: slice) -> FloatArray:
+        """Update a `part` of the moving genes, and say how far each has moved."""
+        genes = moving[part]
+        block, before = counts.take(genes, axis=1), GeneNoise(effects[:, genes], log_dispersion[genes], None)
+        values, mean = np.fmax(block, 0), offset.take(genes, axis=1) + combined(design.matrix, before.effects)
+        np.exp(mean.clip(*LOG_MEAN_RANGE, out=mean), out=mean)
+        theta = inverse_dispersion(mean, before.log_dispersion, noise)
+        model = CountDistribution(mean, theta, None if dropout is None else dropout[genes])
+        weight = None if dropout is None and not np.isnan(block).any() else model.informative(block)
+        score, information = _scores(model, values, weight)
+        share = np.exp(before.log_dispersion) * np.exp(noise.log_roughness)
+        share *= theta
+        np.minimum(share, 1, out=share)
+        gradient = np.einsum("ij,ij->j", score, share) - precision[genes] * (before.log_dispersion - centre[genes])
+        information *= share
+        change = gradient / (np.einsum("ij,ij->j", information, share) + precision[genes])
+        change = change.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        log_dispersion[genes] = (before.log_dispersion + change).clip(*LOG_DISPERSION_RANGE)
+        if dropout is not None and weight is not None:
+            n_observed = (~np.isnan(block)).sum(axis=0, dtype=np.float32)
+            dropout[genes] = _dropout_rate(n_observed - weight.sum(axis=0), n_observed)
+        stepped = newton_update(before.effects, design, *mean_scores(model, values, weight))
+        effects[:, genes] = np.where(has_reads[genes], stepped, before.effects)
+        return np.maximum(np.abs(change), np.abs(effects[:, genes] - before.effects).max(axis=0))
 
-    effects, log_dispersion, dropout = zip(*map_blocks(fit_block, column_blocks(*counts.shape)), strict=True)
-    rates = None if start.dropout is None else np.concatenate(dropout)
-    return GeneNoise(np.hstack(effects), np.concatenate(log_dispersion), rates)
+    moving = np.arange(counts.shape[1])
+    for _ in range(n_steps):
+        centre = np.where(unknown, np.median(log_dispersion), earlier)
+        moved = np.concatenate(map_blocks(step, column_blocks(len(counts), len(moving))))
+        # Dropout rates are fitted by EM, whose short steps are no sign that it has arrived.
+        moving = moving[(moved > _SETTLED) | (dropout is not None)]
+        if not len(moving):
+            break
+    # The model knows nothing of a gene without reads, so a later count of it should stand.
+    log_dispersion[unknown & ~has_reads] = LOG_DISPERSION_RANGE[1]
+    return GeneNoise(effects, log_dispersion, dropout)
 
 
 def typical_ratios(counts: FloatArray, mean: FloatArray, genes: GeneNoise, noise: SampleNoise) -> FloatArray:

@@ -7,14 +7,15 @@ import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
 from skfrna.preffect.data import TissueCounts
-from skfrna.preffect.linear.effects import Design, combined
+from skfrna.preffect.linear.effects import Design, combined, log_ratios
 from skfrna.preffect.linear.low_rank import MAX_RANK, HeldOut, LowRank, choose_shrinkage
 from skfrna.preffect.linear.model import Borrowed, Levels, predict_profiles
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # Gaps, scales and weights depend on the predictions, and those on them. Further rounds change no error by 1%.
 _ROUNDS = 3
-# With no more gaps than the held-out counts of a wide cohort make, two do, and the first needs few components.
+# With no more gaps than the held-out counts of a wide cohort make, two do, the first needs few components,
+# and the last round's predictions can stand in for the gaps, which spares an iterative solver.
 _FEW_GAPS, _ROUGH_RANK = 0.06, 48
 # Enough to tell errors apart that differ by a few parts in a thousand.
 _MOST_HELD_OUT = 30_000
@@ -74,19 +75,20 @@ def tune_factors(
     truth = _held_out_ratios(levels, samples, held_out, tuning.rng)
     squares = filled**2
     variance = total = _variances(squares, gaps)
-    most_ranks = [MAX_RANK] * _ROUNDS if gaps.mean() > _FEW_GAPS else [_ROUGH_RANK, MAX_RANK]
-    for most_rank in most_ranks:
+    few_gaps = gaps.mean() <= _FEW_GAPS
+    for most_rank in [_ROUGH_RANK, MAX_RANK] if few_gaps else [MAX_RANK] * _ROUNDS:
         levels = replace(levels, scale=_scale(variance, total, prior.scale))
         weights = _row_weights(squares, levels.scale, gaps)
         levels, leverages = _centre(levels, filled, Design(samples.design, prior.free), weights)
         profiles = levels.standardised(filled, samples.design)
-        centre = np.vecdot(samples.design[truth.rows], levels.centre.T[truth.genes]).astype(np.float32)
+        centre = np.vecdot(samples.design[truth.rows], levels.centre.T[truth.genes])
         targets = truth._replace(values=(truth.values - centre) / levels.scale[truth.genes])
 
         low_rank = LowRank.fit(profiles, weights, leverages, tuning.rank or most_rank, tuning.rng, prior.low_rank)
         low_rank = choose_shrinkage(low_rank, profiles, targets, tuning.rank, tuning.penalty)
         borrowed = prior.borrowed and _tune_borrowed(prior.borrowed, profiles, weights, leverages, targets, tuning)
-        profiles[gaps] = np.nan
+        if not few_gaps:
+            profiles[gaps] = np.nan
         if borrowed is not None:
             borrowed = _choose_share(borrowed, low_rank, profiles, samples, targets)
 
@@ -125,11 +127,11 @@ def refit_factors(levels: Levels, samples: TissueCounts, tuned: Factors, prior: 
 
 def _held_out_ratios(levels: Levels, samples: TissueCounts, held_out: HeldOut, rng: np.random.Generator) -> HeldOut:
     """The log ratios of some of the counts `held_out`, in the order of their rows."""
-    counts = np.full_like(samples.counts, np.nan)
-    counts[held_out.rows, held_out.genes] = held_out.values
-    ratios = levels.ratios(replace(samples, counts=counts))[held_out.rows, held_out.genes]
-    chosen = np.sort(rng.permutation(np.flatnonzero(~np.isnan(ratios)))[:_MOST_HELD_OUT])
-    return HeldOut(held_out.rows[chosen], held_out.genes[chosen], ratios[chosen])
+    chosen = np.sort(rng.permutation(np.flatnonzero(~np.isnan(held_out.values)))[:_MOST_HELD_OUT])
+    rows, genes, counts = (each[chosen] for each in held_out)
+    expected = samples.depth[rows] * np.exp(np.vecdot(samples.design[rows], levels.baseline.T[genes]))
+    ratios = log_ratios(counts, expected, levels.zero_inflated)
+    return HeldOut(*(each[~np.isnan(ratios)] for each in (rows, genes, ratios)))
 
 
 def _variances(squares: FloatArray, gaps: BoolArray) -> FloatArray:
@@ -154,7 +156,7 @@ def _row_weights(squares: FloatArray, scale: FloatArray, gaps: BoolArray) -> Flo
 
 def _centre(levels: Levels, ratios: FloatArray, design: Design, weights: FloatArray) -> tuple[Levels, FloatArray]:
     """`levels` with the free terms regressed out of `ratios`, and each sample's leverage on that regression."""
-    terms = design.matrix[:, design.free] * weights[:, None]
+    terms = design.matrix[:, design.free] * weights[:, None].astype(float)
     # The batches add up to the intercept, to single precision.
     solver = np.linalg.pinv(terms, rtol=1e-6)
     centre = levels.centre.copy()

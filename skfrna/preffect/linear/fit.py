@@ -72,12 +72,12 @@ def first_fit(
     start = mean_levels(samples, zero_inflated)
     prior = _prior_from_reference(reference, *start.baseline.shape)
     samples = _sized(start, samples)
-    levels = _fit_levels(start, samples, prior.free, n_steps=4)
+    levels = _fit_levels(start, samples, prior.free, n_steps=3)
     factors, variances = tune_factors(levels, samples, held_out, prior, tuning)
     genes = _starting_noise(samples, start, factors.levels, variances)
     deviation = _deviation(factors)
     genes, noise = _fit_noise(samples, deviation, genes, prior)
-    biology = deviation + samples.design[:, preserved].astype(np.float32) @ genes.effects[preserved]
+    biology = deviation + samples.design[:, preserved] @ genes.effects[preserved]
     basis = _latent_axes(biology / factors.levels.scale, tuning)
     return _draft(factors, deviation, genes, basis, noise, prior)
 
@@ -106,7 +106,7 @@ def refit(draft: Draft, samples: TissueCounts, tuning: Tuning) -> Draft:
     levels = _fit_levels(model.levels, samples, prior.free, n_steps=1)
     factors = refit_factors(levels, samples, draft.factors, prior, tuning)
     deviation = _deviation(factors)
-    genes = _fit_genes(samples, deviation, _following(model, levels, samples), draft.noise, prior, n_steps=2)
+    genes = _fit_genes(samples, deviation, _following(model, levels, samples), draft.noise, prior, n_steps=4)
     refitted = _draft(factors, deviation, genes, model.basis, draft.noise, prior)
     ratios = typical_ratios(samples.counts, mean_counts(samples, deviation, genes.effects), genes, draft.noise)
     return replace(refitted, model=replace(refitted.model, typical_ratios=ratios))
@@ -174,8 +174,10 @@ def _deviation(factors: Factors) -> FloatArray:
 def _starting_noise(samples: TissueCounts, start: Levels, levels: Levels, variances: Variances) -> GeneNoise:
     """Means and dispersions that are nearly right, from the moments and the `variances`."""
     unexplained, total = variances
-    effects = levels.baseline * (samples.counts > 0).any(axis=0)
-    effects[0] = start.baseline[0]
+    effects = levels.baseline.copy()
+    # From the geometric mean towards the mean, by as much of the variance as the predictions leave.
+    effects[0] += (start.baseline[0] - effects[0]) * np.minimum(unexplained / total, 1)
+    effects = np.where((samples.counts > 0).any(axis=0), effects, start.baseline)
     dropout = dropout_rates(samples, start) if start.zero_inflated else None
     by_moments = dispersion_without_dropout(start.variation, 0 if dropout is None else dropout) * unexplained / total
     dispersion = np.where(by_moments > _MOSTLY_ZEROS, np.maximum(by_moments, unexplained), unexplained)
@@ -185,13 +187,9 @@ def _starting_noise(samples: TissueCounts, start: Levels, levels: Levels, varian
 def _fit_noise(
     samples: TissueCounts, deviation: FloatArray, genes: GeneNoise, prior: Prior
 ) -> tuple[GeneNoise, SampleNoise]:
-    """Fit the genes, then the samples, then the genes again."""
-    usual = SampleNoise.usual(len(samples))
-    genes = _fit_genes(samples, deviation, genes, usual, prior, n_steps=3)
-    # The median that the dispersions are drawn to has moved meanwhile.
-    genes = _fit_genes(samples, deviation, genes, usual, prior, n_steps=2)
-    noise = _fit_samples(samples, deviation, genes)
-    return _fit_genes(samples, deviation, genes, noise, prior, n_steps=2), noise
+    """Fit the genes, and then the samples. `refit` fits the genes again."""
+    genes = _fit_genes(samples, deviation, genes, SampleNoise.usual(len(samples)), prior, n_steps=5)
+    return genes, _fit_samples(samples, deviation, genes)
 
 
 def _fit_genes(
