@@ -12,11 +12,14 @@ from skfrna.cohort.patients import fold_units
 from skfrna.cohort.scale import StatedScale, decide_scale, to_counts_or_logs
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.cohort.validation import check_number, check_values, is_empty
+from skfrna.genome import match_genes
 from skfrna.numerics.moments import gene_moments
 from skfrna.typing import BoolArray, Cohort, FloatArray, Model
 
-# A sound library counts nearly all of the most expressed quarter of the genes, from about one read a gene.
-_LEAST_CORE_DETECTED = 0.75
+# A sound library counts nearly all of the top quarter of the expressed genes, even at a tenth of the depth.
+_LEAST_CORE_DETECTED, _EXPRESSED_COUNT = 0.75, 10
+# Fewer core genes may all be markers of another tissue. Such a panel fails only if it can measure no gene within 15%.
+_LEAST_CORE_GENES, _LEAST_READS = 25, 50
 # Of the cohort's depth. In a deeper library than this, zeros are biology or dropout.
 _LOW_DEPTH = 0.25
 # An even floor of a tenth of the reads buries the less expressed half of the genes.
@@ -38,10 +41,13 @@ _COPIES_NAMED = 10
 def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
     """Which libraries say too little about their tissue to be analysed or scored.
 
-    A library has failed if it is empty; if it has under a quarter of the cohort's mean depth, and no read of over a
-    quarter of the core genes, which are the cohort's most expressed quarter; or if over a tenth of its reads lie
-    evenly on all genes, as those of genomic DNA do. That background is read off the least expressed quarter, needs
-    2,000 genes, and must be three times the cohort's.
+    A library has failed if it is empty, has too few reads, or is genomic DNA.
+
+    Too few reads are under a quarter of the cohort's mean depth, and either under 50 or none of over a quarter of the
+    core genes. Those are the top quarter of the genes with a mean count of 10 or more, if there are 100 such genes.
+
+    Genomic DNA is over a tenth of the reads lying evenly on all genes. That background is read off the least
+    expressed quarter, needs 2,000 genes, and must be three times the cohort's.
 
     Parameters
     ----------
@@ -49,8 +55,8 @@ def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
         Raw counts, with NaN for what is missing.
     model : fitted Pipeline that starts with a GeneAligner, optional
         Such as a study's. Each sample is then judged on its own, against the model's training cohort, and `X` is
-        whatever the model takes. By default the cohort is `X`. For any other model, and one of log expression, only
-        an empty sample has failed.
+        whatever the model takes. By default the cohort is `X`. For any other model, and one that takes no counts,
+        only an empty sample has failed.
 
     Returns
     -------
@@ -73,7 +79,14 @@ def failed_libraries(X: Cohort, model: Model | None = None) -> pd.DataFrame:
     if isinstance(aligner, GeneAligner) and not aligner.log_scale_:
         # A failed library is on no scale.
         counts = np.asarray(copy(aligner).set_params(check_scale=False).transform(X))
-        return _judge_libraries(counts, np.nan_to_num(aligner.mean_)).set_axis(sample_ids(X))
+        return _judge_libraries(counts, np.nan_to_num(aligner.source_mean_)).set_axis(sample_ids(X))
+    if isinstance(aligner, GeneAligner) and aligner.depth_reference_ is not None:
+        # A model of logs that is given counts knows the usual counts of the most expressed genes.
+        usual, given = aligner.depth_reference_, aligner._all_counts(X)
+        positions = match_genes(usual.index, given.columns, exact=aligner.exact_names_)
+        counts = np.where(positions >= 0, given.to_numpy(float)[:, positions], np.nan)
+        if (positions >= 0).any():
+            return _judge_libraries(counts, usual.to_numpy()).set_axis(sample_ids(X))
     values = pd.DataFrame(X).select_dtypes("number").to_numpy(float)
     return _judge_empty(values).set_axis(sample_ids(X))
 
@@ -168,19 +181,21 @@ def _judge_libraries(counts: FloatArray, usual: FloatArray) -> pd.DataFrame:
     """The table of `failed_libraries`, given each gene's `usual` count."""
     # A gene without any read may be one that the pipeline cannot count.
     ranked = np.argsort(usual, kind="stable")[np.sum(usual <= 0) :]
-    quarter = max(len(ranked) // 4, 1)
-    silent, core = ranked[:quarter], counts[:, ranked[-quarter:]]
+    n_core = np.sum(usual >= _EXPRESSED_COUNT) // 4
+    silent, core = ranked[: len(ranked) // 4], counts[:, ranked[len(ranked) - n_core :]]
     background, too_much = np.full(len(counts), np.nan), np.inf
     with np.errstate(divide="ignore", invalid="ignore"):
         depth = library_sizes(counts, usual / usual.sum())
-        core_detected = (core > 0).sum(axis=1) / (~np.isnan(core)).sum(axis=1)
+        n_measured = (~np.isnan(core)).sum(axis=1)
+        core_detected = (core > 0).sum(axis=1) / n_measured
         if len(ranked) >= _GENES_TO_FIND_SILENT:
             background = _floor_level(counts[:, silent]) * len(ranked) / depth
             usual_background = usual[silent].mean() / usual[ranked].mean()
             too_much = max(_MOST_BACKGROUND, _TIMES_USUAL_BACKGROUND * usual_background)
+    lacks_core = (core_detected < _LEAST_CORE_DETECTED) & (n_measured >= _LEAST_CORE_GENES)
     failures = {
         "empty": is_empty(counts),
-        "too few reads": (core_detected < _LEAST_CORE_DETECTED) & (depth < _LOW_DEPTH * usual.sum()),
+        "too few reads": (lacks_core | (depth < _LEAST_READS)) & (depth < _LOW_DEPTH * usual.sum()),
         "genomic DNA": background > too_much,
     }
     return _library_table(core_detected, background, failures)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skfrna import CountNormalizer, GeneAligner, GeneFilter, annotate
+from skfrna import CountNormalizer, GeneAligner, GeneFilter, QuantileNormalizer, adapt, annotate
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.preprocessing import failed_libraries, sample_qc
 
@@ -81,6 +81,36 @@ def test_new_libraries_are_judged_one_at_a_time(transcriptome):
 def test_another_tissue_has_not_failed_even_on_a_panel_of_its_markers(transcriptome):
     assert not failed_libraries(transcriptome).failed.any()
     assert not failed_libraries(transcriptome.iloc[:, :400]).failed.any()
+
+
+@pytest.mark.parametrize("n_genes", [8, 40, 200])
+def test_twenty_reads_fail_on_any_panel(transcriptome, n_genes):
+    panel = transcriptome[transcriptome.mean().nlargest(n_genes).index].copy()
+    panel.iloc[0] = np.random.default_rng(0).multinomial(20, np.full(n_genes, 1 / n_genes))
+    assert failed_libraries(panel).query("failed").index.tolist() == [0]
+
+
+def test_a_sample_without_a_small_panels_markers_has_not_failed():
+    tumours, normal = np.tile([9000] * 6 + [300] * 6, (20, 1)), [0] * 6 + [300] * 6
+    assert not failed_libraries(np.vstack([tumours, normal])).failed.any()
+
+
+def test_a_shallower_run_of_sparse_counts_has_not_failed():
+    rng = np.random.default_rng(0)
+    micro_rnas = rng.poisson(np.r_[rng.lognormal(6, 2, 200), np.full(2000, 0.5)], (30, 2200))
+    model = make_pipeline(GeneAligner()).fit(micro_rnas)
+    assert not failed_libraries(rng.binomial(micro_rnas, 0.1), model).failed.any()
+
+
+@pytest.mark.parametrize("logs", [False, True])
+def test_an_adapted_model_judges_libraries_by_their_own_run(transcriptome, logs):
+    steps = make_pipeline(GeneAligner(), QuantileNormalizer() if logs else CountNormalizer())
+    model = steps.fit(CountNormalizer().fit_transform(transcriptome) if logs else transcriptome)
+    # Probes give every gene a floor.
+    run = transcriptome + np.random.default_rng(0).poisson(100, transcriptome.shape)
+    adapted = adapt(model, run, "counts")
+    run.iloc[0] = np.random.default_rng(0).multinomial(20, run.iloc[0] / run.iloc[0].sum())
+    assert failed_libraries(run, adapted).query("failed").reason.to_dict() == {0: "too few reads"}
 
 
 def test_a_model_of_logs_fails_only_an_empty_sample():
