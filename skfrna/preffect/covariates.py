@@ -14,7 +14,6 @@ from skfrna.cohort.design import (
     check_not_confounded,
     design_matrix,
     learn_coding,
-    reference_code,
 )
 from skfrna.cohort.names import first_few
 from skfrna.exceptions import InputError, Option
@@ -117,12 +116,12 @@ class Covariates:
         row[self.first_batch_term :][: self.n_founding] = 1 / max(self.n_founding, 1)
         return row
 
-    def adjusted(self, design: FloatArray, reference: BatchName | None) -> FloatArray:
-        """`design` with every sample in the `reference` (or average) batch, at the mean of what is removed."""
+    def adjusted(self, design: FloatArray, batch: int | None) -> FloatArray:
+        """`design` with every sample in this `batch`, or else the average one, at the mean of what is removed."""
         target = np.tile(self.average(), (len(design), 1))
         target[:, self.preserved_terms] = design[:, self.preserved_terms]
-        if reference is not None:
-            target[:, self.first_batch_term :] = np.arange(len(self.batches)) == reference_code(reference, self.batches)
+        if batch is not None:
+            target[:, self.first_batch_term :] = np.arange(len(self.batches)) == batch
         return target
 
     def membership(self, design: FloatArray) -> BoolArray:

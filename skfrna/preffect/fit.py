@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.design import categories, check_new_batches, reference_code
+from skfrna.cohort.design import categories, check_new_batches
 from skfrna.decisions import record
 from skfrna.exceptions import InputError
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
@@ -25,7 +25,7 @@ from skfrna.preffect.repair import (
     REFERENCE_COHORT,
     Libraries,
     Repair,
-    batch_name,
+    frozen_batch,
     is_damaged,
     learn_damage,
     learn_frozen,
@@ -75,7 +75,7 @@ def first_fit(
     drafts = [_refit(draft, split, tuning) for draft, split in zip(drafts, splits, strict=True)]
     model = _with_networks_of(model, _first_model(structure, splits, drafts))
     if settings.reference_batch == REFERENCE_COHORT:
-        model = replace(model, repair=_frozen_reference(references[0], model))
+        model = replace(model, repair=_frozen_reference(references[0], model, columns[readers[0].columns]))
     return _with_repair(model, splits[0], cohort, settings)
 
 
@@ -123,8 +123,8 @@ def _lay_out_tissues(
             raise ValueError(f"PreffectImputer needs {MIN_SAMPLES} samples with reads; {name} has {len(rows)}.")
         covariates = Covariates.learn(rows, structure.batch[number], structure.remove, structure.preserve)
         readers.append(Reader.learn(cohort, columns, all_genes.get_indexer(genes), covariates))
-    if reference_batch not in (None, REFERENCE_COHORT):
-        reference_code(reference_batch, readers[0].covariates.batches)
+    # Refused before the work, if it is no batch.
+    frozen_batch(readers[0].covariates, reference_batch)
     return readers
 
 
@@ -159,9 +159,11 @@ def _refit(draft: Draft, split: Split, tuning: Tuning) -> Draft:
     return linear_fit.refit(draft, split.learned_from(split.full), tuning)
 
 
-def _frozen_reference(reference: Reference | None, model: Model) -> Repair:
+def _frozen_reference(reference: Reference | None, model: Model, names: NameArray) -> Repair:
     if reference is None:
         raise InputError("The reference cohort has no reads of the first tissue's genes, which are to be repaired.")
+    lacking = np.delete(names, reference.genes)
+    record("assumed", "no repair of genes", lacking, "the reference cohort has no reads of them", "reference_cohort")
     linear, levels = reference.model, model.tissues[0].linear.levels
     samples = linear.levels.sized(reference.samples)
     rates = linear.denoised(samples, linear.predict(samples).distribution)
@@ -174,7 +176,7 @@ def _with_repair(model: Model, split: Split, cohort: AnnotatedCounts, settings: 
     repair, linear, covariates = model.repair, model.tissues[0].linear, split.reader.covariates
     if repair is None and settings.reference_batch in (None, REFERENCE_COHORT):
         return model
-    batch = repair.batch if repair else reference_code(settings.reference_batch, covariates.batches)
+    batch = repair.batch if repair else frozen_batch(covariates, settings.reference_batch)
     learned = np.isin(np.arange(len(split.full)), split.rows)
     damaged = learned & is_damaged(covariates, split.full, batch)
     frozen = learned & ~damaged
@@ -194,7 +196,7 @@ def _with_repair(model: Model, split: Split, cohort: AnnotatedCounts, settings: 
         genes = np.arange(len(split.reader.columns))
         repair = learn_frozen(given.take(frozen, genes), batch, genes, linear.levels.typical_depth)
     typical = split.full.design[damaged].mean(axis=0, keepdims=True)
-    effect = np.log(linear.factors(typical - covariates.adjusted(typical, batch_name(covariates, batch))))
+    effect = np.log(linear.factors(typical - covariates.adjusted(typical, batch)))
     return replace(model, repair=learn_damage(repair, given.take(damaged, repair.genes), effect[0, repair.genes]))
 
 

@@ -6,21 +6,19 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.design import reference_code
+from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import BatchName
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.predict import Block, Prediction, Predictor
 from skfrna.preffect.repair import (
     REFERENCE_COHORT,
-    Repair,
     amount_of_damage,
-    batch_name,
+    frozen_batch,
     is_damaged,
     level_trends,
     libraries,
     log_profiles,
 )
-from skfrna.preffect.state import Model
 from skfrna.typing import BoolArray, FloatArray
 
 Output = Literal["denoised", "imputed", "expected", "frequencies", "latent"]
@@ -164,17 +162,18 @@ def _adjustment(
     prediction: Prediction, reference: BatchName | None, mean: FloatArray, denoised: FloatArray | None
 ) -> FloatArray:
     """The factors that free the `denoised` rates, or else the `mean`, of technical effects, and keep each total."""
-    samples, tissue, repair = (
-        prediction.samples,
-        prediction.model.tissues[0],
-        _repair_towards(prediction.model, reference),
-    )
+    samples, tissue, repair = prediction.samples, prediction.model.tissues[0], prediction.model.repair
     covariates, linear = tissue.reader.covariates, tissue.linear
+    batch = frozen_batch(covariates, reference)
+    if repair is not None and (reference is None or batch != repair.batch):
+        # `reference` has been changed since the fit.
+        repair = None
+    if repair is None and reference == REFERENCE_COHORT:
+        raise InputError("The model was not fitted with ", Option("reference", REFERENCE_COHORT), ". Fit it again.")
     rates = quieter = mean if denoised is None else denoised
     if repair is None and denoised is not None:
         quieter = linear.without_excess_noise(samples, prediction.uncorrected[0].noise, mean, denoised)
-    target = covariates.adjusted(samples.design, batch_name(covariates, repair.batch) if repair else reference)
-    change = target - samples.design
+    change = covariates.adjusted(samples.design, batch) - samples.design
     if not (repair or change.any() or quieter is not rates or samples.background.any()):
         return np.ones((1, 1), np.float32)
     factor = linear.factors(change) * (quieter / rates)
@@ -189,12 +188,3 @@ def _adjustment(
     total = rates.sum(axis=1, dtype=float) + samples.background.sum(axis=1, dtype=float)
     factor *= (total / (rates * factor).sum(axis=1, dtype=float)).astype(np.float32)[:, None]
     return factor
-
-
-def _repair_towards(model: Model, reference: BatchName | None) -> Repair | None:
-    """The model's repair, unless `reference` has been changed since the fit."""
-    if model.repair is None or reference is None:
-        return None
-    batches = model.tissues[0].reader.covariates.batches
-    named = None if reference == REFERENCE_COHORT else reference_code(reference, batches)
-    return model.repair if named == model.repair.batch else None

@@ -16,7 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.cohort.depth import PRIOR_COUNT
-from skfrna.preffect.covariates import Covariates
+from skfrna.cohort.design import reference_code
+from skfrna.cohort.names import level_name
+from skfrna.exceptions import InputError, Option
+from skfrna.preffect.covariates import BatchName, Covariates
 from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.low_rank import LowRank
 from skfrna.preffect.linear.model import MOST_DOWNWARD_STRETCH, MOST_NOISE, LinearModel
@@ -105,13 +108,18 @@ def libraries(
     covariates: Covariates, linear: LinearModel, samples: TissueCounts, rates: FloatArray, batch: int | None
 ) -> Libraries:
     """The `rates` of `samples` in the frozen `batch`, or else the average one, and at the mean of all annotations."""
-    target = covariates.adjusted(covariates.average()[None], batch_name(covariates, batch))
+    target = covariates.adjusted(covariates.average()[None], batch)
     return Libraries(rates * linear.factors(target - samples.design), ~np.isnan(samples.counts))
 
 
-def batch_name(covariates: Covariates, batch: int | None) -> str | None:
-    """The name of the frozen `batch`, if it is one."""
-    return None if batch is None else str(covariates.batches[batch])
+def frozen_batch(covariates: Covariates, reference: BatchName | None) -> int | None:
+    """The position of the batch that `reference` names, if it names one."""
+    if reference is None or reference == REFERENCE_COHORT:
+        return None
+    name = level_name(reference)
+    if name in covariates.lone:
+        raise InputError(Option("reference", name), " has one sample, whose biology would pass for the batch's.")
+    return reference_code(reference, covariates.batches)
 
 
 def is_damaged(covariates: Covariates, samples: TissueCounts, batch: int | None) -> BoolArray:

@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 
 import skfrna
 from skfrna import PreffectImputer, adapt, annotate, for_sharing
+from skfrna.decisions import recording
 
 N_GENES = 600
 
@@ -82,13 +83,22 @@ def test_without_a_reference_damage_is_the_trend_in_the_genes_levels(blocks):
 
 def test_a_reference_cohort_serves_as_the_frozen_samples_where_it_has_the_genes(blocks):
     frozen, ffpe, new = blocks.X[:30].iloc[:, 100:], blocks.X[30:70], blocks.X[70:]
-    model = linear(reference="reference_cohort", reference_cohort=frozen).fit(ffpe)
+    with recording() as decisions:
+        model = linear(reference="reference_cohort", reference_cohort=frozen).fit(ffpe)
+    assert [(each.what, each.names) for each in decisions] == [("no repair of genes", tuple(ffpe.columns[:100]))]
     repaired, plain = model.transform(new), linear(reference_cohort=frozen).fit(ffpe).transform(new)
     assert errors(repaired.iloc[:, 100:], blocks.truth[70:, 100:]).mean() < 0.2
     assert errors(repaired.iloc[:, :100], plain.iloc[:, :100]).max() < 0.02
     pd.testing.assert_frame_equal(for_sharing(model).transform(new), repaired)
     with pytest.raises(ValueError, match="needs a reference_cohort"):
         linear(reference="reference_cohort").fit(ffpe)
+
+
+def test_a_reference_that_cannot_serve_is_refused_with_its_cause(blocks):
+    with pytest.raises(ValueError, match="reference='frozen' has one sample"):
+        linear(batch="kept", reference="frozen").fit(blocks.X[29:])
+    with pytest.raises(ValueError, match="not fitted with reference='reference_cohort'"):
+        linear().fit(blocks.X[30:]).set_params(reference="reference_cohort").transform(blocks.X[30:])
 
 
 def test_biology_that_only_good_ffpe_samples_have_is_kept(blocks):

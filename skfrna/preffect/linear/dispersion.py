@@ -125,7 +125,7 @@ def fit_gene_noise(
     Log dispersions are drawn a little towards their median, or firmly towards `earlier` values that are not NaN.
     """
     earlier = np.full_like(start.log_dispersion, np.nan) if earlier is None else earlier
-    unknown, has_reads = np.isnan(earlier), (counts > 0).any(axis=0)
+    unknown, has_reads = np.isnan(earlier), np.fmax.reduce(counts, axis=0) > 0
     precision = np.where(unknown, _MEDIAN_PRECISION, _EARLIER_PRECISION).astype(np.float32)
     design = Design(design.matrix.astype(np.float32), design.free)
     effects, log_dispersion = start.effects.copy(), start.log_dispersion.copy()

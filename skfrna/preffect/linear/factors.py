@@ -128,10 +128,11 @@ def refit_factors(levels: Levels, samples: TissueCounts, tuned: Factors, prior: 
 def _held_out_ratios(levels: Levels, samples: TissueCounts, held_out: HeldOut, rng: np.random.Generator) -> HeldOut:
     """The log ratios of some of the counts `held_out`, in the order of their rows."""
     chosen = np.sort(rng.permutation(np.flatnonzero(~np.isnan(held_out.values)))[:_MOST_HELD_OUT])
-    rows, genes, counts = (each[chosen] for each in held_out)
+    rows, genes, counts = held_out.rows[chosen], held_out.genes[chosen], held_out.values[chosen]
     expected = samples.depth[rows] * np.exp(np.vecdot(samples.design[rows], levels.baseline.T[genes]))
     ratios = log_ratios(counts, expected, levels.zero_inflated)
-    return HeldOut(*(each[~np.isnan(ratios)] for each in (rows, genes, ratios)))
+    measured = ~np.isnan(ratios)
+    return HeldOut(rows[measured], genes[measured], ratios[measured])
 
 
 def _variances(squares: FloatArray, gaps: BoolArray) -> FloatArray:
