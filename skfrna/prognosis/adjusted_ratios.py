@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from skfrna.cohort.groups import is_categorical
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL, Estimate
 from skfrna.prognosis.censoring import round_numbers
 from skfrna.prognosis.cox import coded_terms, split_follow_up
@@ -96,7 +95,7 @@ def _regression(sets: Sequence[HeldOut], scores: Sequence[FloatArray], clinical:
     table = pd.concat([held.annotations[clinical] for held in sets], ignore_index=True)
     table = table.loc[:, table.nunique() > 1]
     # Entered as a number, a grade whose hazard rises in one step would leave some of its effect to the score.
-    table = table.astype({name: "category" for name in table.select_dtypes("number") if is_categorical(table[name])})
+    table = table.astype({name: "category" for name in table.select_dtypes("number") if name in sets[0].factors})
     rows = table.notna().all(axis=1).to_numpy()
     terms = standardised[rows, None]
     if table[rows].size:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from skfrna.cohort.design import level_name
 from skfrna.cohort.folds import split_patients
-from skfrna.cohort.groups import is_categorical
 from skfrna.metrics.estimates import UNDEFINED, Estimate
 from skfrna.prognosis.baselines import level_score
 from skfrna.prognosis.held_out import HeldOut, Summary, ValidationOptions
@@ -55,7 +54,7 @@ def _rows(held: HeldOut, strata: Sequence[str]) -> Iterator[tuple[tuple[str, str
         rows = ~np.isnan(score)
         yield (predictor, "all"), _row(held.observed.take(rows), score[rows], model=held.score[rows])
     # A continuous grade has a value for each patient, and no strata.
-    for name in (name for name in strata if is_categorical(held.annotations[name])):
+    for name in (name for name in strata if name in held.factors):
         codes, levels = pd.factorize(held.annotations[name], sort=True)
         for code, level in enumerate(levels):
             rows = codes == code

@@ -91,11 +91,12 @@ class TrainingSet:
         spreads = np.where(held_out.std(axis=0) > 0, held_out.std(axis=0), 1)
         weights, held_out = weights / spreads, held_out / spreads
 
+        in_period = np.searchsorted(self.times, outcome.time)[:, None] == np.arange(len(self.times))
+        outcome = _without_ties(outcome)
         terms, weak = np.column_stack([held_out[:, 0], self.covariates]), np.array([1 / PRIOR_STD**2])
         slopes = fit_ridge_cox(terms, RiskSets(outcome, self.strata), weak, first_at_least=_LEAST_SLOPE)[:, 0]
         coef, risk_score = weights[:, 0] * slopes[0], terms @ slopes
 
-        in_period = np.searchsorted(self.times, outcome.time)[:, None] == np.arange(len(self.times))
         lateness = _lateness(np.sum(in_period & outcome.event[:, None], axis=0))
         # In this unit the trends have a standard normal prior, so a weak score changes little.
         unit = _TREND_STD * slopes[0]
@@ -152,6 +153,16 @@ class TrainingSet:
 
         # What marked the late events in training cannot mark the early ones.
         return minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(None, None), (0, None)]).x
+
+
+def _without_ties(outcome: Survival) -> Survival:
+    """The outcome on a scale of ranks, with tied failures in a random order, the same for both causes.
+
+    That is Efron's (1977) likelihood on average. Breslow's makes risks too low where times are in whole years.
+    """
+    failed = outcome.event | outcome.competing
+    order = np.lexsort((np.random.default_rng(0).random(len(failed)), ~failed, outcome.time))
+    return Survival(outcome.event, np.argsort(order).astype(float))
 
 
 def _lateness(n_events: IntArray) -> FloatArray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skfrna.cohort.adaptation import gives_relative_risks
 from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.outcomes import Labels
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.prognosis.baselines import clinical_scores, level_score
@@ -50,7 +51,7 @@ class HeldOut:
 
     `score` is the log odds or the log hazard ratio, and `risks` the table of `predict_risk`. `modules` holds the
     selected meta-genes, each signed so that higher meant riskier in training. `rivals` holds the other scores to
-    compare the model with; NaN where a sample has none.
+    compare the model with; NaN where a sample has none. `factors` names the `annotations` that have a few levels.
     """
 
     name: str
@@ -60,6 +61,7 @@ class HeldOut:
     modules: dict[str, FloatArray]
     rivals: dict[str, FloatArray]
     annotations: pd.DataFrame
+    factors: list[str]
     coverage: pd.DataFrame
     ranking_only: bool
     parameters: dict[str, object]
@@ -94,7 +96,8 @@ def score_held_out(
             rivals["modules"] = chosen / final.std_ @ final.coef_[0, : len(modules)]
     selected = coverage.index.isin(list(modules))
     if isinstance(final, MetaGeneSurvival):
-        coverage = final.coverage(features).mean() if final.takes_genes else coverage
+        if final.takes_genes:
+            coverage = final.coverage(features).mean() if final.module_names_ else pd.Series(dtype=float)
         selected = np.ones(len(coverage), bool)
         if final.coding_:
             rivals["modules"] = score - final.covariate_score(features)
@@ -115,7 +118,15 @@ def score_held_out(
         modules=modules,
         rivals=rivals,
         annotations=annotations,
+        # A small fold alone would make a few levels of any count, and a continuous variable of any grade.
+        factors=_factors(annotations if training is None else pd.concat([rated, annotations])),
         coverage=pd.DataFrame({"coverage": coverage, "selected": selected}),
         ranking_only=gives_relative_risks(model),
         parameters=parameters or {},
     )
+
+
+def _factors(annotations: pd.DataFrame) -> list[str]:
+    """Numbers count by their ranks, since a grade may be 1.5."""
+    ranked = annotations.assign(**annotations.select_dtypes("number").rank(method="dense"))
+    return [name for name, column in ranked.items() if is_categorical(column)]

@@ -25,8 +25,7 @@ def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArr
         return None
     is_general = isinstance(prior, str) and prior == "general"
     listed = _general_weights() if is_general else _checked_weights(prior)
-    listed = listed[listed != 0]
-    places = match_genes(listed.index, genes, any_case=is_general)
+    places = match_genes(listed.index, genes, any_case=True)
     found = (places >= 0) & usable[places]
     if not is_general and not found.any():
         raise InputError(
@@ -56,7 +55,9 @@ def _checked_weights(prior: Prior) -> pd.Series:
             Option("prior"), f" takes 'general', None, a Series of numbers by gene, or a gene_risk_ table; got {got}."
         )
     weights = weights.astype(float)
+    if not weights.any():
+        raise InputError(Option("prior"), " has no weight other than zero.")
     wrong = ~np.isfinite(weights) | weights.index.duplicated()
     if wrong.any():
         raise InputError(Option("prior"), f" needs one finite weight for each of {first_few(weights.index[wrong])}.")
-    return weights
+    return weights[weights != 0]

@@ -15,6 +15,7 @@ from skfrna.cohort.design import categories, design_matrix, learn_coding, term_n
 from skfrna.cohort.folds import split_patients
 from skfrna.cohort.follow_up import Survival, check_survival
 from skfrna.cohort.names import first_few, gene_names, wrap_like
+from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import fold_units
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_number
 from skfrna.exceptions import InputError, LostModuleError, NoModuleError, Option
@@ -26,7 +27,7 @@ from skfrna.prognosis.meta_genes import check_meta_genes
 from skfrna.prognosis.prior import Prior, prior_weights
 from skfrna.prognosis.ridge_cox import ReducedTerms
 from skfrna.schema import Part, Schema
-from skfrna.typing import BoolArray, Cohort, FloatArray, NameArray, Outcome, PerSample
+from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, NameArray, Outcome, PerSample
 
 if TYPE_CHECKING:
     from skfrna.coexpression import WGCNATransformer
@@ -141,8 +142,11 @@ class MetaGeneSurvival(CohortEstimator):
         self.cohort = cohort
         self.n_groups = n_groups
 
-    def fit(self, X: Cohort, y: Outcome) -> Self:
-        """Fit the model to a survival outcome, as from :func:`~skfrna.prognosis.survival_outcome`."""
+    def fit(self, X: Cohort, y: Outcome, patients: IntArray | None = None) -> Self:
+        """Fit the model to a survival outcome, as from :func:`~skfrna.prognosis.survival_outcome`.
+
+        No inner fold parts a patient's samples or near copies. `patients` numbers them, if that is known already.
+        """
         check_number("penalty", self.penalty, np.finfo(float).eps)
         check_number("n_groups", self.n_groups, 2, whole=True)
         check_choice("n_groups", int(self.n_groups), list(_GROUP_NAMES))
@@ -163,13 +167,15 @@ class MetaGeneSurvival(CohortEstimator):
             ridge_unit=ridge_unit,
             covariates=design_matrix(samples, self.coding_),
             strata=np.zeros(len(values), int) if self.cohort is None else pd.factorize(categories(X, self.cohort))[0],
-            folds=_inner_folds(samples, outcome),
+            folds=_inner_folds(
+                fold_units(samples) if patients is None else per_sample(patients, values, "patients"), outcome
+            ),
             times=self.baseline_times_,
         )
         hazard, held_out = training.fit_cause(outcome, self.prior_coef_)
         self.hazards_ = [hazard]
         if outcome.competing.any():
-            self.hazards_.append(training.fit_cause(Survival(outcome.competing, outcome.time))[0])
+            self.hazards_.append(training.fit_cause(Survival(outcome.competing, outcome.time, outcome.event))[0])
         self._learn_modules(samples, columns)
         self.cuts_ = np.quantile(held_out, np.arange(1, self.n_groups) / self.n_groups)
         return self
@@ -351,9 +357,8 @@ class MetaGeneSurvival(CohortEstimator):
         return np.maximum(_measured_share(values, hazard.shares), self._least_coverage)
 
 
-def _inner_folds(X: Cohort, outcome: Survival) -> BoolArray:
+def _inner_folds(patients: IntArray, outcome: Survival) -> BoolArray:
     """Samples × folds: True where a sample is held out."""
-    patients = fold_units(X)
     n_folds = min(_INNER_FOLDS, len(np.unique(patients)))
     held_out = np.zeros((len(patients), n_folds), bool)
     for fold, (_, test) in enumerate(split_patients(patients, outcome.event.astype(int), n_folds, random_state=0)):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -116,6 +117,7 @@ def cross_validate_risk(
     strata: str | Sequence[str] | None = None,
     times: PerSample | float | None = None,
     event: Labels | None = None,
+    patients: IntArray | None = None,
     random_state: Seed = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -141,6 +143,8 @@ def cross_validate_risk(
     cohort : str, optional
         The annotation that names each sample's study. One is held out at a time, and the model is adapted to it.
         Without `cv` and `batch`, it is by default the model's own ``cohort``.
+    patients : array of shape (n_samples,), optional
+        As in :func:`make_folds`. It saves the search for near copies.
     random_state : int, default=0
         Shuffles the folds.
     n_jobs : int, optional
@@ -155,9 +159,8 @@ def cross_validate_risk(
     >>> float(cross_validate_risk(MetaGeneClassifier(), X, y).auc.auc["all folds", "model", "all"])
     1.0
     """
-    final, patients = _final_step(model), patient_codes(X)
-    # Without the annotation, the patients are the near copies already.
-    units = fold_units(X) if has_patients(X) else patients
+    final, units = _final_step(model), fold_units(X) if patients is None else per_sample(patients, X, "patients")
+    patients = patient_codes(X) if has_patients(X) else pd.factorize(units)[0]
     if is_survival(y):
         outcome = check_survival(y, X, min_events=2)
         observed = ObservedOutcome(
@@ -186,7 +189,7 @@ def cross_validate_risk(
         folds = _named_folds(cv, X, y, observed)
     for fold in folds:
         _check_fold(fold, X, observed, units)
-    tasks = [(fold, model, X, y, observed, options, cohort is not None) for fold in folds]
+    tasks = [(fold, model, X, y, observed, units, options, cohort is not None) for fold in folds]
     sets = run_tasks(_score_fold, tasks, n_jobs=n_jobs, progress="Folds" if verbose else None, prefer="processes")
     return tabulate(sets, options, "all folds")
 
@@ -280,17 +283,20 @@ def _check_fold(fold: Fold, X: Cohort, observed: ObservedOutcome, units: IntArra
 
 
 def _score_fold(
-    fold: Fold, model: Model, X: Cohort, y: Outcome, observed: ObservedOutcome, options: ValidationOptions, adapt: bool
+    fold: Fold,
+    model: Model,
+    X: Cohort,
+    y: Outcome,
+    observed: ObservedOutcome,
+    units: IntArray,
+    options: ValidationOptions,
+    adapt: bool,
 ) -> HeldOut:
     train, test = _safe_indexing(X, fold.train), _safe_indexing(X, fold.test)
     fitted = without_scale_check(model)
-    final = pipeline_steps(fitted)[-1]
-    if isinstance(final, MetaGeneSurvival):
-        # Its modules only explain the risk.
-        final.set_params(genes=final.takes_genes, network=None)
     # What a fold decides for itself says nothing about the user's cohort.
     with located(f"Without {fold.name}"), recording():
-        fitted.fit(train, _safe_indexing(y, fold.train))
+        _fit(fitted, train, _safe_indexing(y, fold.train), units[fold.train])
         return score_held_out(
             fold.name,
             adaptation.adapt(fitted, test) if adapt else fitted,
@@ -300,3 +306,13 @@ def _score_fold(
             training=(train, observed.take(fold.train)),
             parameters=getattr(fitted, "best_params_", None),
         )
+
+
+def _fit(model: Model, X: Cohort, y: Outcome, units: IntArray) -> None:
+    """A survival model is spared its network, which only explains the risk, and the search for near copies."""
+    *transformers, final = pipeline_steps(model)
+    if not isinstance(final, MetaGeneSurvival):
+        model.fit(X, y)
+        return
+    features = make_pipeline(*transformers).fit_transform(X, y) if transformers else X
+    final.set_params(genes=final.takes_genes, network=None).fit(features, y, units)

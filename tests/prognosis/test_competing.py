@@ -104,3 +104,15 @@ def test_risks_in_metabric(real_cohort):
     for rows, time, tolerance in [(clinical.er[1::2] >= 0, 20, 0.04), (clinical.er[1::2] == 0, 5, 0.09)]:
         observed = cumulative_incidence(y[1::2][rows]).loc["all"].incidence.loc[:time].iloc[-1]
         assert_allclose(risks[f"risk[{time}]"][rows].mean(), observed, atol=tolerance)
+
+
+@pytest.mark.parametrize("competing", [True, False])
+def test_times_in_whole_years_give_the_true_risks(competing):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["cycle", "noise"])
+    hazard, other = 0.6 * np.exp(0.7 * X.cycle.to_numpy()), np.full(1500, 0.3 if competing else 1e-9)
+    y = compete(hazard, other, rng).assign(time=lambda y: np.ceil(y.time))
+    truth = hazard / (hazard + other) * -np.expm1(-2 * (hazard + other))
+    risks = predict_risk(MetaGeneSurvival().fit(X, y), X, times=2)["risk[2]"]
+    assert_allclose(risks.mean(), cumulative_incidence(y).incidence["all", 2], atol=0.01)
+    assert np.abs(risks - truth).mean() < 0.04

@@ -83,8 +83,15 @@ def test_a_signature_or_another_studys_weights_are_a_prior(tmp_path):
         (CYCLE, "got a list"),
         (pd.Series([1, np.nan], CYCLE[:2]), "one finite weight"),
         (pd.Series(1.0, ["probe_1"]), "None of the genes"),
+        (pd.Series(0.0, CYCLE), "other than zero"),
     ],
 )
 def test_a_prior_that_cannot_be_used_is_refused(prior, message):
     with pytest.raises(InputError, match=message):
         MetaGeneSurvival(genes=True, prior=prior).fit(*simulate(30, 0))
+
+
+def test_a_human_signature_finds_the_mouses_genes():
+    X, y = simulate(60, 0.5)
+    model = MetaGeneSurvival(genes=True, prior=pd.Series(1.0, CYCLE[:10]))
+    assert_allclose(clone(model).fit(X.rename(columns=str.capitalize), y).coef_, model.fit(X, y).coef_)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 from io import BytesIO
 
@@ -271,3 +273,31 @@ def test_ten_year_risk_in_nki_is_kaplan_meiers_in_the_model_and_every_table(real
             risks += [*np.average(bins[["event_rate", "mean_risk"]], axis=0, weights=bins.n)]
             risks.append(result.predictions[column].mean())
         assert_allclose(risks, observed, atol=0.05)
+
+
+def test_no_inner_fold_parts_near_copies_and_they_are_sought_once(monkeypatch):
+    X, y, _ = simulate(60, 0, effect=0)
+    copies = X + np.random.default_rng(1).normal(0, 0.1, X.shape)
+    twice, y = pd.concat([X, copies], ignore_index=True), pd.concat([y, y], ignore_index=True)
+    model = MetaGeneSurvival(genes=True)
+    assert model.fit(twice, y).predict(twice).std() < 0.5
+    assert model.fit(twice, y, patients=np.arange(120)).predict(twice).std() > 1
+
+    monkeypatch.setattr("skfrna.prognosis.survival.fold_units", None)
+    result = cross_validate_risk(model, twice, y, cv=3)
+    assert result.cohorts.patients.sum() == 60
+    assert result.predictions.risk_score.std() < 0.5
+
+
+def test_the_whole_cohort_decides_which_annotations_are_factors():
+    X, y, _ = simulate(120, 0)
+    clinical = pd.DataFrame({"grade": np.resize([1, 1.5, 2, 3], 120), "nodes": np.arange(120) % 13}, X.index)
+    X = annotate(X.droplevel(["age", "site"]), clinical.set_axis(X.index.get_level_values(0)))
+    result = cross_validate_risk(MetaGeneSurvival(genes=True), X, y, grade="grade", strata=["grade", "nodes"])
+    sizes = result.concordance.n.sort_index()["all folds", "model"].to_dict()
+    assert sizes == {"all": 120, "grade=1": 30, "grade=1.5": 30, "grade=2": 30, "grade=3": 30}
+
+
+def test_scoring_a_patient_imports_no_validation():
+    code = "import sys, skfrna; skfrna.prognosis.predict_risk; assert 'skfrna.prognosis.held_out' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
