@@ -72,11 +72,11 @@ def differential_expression(
     design : str, optional
         In place of `group`, a formula of annotations, such as ``"~ treatment * tissue + age"``. Text is categorical,
         and so is ``C(stage)``. Terms may use arithmetic, ``I``, ``log``, ``center``, ``scale``, ``poly`` and the
-        splines ``bs`` and ``cr``, but no other code. Samples that lack one of its annotations are left out.
+        spline ``bs``, but no other code. Samples that lack one of its annotations are left out.
     contrast : str or list of str, optional
-        What to test: a coefficient, such as ``"tissue[T.tumour]"``; a linear expression of them, in which a name with
-        a colon or a space has backticks around it; or, for an F test, a list of these or the name of a term.
-        A design of one term needs none.
+        What to test: a coefficient, such as ``"tissue[T.tumour]"``; a linear expression of them; or, for an F test, a
+        list of these or the name of a term. A design of one term needs none. As in limma, a term that is also in an
+        interaction is tested at the other factor's reference level.
     batch : str, optional
         The annotation that names each sample's batch, to adjust for, whether or not `design` has it. By default
         ``batch``, if `X` has it.
@@ -105,9 +105,7 @@ def differential_expression(
     gene
     gene7                         2.0
     """
-    stated = read_hypothesis(
-        X, group, reference=reference, covariates=covariates, design=design, contrast=contrast, batch=batch, scale=scale
-    )
+    stated = read_hypothesis(X, group, reference, covariates, design, contrast, batch, scale)
     return compare(X, *stated).table
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skfrna.cohort.depth import gene_shares, library_sizes
+from skfrna.cohort.depth import gene_means, library_sizes
 from skfrna.differential.least_squares import Design, fit_genes
 from skfrna.differential.moderation import effect_precision, f_test, moderate
 from skfrna.differential.voom import log_cpm
-from skfrna.numerics.blocks import take_genes
+from skfrna.numerics.blocks import gene_blocks, take_genes
 from skfrna.preprocessing.size_factors import tmm_factors
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
@@ -35,7 +35,8 @@ def effective_depths(counts: FloatArray, design: Design) -> tuple[FloatArray, Fl
     """
     # Thinning may leave a library empty.
     depth = np.maximum(library_sizes(counts), 1)
-    shares = gene_shares(counts / depth[:, None])
+    shares = np.concatenate([gene_means(counts[:, block] / depth[:, None]) for block in gene_blocks(counts)])
+    shares /= shares.sum() or 1
     genes = np.flatnonzero(shares * np.quantile(depth, _SHALLOW) >= _MIN_EXPECTED)
     if len(genes) < _MIN_GENES:
         return depth, np.zeros(design.n_tested)
@@ -43,7 +44,7 @@ def effective_depths(counts: FloatArray, design: Design) -> tuple[FloatArray, Fl
     factors = tmm_factors(np.ascontiguousarray(take_genes(counts, genes)), depth * shares[genes].sum(), reference)
     # The shallowest libraries measure only the top genes, whose fold changes need not be typical: in FFPE they fall.
     genes = np.flatnonzero(shares * np.median(depth) >= _MIN_EXPECTED)
-    mode = _commonest_effects(log_cpm(take_genes(counts, at_every_level(genes, shares)), depth * factors), design)
+    mode = _commonest_effects(log_cpm(counts, at_every_level(genes, shares), depth * factors), design)
     factors *= np.exp2(design.terms[:, : design.n_tested] @ mode)
     return depth * factors / np.exp(np.log(factors).mean()), -mode
 

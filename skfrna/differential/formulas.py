@@ -2,13 +2,14 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
-from formulaic.errors import FormulaicError
+from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 from formulaic.utils.constraints import LinearConstraints
 
@@ -20,11 +21,12 @@ INTERCEPT = "1"
 
 # formulaic evaluates a term as Python, so a term may hold these functions and this syntax, and nothing else.
 _FUNCTIONS = (
-    *("C", "I", "center", "scale", "log", "log2", "log10", "poly", "bs", "cr"),
+    *("C", "I", "center", "scale", "log", "log2", "log10", "poly", "bs"),
     *("contr.treatment", "contr.sum", "Treatment", "Sum", "np.log", "np.log2", "np.log10", "np.log1p", "np.sqrt"),
 )
 _SYNTAX = (ast.Constant, ast.List, ast.keyword, ast.BinOp, ast.UnaryOp, ast.Compare)
-_SIGNS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load)
+# Not ^, which is a power in R and an exclusive or here.
+_SIGNS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.BitAnd, ast.unaryop, ast.cmpop, ast.Load)
 
 
 class ModelMatrix(NamedTuple):
@@ -50,10 +52,11 @@ def model_matrix(table: pd.DataFrame, design: str, further: Sequence[str]) -> Mo
     """The columns of the formula `design` for the annotations in `table`, with a term for each of the `further`."""
     formula = Formula([*_terms(design), *(Term([Factor(name, eval_method="lookup")]) for name in further)])
     try:
-        with np.errstate(all="ignore"):
+        # formulaic would put a level that C(arm, levels=...) lacks into the reference group.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=DataMismatchWarning):
             matrix = formula.get_model_matrix(table, context={}, output="numpy", na_action="ignore")
         values = np.asarray(matrix, dtype=float)
-    except (FormulaicError, ValueError, TypeError) as error:
+    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         raise InputError(Option("design", design), f" cannot be evaluated. {_first_line(error)}") from error
     spec = matrix.model_spec
     coefficients, is_wrong = list(spec.column_names), ~np.isfinite(values)
@@ -69,20 +72,23 @@ def model_matrix(table: pd.DataFrame, design: str, further: Sequence[str]) -> Mo
 def read_contrast(contrast: str, matrix: ModelMatrix) -> dict[str, FloatArray]:
     """The weights of the coefficients, by name: one row for a coefficient or expression, or those of a whole term."""
     names, text = matrix.coefficients, str(contrast).strip()
-    # formulaic writes bs(age,df=3) with a space.
-    terms = {term.replace(", ", ","): columns for term, columns in matrix.terms.items()}
-    columns = [names.index(text)] if text in names else terms.get(text.replace(", ", ","))
+    terms = {_factors(term): columns for term, columns in matrix.terms.items()}
+    coefficients = {_factors(name): [column] for column, name in enumerate(names)}
+    columns = [names.index(text)] if text in names else (terms | coefficients).get(_factors(text))
     if columns == []:
         raise InputError(f"{text!r} cannot be tested: it is the same for all samples.")
     if columns:
         return {names[column]: np.eye(1, len(names), column)[0] for column in columns}
+    # formulaic would read the colon or space in a name as part of the expression. The longest name goes first.
+    stand_ins = {name: f"_{column}_" for column, name in enumerate(names)}
+    any_name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    expression = re.sub(rf"(?<![\w.])`?({any_name})`?(?![\w.])", lambda name: stand_ins[name[1]], text)
     try:
-        constraints = LinearConstraints.from_spec(text, names)
+        constraints = LinearConstraints.from_spec(expression, list(stand_ins.values()))
     except (FormulaicError, KeyError, RuntimeError, ArithmeticError) as error:
         raise InputError(
             Option("contrast", text),
-            f" is no coefficient of the design, nor a linear expression of them: {first_few(names, 30)}. "
-            "In an expression, put backticks around a name with a colon or a space, as in a + `a:b`.",
+            f" is no coefficient of the design, nor a linear expression of them: {first_few(names, 30)}.",
         ) from error
     rows = np.asarray(constraints.constraint_matrix, dtype=float)
     if (
@@ -95,6 +101,11 @@ def read_contrast(contrast: str, matrix: ModelMatrix) -> dict[str, FloatArray]:
     return {text if len(rows) == 1 else _written(row, names): row for row in rows}
 
 
+def _factors(name: str) -> tuple[str, ...]:
+    """What the name of a term or a coefficient says, whatever its order, spaces and backticks."""
+    return tuple(sorted(re.sub(r"[\s`]", "", name).split(":")))
+
+
 def _written(weights: FloatArray, names: list[str]) -> str:
     parts = [f"{weight:+g} {name}" for weight, name in zip(weights, names, strict=True) if weight]
     return re.sub(r"(^| )([+-])1 ", r"\1\2 ", " ".join(parts)).lstrip("+ ")
@@ -104,7 +115,8 @@ def _terms(design: str) -> list[Term]:
     try:
         formula = Formula(design) if isinstance(design, str) and "|" not in re.sub("`.*?`", "", design) else None
     except (FormulaicError, SyntaxError) as error:
-        raise InputError(Option("design", design), f" is no formula. {_first_line(error)}") from error
+        advice = "Put backticks around a name with a space or a sign, as in `tumour size`."
+        raise InputError(Option("design", design), f" is no formula. {_first_line(error)} {advice}") from error
     if not isinstance(formula, SimpleFormula):
         raise InputError(
             Option("design"),
@@ -121,7 +133,7 @@ def _names(factor: Factor) -> list[str]:
     refusal = InputError(
         f"The term {factor.expr!r} of ",
         Option("design"),
-        f" may hold only annotations, numbers, arithmetic and the functions {', '.join(_FUNCTIONS)}.",
+        f" may hold only annotations, numbers, comparisons, + - * / ** and the functions {', '.join(_FUNCTIONS)}.",
     )
     # Backticks are no Python. One inside a string, or a backslash, could hide code from the check below.
     quoted = {f"_quoted_{i}_": name for i, name in enumerate(re.findall("`(.*?)`", factor.expr))}

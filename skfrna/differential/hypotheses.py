@@ -36,7 +36,6 @@ class Hypothesis(NamedTuple):
 def read_hypothesis(
     X: Cohort,
     group: str | PerSample | None,
-    *,
     reference: Hashable | None,
     covariates: str | Sequence[str] | None,
     design: str | None,
@@ -92,7 +91,7 @@ def read_groups(
         name = f"compared {name}"
     observed = observe(X, groups.to_frame(name), scale)
     groups = groups[observed.kept].infer_objects().set_axis(sample_ids(observed.samples))
-    if are_groups:
+    if are_groups or groups.dtype.kind not in "fiu":
         are_numbers = groups.dtype.kind in "fiu" and not clusters and reference is None
         groups = _with_reference(groups, reference)
         first, *others = groups.cat.categories
@@ -100,10 +99,10 @@ def read_groups(
             record("assumed", "groups", [name], "its few whole numbers recur, so they are no trend", "design")
         table = groups.cat.rename_categories(level_name).to_frame(name)
         title = f"{', '.join(map(level_name, others))} vs {level_name(first)}"
-    elif groups.dtype.kind in "fiu" and groups.nunique() > 1:
+    elif groups.nunique() > 1:
         table, others, title = groups.to_frame(name), [name], f"per unit of {name}"
     else:
-        raise InputError(f"{name!r} must hold groups, or numbers that differ; it has {first_few(groups.unique())}.")
+        raise InputError(f"{name!r} must hold numbers that differ; it has {first_few(groups.unique())}.")
     matrix = _matrix(observed, table, None, covariates, batch)
     rows = [np.eye(1, len(matrix.coefficients), column)[0] for column in matrix.terms[name]]
     return observed, Hypothesis(matrix, dict(zip(others, rows, strict=True)), name, title), groups

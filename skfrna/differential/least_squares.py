@@ -58,11 +58,10 @@ class Blocks:
     """Weighted sums within the blocks of a design. Weights are rows × genes, or one column for all genes."""
 
     def __init__(self, terms: FloatArray, codes: IntArray) -> None:
-        self.codes = codes
-        self.members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+        self.codes, self.n_terms = codes, terms.shape[1]
+        self.members = _sums(np.ones((len(terms), 1)), codes)
+        self.member_terms = _sums(terms, codes)
         self.products = (terms[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
-        self.member_terms = sparse.vstack([self.members * term for term in terms.T], format="csr")
-        self.n_terms = terms.shape[1]
 
     def means(self, values: FloatArray, weights: FloatArray, totals: FloatArray) -> FloatArray:
         """Blocks × genes, given the `totals` of the weights."""
@@ -98,11 +97,12 @@ def fit_genes(
     fits = []
     for genes in gene_blocks(values):
         block = np.ascontiguousarray(values[:, genes])
-        weight = np.ones((len(values), 1)) if weights is None else np.ascontiguousarray(weights[:, genes])
+        weight = np.ones((len(values), 1)) if weights is None else np.ascontiguousarray(weights[:, genes], float)
         missing: BoolArray = np.isnan(block)
         if missing.any():
             block, weight = np.where(missing, 0, block), np.where(missing, 0, weight)
-        fit, left = solver.solve(block, weight, None if emphasis is None else emphasis[:, genes])
+        stress = None if emphasis is None else np.ascontiguousarray(emphasis[:, genes], float)
+        fit, left = solver.solve(block, weight, stress)
         fits.append(Fit(*(np.broadcast_to(field, (block.shape[1], *field.shape[1:])).copy() for field in fit)))
         if residuals is not None:
             left[missing] = np.nan
@@ -190,6 +190,12 @@ class _RandomBlocks:
 def mean_share(n_samples: FloatArray, correlation: float) -> FloatArray:
     """The share of its weight that the mean of a patient's samples keeps. Differences between them keep all."""
     return (1 - correlation) / (1 - correlation + correlation * n_samples)
+
+
+def _sums(terms: FloatArray, codes: IntArray) -> sparse.csr_array:
+    """(Terms × blocks) × rows: the matrix that sums each block's rows, weighted by each term."""
+    rows, columns = np.indices(terms.shape).reshape(2, -1)
+    return sparse.csr_array((terms.ravel(), (columns * (codes.max() + 1) + codes[rows], rows)))
 
 
 def _invert(information: FloatArray, totals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import fdtr
 
 from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.depth import gene_means
 from skfrna.cohort.patients import replicate_codes
 from skfrna.decisions import record
 from skfrna.differential.depths import at_every_level, effective_depths, in_deep_groups, shares_to_keep, thin
@@ -25,8 +26,8 @@ from skfrna.typing import Cohort, FloatArray, IntArray
 
 # Fewer reads in the whole cohort can show no difference. It is edgeR's documented default too.
 _MIN_READS = 15
-# The logs, their residuals, their weights with the depth's part in those, and one working copy.
-_MATRICES = 5
+# The logs, their weights with the depth's part in those at half the size, and thinned counts.
+_MATRICES = 3
 # The correlation is sought on Fisher's scale, up to 0.999, beyond which samples are copies.
 _MAX_FISHER_Z, _Z_TOLERANCE = 3.8, 0.01
 
@@ -99,10 +100,8 @@ def _model_genes(
     genes = np.flatnonzero(is_expressed)
     if not len(genes):
         raise InputError(f"No gene of X {f'has {_MIN_READS} reads in all' if are_counts else 'varies'}.")
-    logs = take_genes(values, genes)
-    if are_counts:
-        logs = log_cpm(logs, depth)
-    mean = gene_moments(logs).mean
+    logs = log_cpm(values, genes, depth) if are_counts else take_genes(values, genes)
+    mean = gene_means(logs)
     # voom's trend is learned between genes, and overstates what depth does for a gene that varies much by itself.
     weights, from_depth = precision_weights(logs, depth, mean, design) if are_counts else (None, None)
     if design.correlation is not None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.differential.least_squares import Design, fit_genes
-from skfrna.numerics.blocks import gene_blocks
-from skfrna.typing import FloatArray
+from skfrna.numerics.blocks import gene_blocks, take_genes
+from skfrna.typing import FloatArray, IntArray
 
 # The paper's choices: half a read keeps the log of zero finite, and the trend is smoothed over half of the genes.
 _PRIOR_COUNT, _SPAN = 0.5, 0.5
@@ -23,9 +23,10 @@ class Precision(NamedTuple):
     from_depth: FloatArray
 
 
-def log_cpm(counts: FloatArray, depth: FloatArray) -> FloatArray:
-    """log2 counts per million."""
-    logs = counts + _PRIOR_COUNT
+def log_cpm(counts: FloatArray, genes: IntArray, depth: FloatArray) -> FloatArray:
+    """log2 counts per million of the `genes`."""
+    logs = take_genes(counts, genes)
+    logs += _PRIOR_COUNT
     logs *= _per_million(depth)[:, None]
     return np.log2(logs, out=logs)
 
@@ -37,7 +38,8 @@ def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, des
     if design.correlation is not None:
         # The trend is that of a sample's whole variance, within patients and between them.
         design = Design(design.terms, np.zeros_like(design.blocks), design.n_tested)
-    residuals = np.empty_like(logs)
+    # Single precision is finer than the table, and saves a third of the peak memory.
+    residuals = np.empty_like(logs, np.float32)
     variance = fit_genes(logs, design, residuals=residuals).variance[:, 0]
     known = variance > 0
     to_log_count = -np.log2(_per_million(depth))[:, None]
@@ -57,7 +59,7 @@ def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, des
         return table.take(np.fmax(log_counts, 0, out=log_counts).astype(np.intp), mode="clip")
 
     # Each block of residuals is read before its weights are written.
-    weights, from_depth = residuals, np.empty_like(logs)
+    weights, from_depth = residuals, np.empty_like(residuals)
     for genes in gene_blocks(logs):
         fitted = logs[:, genes] - residuals[:, genes]
         weights[:, genes] = precision_at(fitted + to_log_count)

@@ -92,9 +92,7 @@ def gene_set_test(
     check_number("min_genes", min_genes, 1, whole=True)
     check_number("n_rotations", n_rotations, round(1 / _TAIL), whole=True)
     sets = sets_or_hallmarks(gene_sets)
-    stated = read_hypothesis(
-        X, group, reference=reference, covariates=covariates, design=design, contrast=contrast, batch=batch, scale=scale
-    )
+    stated = read_hypothesis(X, group, reference, covariates, design, contrast, batch, scale)
     comparison = compare(X, *stated)
     tables = _test_sets(comparison, sets, min_genes, n_rotations, random_state)
     if not tables:
@@ -123,9 +121,7 @@ def compare_genes_and_sets(
 
     The table of the sets is empty if none has enough genes in `X`, or if `gene_sets` is an empty dict.
     """
-    stated = read_hypothesis(
-        X, group, reference=reference, covariates=covariates, design=design, contrast=contrast, batch=batch, scale=scale
-    )
+    stated = read_hypothesis(X, group, reference, covariates, design, contrast, batch, scale)
     comparison = compare(X, *stated)
     tables = _test_sets(comparison, gene_sets, _MIN_GENES, _ROTATIONS, random_state)
     sets = _strongest(tables) if tables else pd.DataFrame(columns=_COLUMNS).rename_axis("gene_set")
