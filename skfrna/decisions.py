@@ -97,9 +97,9 @@ def from_source(source: str, **options: str) -> Iterator[None]:
 
 
 def announce(decisions: Iterable[Decision]) -> None:
-    """Log each decision. One about samples is a warning, which Python shows by default."""
+    """Log each decision. One that may lose or misjudge samples is a warning, which Python shows by default."""
     for decision in decisions:
-        is_grave = decision.what.endswith("samples")
+        is_grave = decision.what.endswith("samples") and decision.action != "converted"
         level = logging.WARNING if is_grave else logging.INFO
         logging.getLogger("skfrna").log(level, "%s", decision, extra={"option": decision.option})
 

@@ -131,7 +131,7 @@ def _groups(X: pd.DataFrame, name: str) -> pd.Series:
     """The annotation as named levels, or else as numbers for a trend."""
     values = annotation(X, name, allow_missing=True)
     if not is_categorical(values):
-        return values.astype(float) if values.dtype.kind in "iu" else values
+        return values
     levels = [level_name(level) for level in values.dropna().sort_values().unique()]
     return values.map(level_name, na_action="ignore").astype(pd.CategoricalDtype(levels))
 

@@ -25,9 +25,9 @@ _PERMUTATIONS = 50
 
 def unfitted_network(settings: Settings) -> Model:
     """The study's `WGCNATransformer`."""
-    return skfrna.WGCNATransformer(
-        min_module_size=settings.min_module_size, device=settings.device, n_jobs=settings.jobs
-    )
+    # Starting a GPU takes longer than a network of the usual size, so one is used only if it is named.
+    device = None if settings.device in ("auto", "cpu") else settings.device
+    return skfrna.WGCNATransformer(min_module_size=settings.min_module_size, device=device, n_jobs=settings.jobs)
 
 
 def find_modules(logs: pd.DataFrame, settings: Settings) -> Model | None:

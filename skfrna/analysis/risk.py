@@ -17,7 +17,7 @@ from skfrna.analysis.results import Results
 from skfrna.cohort import adapt, annotation
 from skfrna.cohort.folds import Fold
 from skfrna.cohort.names import level_name
-from skfrna.cohort.patients import fold_units
+from skfrna.cohort.patients import with_fold_units
 from skfrna.decisions import from_source, record, recording
 from skfrna.exceptions import InputError, NoModuleError, Option, located
 from skfrna.prognosis import Validation, cross_validate_risk, make_folds, validate
@@ -32,9 +32,8 @@ def plan_folds(study: Results) -> list[Fold]:
     """The folds of the cross-validation. One that leaves too few events to learn from is refused."""
     settings, outcome = study.settings, _outcome(study)
     check_enough_events(outcome, settings)
-    X = study.samples.annotated(outcome.used)
-    units = fold_units(X, study.samples.copies)
-    folds = make_folds(X, outcome.y, hold_out=held_out(study), random_state=settings.seed, patients=units)
+    X = with_fold_units(study.samples.annotated(outcome.used), study.samples.copies)
+    folds = make_folds(X, outcome.y, hold_out=held_out(study), random_state=settings.seed)
     for fold in folds:
         check_enough_events(outcome, settings, fold)
         if settings.reference_batch is not None and _batch(study):
@@ -69,7 +68,7 @@ def with_risk_model(study: Results, folds: list[Fold], wait_for_folds: Callable[
     """`study` with its final model and the evidence. The steps that see no outcome have learned from every sample."""
     outcome = _outcome(study)
     assert study.expression is not None
-    logs, final = study.expression[outcome.used], _final_step(study)
+    logs, final = with_fold_units(study.expression[outcome.used], study.samples.copies), _final_step(study)
     if outcome.kind == "survival":
         final.fit(logs, outcome.y)
         model = study.prepared_for(final if study.network is None else final.explain(logs, study.network))
@@ -124,7 +123,7 @@ def _cross_validate(study: Results, folds: list[Fold], on_modules: bool, n_jobs:
     with parallel_config(backend="threading"), recording():
         return cross_validate_risk(
             make_pipeline(*steps, *network, _final_step(study)),
-            samples.X if outcome.used.all() else samples.X[outcome.used],
+            with_fold_units(samples.X if outcome.used.all() else samples.X[outcome.used], samples.copies),
             outcome.y,
             cv=folds,
             grade=settings.grade,

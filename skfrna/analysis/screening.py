@@ -173,7 +173,7 @@ def _excluded(exclude: object, ids: list[str]) -> list[str]:
 def _decide_scale(X: pd.DataFrame, stated: StatedScale) -> Scale:
     scale = decide_scale(X, stated, ask=True)
     if stated == "auto":
-        record("assumed", "scale", [scale], f"the values can only be {MEANINGS[scale]}", "scale")
+        record("assumed", "scale", [scale], f"the values fit no scale but that of {MEANINGS[scale]}", "scale")
     return scale
 
 

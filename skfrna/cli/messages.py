@@ -16,7 +16,10 @@ _ADVICE: dict[tuple[str, type[InputError]], str] = {
     ("run", LostModuleError): _COMMON_GENES,
     ("predict", FewGenesError): _GENE_MAP,
     ("predict", LostModuleError): _COMMON_GENES,
-    ("predict", ScaleError): "For another platform or unit, name ten or more of its samples with --adapt.",
+    ("predict", ScaleError): (
+        "For counts against their logs, state --scale. For another platform or unit, name ten or more of its "
+        "samples with --adapt."
+    ),
     ("denoise", FewGenesError): _GENE_MAP,
 }
 

@@ -130,7 +130,10 @@ def _genes(study: Results) -> Iterator[str]:
             if settings.gene_sets
             else "MSigDB's hallmark gene sets (Liberzon et al. 2015)"
         )
-        yield f"Enrichment scores on the moderated t were computed for {sets}, with p-values by rotating samples."
+        yield (
+            f"Enrichment scores on the moderated t were computed for {sets}, with p-values from rotating the "
+            "samples' residuals and shuffling the genes' true effects."
+        )
 
 
 def _scores(study: Results) -> Iterator[str]:

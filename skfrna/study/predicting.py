@@ -11,7 +11,6 @@ from sklearn.base import is_classifier
 
 import skfrna
 from skfrna.cohort import (
-    GeneAligner,
     adapt,
     annotate,
     annotation_table,
@@ -19,13 +18,13 @@ from skfrna.cohort import (
     sample_ids,
     unusable_samples,
 )
-from skfrna.cohort.aligner import COUNT_SCALES
+from skfrna.cohort.aligner import on_model_scale
 from skfrna.cohort.design import categories
 from skfrna.cohort.names import as_names
-from skfrna.cohort.scale import MEANINGS, StatedScale
+from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.steps import input_of, pipeline_steps
 from skfrna.decisions import record
-from skfrna.exceptions import InputError, LostModuleError, Option, ScaleError
+from skfrna.exceptions import InputError, LostModuleError, Option
 from skfrna.preprocessing import failed_libraries
 from skfrna.typing import Model
 
@@ -75,7 +74,7 @@ def predict_samples(
         raise InputError("The model predicts nothing: it must end in a classifier, a survival model or a clusterer.")
     batches = annotations_for(model, "batch", "cohort")
     if reference is None:
-        _check_stated_scale(model, scale)
+        X = on_model_scale(model, X, scale)
         X = _in_batches(X, annotation_table(X).reindex(columns=batches).astype(object).where(pd.notna, _NEW_BATCH))
         table = _score_usable(model, X, partial(_predictions, model, times=times))
         _record_unknown_batches(model, X)
@@ -187,19 +186,6 @@ def _is_survival_model(step: Model) -> bool:
 
 def _in_batches(X: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
     return annotate(X, batches) if len(batches.columns) else X
-
-
-def _check_stated_scale(model: Model, scale: StatedScale) -> None:
-    """Refuse a stated scale that is not the model's, even if the values happen to resemble it."""
-    first = pipeline_steps(model)[0]
-    if scale == "auto" or not isinstance(first, GeneAligner):
-        return
-    expected = first.source_scale_
-    if scale != expected and not (scale in COUNT_SCALES and first.scale_ in COUNT_SCALES):
-        raise ScaleError(
-            f"The model takes {MEANINGS[expected]}, and the samples are {MEANINGS[scale]}.",
-            advice="Pass ten or more of them as the reference to adapt to.",
-        )
 
 
 def _record_unknown_batches(model: Model, X: pd.DataFrame) -> None:

@@ -114,7 +114,8 @@ class Study(Settings, BaseEstimator):
     denoiser : {"auto", "linear", "vae"}, default="auto"
         The ``model`` of `PreffectImputer`.
     device : str, default="auto"
-        Where the denoiser's networks and the co-expression network are computed, such as "cpu" or "cuda".
+        Where the denoiser's networks are trained, such as "cpu" or "cuda"; by default on a GPU if there is one. A GPU
+        that is named also builds the co-expression network.
     whole_models : bool, default=False
         Whether `write` saves the models with their training samples, rather than :func:`skfrna.for_sharing`.
     seed : int, default=0
