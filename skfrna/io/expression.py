@@ -22,7 +22,7 @@ from skfrna.io.orientation import Axis
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.suspects import gene_rows
 from skfrna.io.symbols import gene_table, unwanted_dates
-from skfrna.io.vocabulary import NO_NAME, find_reserved, tidy_names
+from skfrna.io.vocabulary import NO_NAME, find_reserved, is_file_name, tidy_names
 from skfrna.typing import BoolArray, FilePath
 
 
@@ -164,8 +164,6 @@ def _read_alike(paths: Sequence[FilePath], options: ReadingOptions) -> list[Expr
                 names, is_gene = _judge_rows(file, options)
                 excluded = options.exclude.intersection(compress(listed, ~is_gene))
             matrix = replace(file.matrix, rows=names, described={} if files else file.matrix.described)
-            if all(name.lower().endswith((".bam", ".sam", ".cram", ".rcc")) for name in matrix.columns):
-                matrix = replace(matrix, columns=sample_names(matrix.columns, options.samples))
             matrix = matrix.with_rows(is_gene)
             _check_values(matrix)
             matrix = _like(matrix, files[0]) if files else matrix
@@ -220,17 +218,23 @@ def _like(matrix: Matrix, first: ExpressionFile) -> Matrix:
 def _named(
     files: list[ExpressionFile], options: ReadingOptions, names_by_file: Mapping[str, str]
 ) -> list[ExpressionFile]:
-    """`files` with a name for each sample that has none."""
-    unnamed = {i: file for i, file in enumerate(files) if file.matrix.columns == [""]}
-    names = {i: names_by_file[file.path.name] for i, file in unnamed.items() if file.path.name in names_by_file}
-    record("renamed", "files", [files[i].path.name for i in names], "the clinical sheet names their samples")
-    others = [i for i in unnamed if i not in names]
-    paths, recorded = [str(files[i].path) for i in others], [files[i].recorded_name for i in others]
-    names.update(zip(others, sample_names(paths, options.samples | options.exclude, recorded), strict=True))
-    return [
-        replace(file, matrix=replace(file.matrix, columns=[names[i]])) if i in names else file
-        for i, file in enumerate(files)
-    ]
+    """`files` with a name for each sample that has none, or only that of a file."""
+    columns = [list(file.matrix.columns) for file in files]
+    listed = [i for i, file in enumerate(files) if columns[i] == [""] and file.path.name in names_by_file]
+    record("renamed", "files", [files[i].path.name for i in listed], "the clinical sheet names their samples")
+    for i in listed:
+        columns[i] = [names_by_file[files[i].path.name]]
+    paths = {
+        (i, j): name or str(files[i].path)
+        for i, names in enumerate(columns)
+        for j, name in enumerate(names)
+        if not name or (is_file_name(name) and name not in options.exclude)
+    }
+    recorded = [files[i].recorded_name for i, _ in paths]
+    found = sample_names(list(paths.values()), options.samples | options.exclude, recorded)
+    for (i, j), name in zip(paths, found, strict=True):
+        columns[i][j] = name
+    return [replace(file, matrix=replace(file.matrix, columns=columns[i])) for i, file in enumerate(files)]
 
 
 def _without_excluded(files: list[ExpressionFile], exclude: frozenset[str]) -> list[ExpressionFile]:

@@ -59,12 +59,14 @@ def _folder_files(folder: Path, others: Collection[Path]) -> list[Path]:
     if len(tools) > 1:
         examples = first_few(by_tool[tool][0].relative_to(folder) for tool in tools)
         raise ValueError(f"the folder holds files of {' and '.join(tools)}, such as {examples}. Name those of one.")
-    found = by_tool[tools[0]] if tools else [path for path in files if path.parent == folder]
+    # featureCounts writes a summary beside each table.
+    tables = [path for path in files if path.parent == folder and path.suffix != ".summary"]
+    found = by_tool[tools[0]] if tools else tables
     if not found:
         raise ValueError(f"the folder holds no tables, and its folders no files of {', '.join(_TOOL_FILES)}.")
     # Within the samples' folders lie the tool's logs, which nobody expects to be read.
     unread = [path.name for path in files if path.parent == folder and path not in found]
-    record("left out", "files", unread, "the folder holds a tool's files, and they are none", source=str(folder))
+    record("left out", "files", unread, "they are not the tool's files of counts", source=str(folder))
     return found
 
 
@@ -88,6 +90,6 @@ def sample_names(paths: Sequence[str], samples: Collection[str], recorded: Seque
         if any(new in samples for _, new in changes) and not any(old in samples for old, _ in changes):
             chosen = names
     if changed := [(path, name) for path, name in zip(paths, chosen, strict=True) if path != name]:
-        why = f"they come from the files, as {changed[0][1]!r} does from {changed[0][0]}"
+        why = f"they come from the files, such as {changed[0][0]}"
         record("assumed", "sample names", [name for _, name in changed], why)
     return chosen

@@ -13,7 +13,7 @@ from skfrna.io.h5ad import layer_names, read_h5ad, text_columns, values_and_gene
 from skfrna.io.kinds import Kind, read_file
 from skfrna.io.matrix import Matrix
 from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
-from skfrna.io.plain import read_parquet_table, read_text_table
+from skfrna.io.plain import read_plain_table
 from skfrna.io.quantifiers import read_feature_counts, read_htseq, read_one_sample, read_star
 from skfrna.io.repositories import read_firehose, read_gct
 from skfrna.io.sheet import Sheet
@@ -28,7 +28,7 @@ def read_expression_file(path: FilePath, options: ReadingOptions) -> ExpressionF
         Kind.RCC: _read_rcc,
         Kind.GEO_SERIES: _read_series,
         Kind.GCT: read_gct,
-        Kind.PARQUET: read_parquet_table,
+        Kind.PARQUET: read_plain_table,
     }
     kind, data = read_file(path, "an expression table", by_first_bytes, options.sheet, sheet_option="sheet")
     file = Path(path).absolute()
@@ -38,7 +38,7 @@ def read_expression_file(path: FilePath, options: ReadingOptions) -> ExpressionF
     for read in (read_feature_counts, read_star, read_htseq, read_firehose, _read_nsolver, read_one_sample):
         if found := read(file, sheet, options):
             return found
-    return read_text_table(file, sheet, options)
+    return read_plain_table(file, sheet, options)
 
 
 def _read_h5ad(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
@@ -64,7 +64,7 @@ def _read_rcc(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFil
 
 
 def _read_nsolver(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
-    matrix = nsolver_matrix(sheet, options.decimal)
+    matrix = nsolver_matrix(sheet, options.samples | options.include, options.decimal)
     if matrix is None:
         return None
     matrix, controls = split_controls(matrix, {})

@@ -1,7 +1,7 @@
 """Tell a table's names, annotations and values apart."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -31,6 +31,7 @@ from skfrna.io.vocabulary import (
     all_headings,
     are_row_names,
     counts_rows,
+    describes_genes,
     heading,
     is_row_numbers,
 )
@@ -82,13 +83,20 @@ def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str 
     others = set(range(len(sheet.header))).difference(values, [names])
     read = {sheet.header[i] for i in values}
     unread = [sheet.header[i] for i in sorted(others) if sheet.header[i] and sheet.header[i] not in read]
-    record("left out", "columns", unread, "the file's format has its samples in the others")
+    record("left out", "columns", unread, "the format keeps its expression in other columns")
     cells, decimal = _cells(sheet, others | {names}, decimal)
     matrix = _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
     order = np.searchsorted(sorted(values), values).tolist()
     if order != sorted(order):
         matrix = replace(matrix, columns=[matrix.columns[i] for i in order], values=matrix.values[:, order])
     return _without_notes(_without_blanks(matrix))
+
+
+def value_columns(sheet: Sheet, positions: Iterable[int], samples: Collection[str]) -> list[int] | None:
+    """Those of a format's `positions` for samples that hold no text; None if someone has added a total or the like."""
+    cells = {i: [row.cells[i].strip() for row in sheet.first_rows] for i in positions}
+    values = [i for i in cells if any(map(is_number, cells[i])) or not any(map(is_word, cells[i]))]
+    return None if any(describes_genes(sheet.header[i]) and sheet.header[i] not in samples for i in values) else values
 
 
 def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, unwanted: Collection[str] = ()) -> Matrix:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,9 @@ import pandas as pd
 from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.io.delimited import find_table
-from skfrna.io.matrix import Matrix, stated_matrix
-from skfrna.io.numbers import is_word
+from skfrna.io.matrix import Matrix, stated_matrix, value_columns
 from skfrna.io.sheet import Sheet, texts
-from skfrna.io.vocabulary import CLASS_HEADINGS, GENE_HEADINGS, all_headings, describes_genes, heading, tidy, tidy_all
+from skfrna.io.vocabulary import CLASS_HEADINGS, GENE_HEADINGS, all_headings, heading, tidy, tidy_all
 
 _GENE_CLASSES = ("endogenous", "housekeeping")
 # How the classes of the controls start, and those of the probes for DNA variants and proteins.
@@ -58,7 +58,7 @@ def read_rcc(data: bytes) -> tuple[Matrix, dict[str, str]]:
     return replace(matrix, rows=[name.partition("|")[0] for name in matrix.rows], columns=[""]), attributes
 
 
-def nsolver_matrix(sheet: Sheet, decimal: str | None) -> Matrix | None:
+def nsolver_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) -> Matrix | None:
     """The probes × samples of a table with nCounter's code classes; None for any other. A bare count has no name."""
     sheet = _below_lane_attributes(sheet)
     headings = all_headings(sheet.header)
@@ -67,11 +67,10 @@ def nsolver_matrix(sheet: Sheet, decimal: str | None) -> Matrix | None:
     names = next((i for i, name in enumerate(headings) if name in (*GENE_HEADINGS, "name")), None)
     if names is None or not sheet.first_rows:
         return None
-    described = {i for i, name in enumerate(headings) if not name or _OF_A_PROBE.fullmatch(name)}
-    numeric = [i for i in range(len(headings)) if not all(is_word(row.cells[i].strip()) for row in sheet.first_rows)]
-    values = [i for i in numeric if i != names and i not in described and headings[i] not in GENE_HEADINGS]
-    # A table to which someone has added totals or the like is a plain one.
-    if any(describes_genes(sheet.header[i]) for i in values):
+    described = [not name or name in GENE_HEADINGS or _OF_A_PROBE.fullmatch(name) for name in headings]
+    others = [i for i, name in enumerate(sheet.header) if i != names and (name in samples or not described[i])]
+    values = value_columns(sheet, others, samples)
+    if values is None:
         return None
     matrix = stated_matrix(sheet, names, values, decimal)
     return replace(matrix, columns=[""]) if all_headings(matrix.columns) == ["count"] else matrix

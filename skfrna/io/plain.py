@@ -25,23 +25,16 @@ from skfrna.io.vocabulary import (
 )
 
 
-def read_text_table(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile:
-    """The expression in a text table or a workbook's sheet."""
-    matrix = text_matrix(
-        _under_one_header(sheet), options.samples | options.include, options.decimal, _unwanted(options)
-    )
+def read_plain_table(path: Path, table: Sheet | bytes, options: ReadingOptions) -> ExpressionFile:
+    """The expression in a text table or a workbook's sheet, or in the bytes of a Parquet file."""
+    samples = (options.samples | options.include) - options.exclude
+    # The headings that the user or the clinical sheet shows to hold no expression.
+    unwanted = {*map(heading, options.exclude), *(options.traits & ANNOTATION_HEADINGS)}
+    if isinstance(table, Sheet):
+        matrix = text_matrix(_under_one_header(table), samples, options.decimal, unwanted)
+    else:
+        matrix = parquet_matrix(table, samples, options.decimal, unwanted)
     return _plain_file(path, matrix, options)
-
-
-def read_parquet_table(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
-    """The expression in a Parquet file."""
-    matrix = parquet_matrix(data, options.samples | options.include, options.decimal, _unwanted(options))
-    return _plain_file(path, matrix, options)
-
-
-def _unwanted(options: ReadingOptions) -> set[str]:
-    """The headings that the user or the clinical sheet shows to hold no expression."""
-    return {*map(heading, options.exclude), *(options.traits & ANNOTATION_HEADINGS)}
 
 
 def _under_one_header(sheet: Sheet) -> Sheet:

@@ -12,10 +12,10 @@ from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.expression_file import STRANDS, ExpressionFile, ReadingOptions, Strand
-from skfrna.io.matrix import stated_matrix
+from skfrna.io.matrix import stated_matrix, value_columns
 from skfrna.io.numbers import is_number
 from skfrna.io.sheet import Sheet
-from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, describes_genes, heading
+from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, heading
 from skfrna.typing import FloatArray
 
 
@@ -55,8 +55,10 @@ def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> Expres
     headings = all_headings(sheet.header)
     present = set(headings)
     layout = next((each for each in _LAYOUTS if present.issuperset([each.names, each.values, *each.others])), None)
+    if layout is None or not options.samples.isdisjoint(sheet.header):
+        return None
     # Several samples' files side by side are a plain table. R and pandas number a heading that comes again.
-    if layout is None or sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
+    if sum(name.rstrip("0123456789") == layout.values for name in headings) > 1:
         return None
     chosen = layout.values
     if layout is _GDC and options.strand:
@@ -86,10 +88,9 @@ def read_feature_counts(path: Path, sheet: Sheet, options: ReadingOptions) -> Ex
     headings = all_headings(sheet.header)
     if not (sheet.data.startswith(b"# Program:featureCounts") and {"geneid", "length"} <= set(headings)):
         return None
-    names, cells = headings.index("geneid"), sheet.first_rows[0].cells if sheet.first_rows else []
-    values = [i for i, cell in enumerate(cells) if i > headings.index("length") and is_number(cell.strip())]
-    # A table to which someone has added totals or the like is a plain one.
-    if any(describes_genes(sheet.header[i]) and "." not in sheet.header[i] for i in values):
+    names = headings.index("geneid")
+    values = value_columns(sheet, range(headings.index("length") + 1, len(headings)), options.samples | options.include)
+    if values is None:
         return None
     return ExpressionFile(path=path, matrix=stated_matrix(sheet, names, values, options.decimal), scale="counts")
 

@@ -129,7 +129,8 @@ def one_measure(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale 
     kept = [i for i in range(len(matrix.columns)) if i in chosen or (is_grid and i not in parts)]
     others = [name for i, name in enumerate(matrix.columns) if i not in kept]
     record("left out", "columns", others, f"each sample's {best} is read")
-    record("renamed", "columns", [matrix.columns[i] for i in chosen], "a sample is named without its measure")
+    renamed = [matrix.columns[i] for i, sample in chosen.items() if sample]
+    record("renamed", "columns", renamed, "a sample is named without its measure")
     return matrix.with_columns(kept, [chosen.get(i, matrix.columns[i]) for i in kept]), MEASURES[best]
 
 

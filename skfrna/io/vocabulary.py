@@ -189,12 +189,19 @@ def is_summary(name: str) -> bool:
     return heading(name) in _SUMMARIES
 
 
+def is_file_name(column: str) -> bool:
+    """Whether a column is headed by its sample's file of reads or counts."""
+    return column.lower().endswith((".bam", ".sam", ".cram", ".rcc"))
+
+
 def describes_genes(column: str) -> bool:
     """Whether a column's name is more like that of an annotation or a statistic of the genes than of a sample.
 
     >>> [describes_genes(name) for name in ("gene_len", "rowMeans", "%CV", "P7_end", "HeLa", "Relapse")]
     [True, True, True, False, False, False]
     """
+    if is_file_name(column):
+        return False
     if heading(column) in _OF_A_GENE or is_summary(column) or column.startswith("%"):
         return True
     # A sample's name has a number, as a rule.

@@ -264,3 +264,10 @@ def test_numbered_folders_never_replace_file_names_with_a_typo(file):
     paths[0] = paths[0].rename(paths[0].with_name("3b.txt"))
     with pytest.raises(InputError, match="no row: '3b'"):
         read_cohort(paths, file("sample,age\n1,51\n2,52\n3,53\n", "sheet.csv"))
+
+
+def test_a_listed_sample_with_words_can_be_excluded_as_the_error_advises(file):
+    table, sheet = counts(SIX).assign(z=["ND", 5] * 30), {"sample": SIX, "age": 50}
+    with pytest.raises(InputError, match=r"'ND' in row 'G0', column 'z'.*exclude="):
+        cohort(file, table, sheet)
+    assert list(sample_ids(cohort(file, table, sheet, exclude=["z"]).X)) == SIX[:-1]

@@ -219,3 +219,29 @@ def test_an_rcc_file_with_proteins_and_variants(file):
     assert list(found.X) == ["ESR1"]
     assert found.decisions.names.tolist() == [("CodeClass", "Accession"), ("BRAF V600E", "ER", "IgG"), ("table",)]
     assert found.control_qc.reason.item() == "binding density out of range"
+
+
+FEATURE_COUNTS = "#~Program:featureCounts\nGeneid Chr Start End Strand Length {}\nA 1 5 9 + 5 {}\nB 1 5 9 + 5 {}\n"
+
+
+def test_the_first_row_does_not_tell_which_columns_are_samples(file):
+    path = file(tabs(FEATURE_COUNTS.format("note a.bam Total.bam", "x NA 4", "y 5 6")))
+    assert read_expression(path).fillna(-9).to_dict("index") == {"a": {"A": -9, "B": 5}, "Total": {"A": 4, "B": 6}}
+    assert list(read_expression(path, exclude=["a"]).index) == list(read_expression(path, exclude=["a.bam"]).index)
+    with pytest.raises(ValueError, match=r"'ND' in row 'A', column 'a\.bam'"):
+        read_expression(file(tabs(FEATURE_COUNTS.format("a.bam b.bam", "ND 4", "5 6"))))
+
+
+def test_a_folder_of_feature_counts_with_their_summaries(file, tmp_path):
+    for name in "ab":
+        file(tabs(FEATURE_COUNTS.format(f"bam/{name}.bam", 3, 4)), f"{name}.txt")
+        file(tabs(f"Status bam/{name}.bam\nAssigned 7\n"), f"{name}.txt.summary")
+    found = read_cohort(tmp_path)
+    assert list(found.X.index) == ["a", "b"]
+    assert {("a.txt.summary", "b.txt.summary"), ("a", "b")} <= set(found.decisions.names)
+
+
+@pytest.mark.parametrize("table", ["CodeClass,Name,CV,S2\nEndogenous,A,1,2\n", "ID_REF,VALUE,S2\nA,1,2\n"])
+def test_a_listed_sample_survives_a_heading_of_its_format(file, table):
+    samples = table.split()[0].split(",")[-2:]
+    assert read_expression(file(table), samples=samples).A.to_dict() == dict(zip(samples, (1, 2), strict=True))
