@@ -17,10 +17,10 @@ from skfrna.io.delimited import find_table
 from skfrna.io.gdc import gdc_sheet
 from skfrna.io.geo import series_traits
 from skfrna.io.h5ad import read_h5ad, text_columns
-from skfrna.io.kinds import Kind, read_file
 from skfrna.io.numbers import is_missing, is_number, parse_numbers
 from skfrna.io.orientation import look_like
 from skfrna.io.parquet import parquet_columns
+from skfrna.io.signatures import Kind, read_file
 from skfrna.io.source import refuse_undecoded
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,

@@ -10,13 +10,13 @@ from skfrna.io.delimited import find_table
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.geo import series_matrix, series_traits
 from skfrna.io.h5ad import layer_names, read_h5ad, text_columns, values_and_genes
-from skfrna.io.kinds import Kind, read_file
 from skfrna.io.matrix import Matrix
 from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
 from skfrna.io.plain import read_plain_table
 from skfrna.io.quantifiers import read_feature_counts, read_htseq, read_one_sample, read_star
 from skfrna.io.repositories import read_firehose, read_gct
 from skfrna.io.sheet import Sheet
+from skfrna.io.signatures import Kind, read_file
 from skfrna.io.vocabulary import heading
 from skfrna.typing import FilePath
 

@@ -53,9 +53,9 @@ def _primary_diagnoses(table: pd.DataFrame, case: str, flag: str) -> pd.DataFram
 
 
 def _last_visits(table: pd.DataFrame, case: str, day: str) -> pd.DataFrame:
-    """`table` less the earlier visits' cells, in each column that the case's last visit fills.
+    """`table` less the other rows' cells, in each column that the case's last visit fills.
 
-    The GDC gives a recurrence or a test a row of its own, often with no day of follow-up: such cells stay.
+    The GDC gives a recurrence or a test a row of its own, often with no day of follow-up: its own columns stay.
     """
     filled = table.apply(_is_filled)
     # pandas writes whole numbers with ".0", and R with an exponent. Any other mark may be one for thousands.
@@ -68,7 +68,7 @@ def _last_visits(table: pd.DataFrame, case: str, day: str) -> pd.DataFrame:
     known_at_last = filled.mul(days == last_day, axis=0).groupby(cases).transform("any")
     # What all of a case's rows share, such as its ids, stays in each.
     changes = table.groupby(cases).transform("nunique") > 1
-    earlier = days < last_day
+    earlier = (days != last_day) & last_day.notna()
     record("left out", "earlier visits of", table[case][earlier].unique(), "the last visit ends the follow-up")
     return table.mask((known_at_last & changes).mul(earlier, axis=0), "")
 

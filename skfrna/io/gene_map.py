@@ -12,10 +12,10 @@ from skfrna.genome import as_entrez_ids, gene_symbols
 from skfrna.io.delimited import find_table
 from skfrna.io.geo import platform_columns
 from skfrna.io.gtf import read_gtf
-from skfrna.io.kinds import HEAD_BYTES, Kind, read_file, signed_kind
 from skfrna.io.nanostring import OTHER_CLASSES
 from skfrna.io.numbers import is_number
 from skfrna.io.parquet import parquet_columns
+from skfrna.io.signatures import HEAD_BYTES, Kind, read_file, signed_kind
 from skfrna.io.source import open_bytes, reading, refuse_undecoded
 from skfrna.io.vocabulary import (
     BIOTYPE_HEADINGS,

@@ -8,8 +8,8 @@ from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.exceptions import InputError
 from skfrna.genome import annotate_genes
-from skfrna.io.kinds import Kind, read_file
 from skfrna.io.numbers import is_number
+from skfrna.io.signatures import Kind, read_file
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,

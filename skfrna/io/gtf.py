@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from skfrna.io.kinds import Kind, check_kind, find_kind
+from skfrna.io.signatures import Kind, check_kind, find_kind
 from skfrna.io.source import as_utf8, open_bytes, parsing, reading
 from skfrna.typing import FilePath
 

@@ -153,7 +153,13 @@ def find_patients(links: Sequence[Link], samples: list[str], options: CellOption
         raise _no_column(stated, links)
     patients = pd.Series(np.nan, samples, object)
     for link, column in sources:
-        patients = patients.where(patients.notna(), _typed(link, [column], samples, options)[column])
+        named = _typed(link, [column], samples, options)[column]
+        # Each sheet may have ids of its own for the same patients.
+        pairs = pd.concat([patients, named], axis=1, ignore_index=True).dropna().drop_duplicates()
+        if len(odd := pairs.index[pairs.duplicated(0, keep=False) | pairs.duplicated(1, keep=False)]):
+            paths = f"{sources[0].link.sheet.path} and {link.sheet.path}"
+            raise InputError(f"{paths} differ in which of {first_few(odd)} share a patient. Correct {column!r} in one.")
+        patients = patients.where(patients.notna(), named)
     codes = pd.Series([patient_barcode(name) or np.nan for name in samples], samples, object)
     if not sources and codes.isna().any():
         return None, []

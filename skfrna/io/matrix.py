@@ -78,18 +78,12 @@ class Matrix:
 
 def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str | None) -> Matrix:
     """The matrix in a table whose format says which column holds the `names`, and which the `values`."""
-    if not sheet.first_rows:
-        raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     others = set(range(len(sheet.header))).difference(values, [names])
     read = {sheet.header[i] for i in values}
     unread = [sheet.header[i] for i in sorted(others) if sheet.header[i] and sheet.header[i] not in read]
     record("left out", "columns", unread, "the format keeps its expression in other columns")
     cells, decimal = _cells(sheet, others | {names}, decimal)
-    matrix = _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
-    order = np.searchsorted(sorted(values), values).tolist()
-    if order != sorted(order):
-        matrix = replace(matrix, columns=[matrix.columns[i] for i in order], values=matrix.values[:, order])
-    return _without_notes(_without_blanks(matrix))
+    return _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
 
 
 def value_columns(sheet: Sheet, positions: Iterable[int], samples: Collection[str]) -> list[int] | None:
@@ -103,14 +97,14 @@ def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, unw
     """The matrix in a text table. Columns of a file without a header have empty names."""
     if _is_data(sheet, samples):
         sheet = sheet.without_header()
-    if not sheet.first_rows:
-        raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     cells, decimal = _cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal)
     return find_matrix(sheet.header, cells, samples, sheet.separator, decimal, unwanted)
 
 
 def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, str | None]:
     """The cells, with `text` and any column that is not plain numbers as text; and the decimal mark, if it is known."""
+    if not sheet.first_rows:
+        raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     first = sheet.first_rows[0].cells
     text = text | {i for i, cell in enumerate(first) if not is_number(cell.strip()) and cell not in MISSING}
     numeric = [i for i in range(len(first)) if i not in text][:JUDGED_CELLS]
@@ -177,8 +171,7 @@ def find_matrix(
         (coordinates, "coordinates"),
     ):
         record("left out", "columns", [header[i] or f"column {i + 1}" for i in sorted(columns)], f"they hold {why}")
-    matrix = _laid_out(header, cells, label, words | ids | coordinates, separator, decimal)
-    return _without_notes(_without_blanks(matrix))
+    return _laid_out(header, cells, label, words | ids | coordinates, separator, decimal)
 
 
 def _coordinates(headings: dict[int, str], text: set[int]) -> set[int]:
@@ -209,9 +202,9 @@ def _laid_out(
         values[:, ~was_text] = cells.numbers
         values[:, was_text] = _parsed(unparsed, rows, header, separator, decimal)
     described = {headings[i]: text[i] for i in reversed(headings)}
-    return Matrix(
-        corner=header[label], rows=rows, columns=[header[i] for i in kept], values=values, described=described
-    )
+    columns = [header[i] for i in kept]
+    matrix = Matrix(corner=header[label], rows=rows, columns=columns, values=values, described=described)
+    return _without_notes(_without_blanks(matrix))
 
 
 def _row_names(names: pa.ChunkedArray, spares: list[pa.ChunkedArray]) -> list[str]:

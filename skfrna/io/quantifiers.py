@@ -66,17 +66,18 @@ def read_one_sample(path: Path, sheet: Sheet, options: ReadingOptions) -> Expres
     # salmon's quant.genes.sf is summed already.
     of_transcripts = layout in _OF_TRANSCRIPTS and ".genes." not in path.name
     length = "efflength" if "efflength" in present else "effectivelength"
-    measures = ["tpm", length] if of_transcripts and present.issuperset(["tpm", length]) else []
-    names, values = headings.index(layout.names), [headings.index(name) for name in (chosen, *measures)]
-    matrix = stated_matrix(sheet, names, values, options.decimal)
-    record("left out", "measures", matrix.columns[1:], "they serve only to correct the genes' counts for length")
+    measures = {"tpm": "tpm", "length": length} if of_transcripts and present.issuperset(["tpm", length]) else {}
+    values = sorted(map(headings.index, [chosen, *measures.values()]))
+    matrix = stated_matrix(sheet, headings.index(layout.names), values, options.decimal)
+    read = all_headings(matrix.columns)
+    others = [name for name in matrix.columns if heading(name) != chosen]
+    record("left out", "measures", others, "they serve only to correct the genes' counts for length")
     if layout is _GDC and options.strand is None:
         record("assumed", "the counts in", matrix.columns, "the GDC treats every library as unstranded", "strand")
-    if measures:
-        matrix = replace(matrix, measures={"tpm": matrix.values[:, 1], "length": matrix.values[:, 2]})
+    matrix = replace(matrix, measures={key: matrix.values[:, read.index(name)] for key, name in measures.items()})
     return ExpressionFile(
         path=path,
-        matrix=matrix.with_columns([0], [""]),
+        matrix=matrix.with_columns([read.index(chosen)], [""]),
         scale=layout.scale,
         from_gdc=layout is _GDC,
         holds_transcripts=of_transcripts,

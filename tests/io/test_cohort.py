@@ -62,6 +62,14 @@ def test_sheets_fill_each_others_gaps_and_must_not_disagree(file):
         read_cohort(file(COUNTS), [first, file("sample,site\nT1,liver\nT3,node\n", "2.csv")])
 
 
+def test_sheets_must_agree_on_which_samples_share_a_patient(file):
+    first = file("sample,patient_id\nT1,P1\nT2,P1\nT3,P2\n", "1.csv")
+    own_ids = read_cohort(file(COUNTS), [first, file("sample,patient_id\nT1,7\nT2,7\nT3,8\n", "2.csv")], columns=[])
+    assert traits(own_ids) == {"patient": ["P1", "P1", "P2"]}
+    with pytest.raises(InputError, match="differ in which of 'T1', 'T2' share a patient"):
+        read_cohort(file(COUNTS), [first, file("sample,patient_id\nT1,P1\nT2,P3\nT3,P2\n", "2.csv")], columns=[])
+
+
 def test_a_sample_needs_a_row_unless_it_is_excluded_or_empty(file):
     sheet = file("sample,age\nT1,5\nT2,6\n", "s.csv")
     with pytest.raises(InputError, match=r"s\.csv: 1 of the 3 samples have no row: 'T3'") as caught:

@@ -13,7 +13,7 @@ C,'--,Stage II
 VISITS = """cases.submitter_id,follow_ups.days_to_follow_up,follow_ups.disease_response,follow_ups.days_to_recurrence
 A,700,With Tumor,'--
 A,90,Tumor Free,'--
-A,'--,'--,400
+A,'--,Tumor Free,400
 B,30,Tumor Free,20
 B,910,Tumor Free,'--
 C,'--,'--,'--
