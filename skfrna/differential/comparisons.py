@@ -227,7 +227,7 @@ def _comparison(
         level_name(name): round(float(np.nan_to_num(weights @ models.shift)), 4)
         for name, (models, weights) in contrasts.items()
     }
-    if any(shifts.values()):
+    if any(round(shift, 2) for shift in shifts.values()):
         amounts = ", ".join(f"{shift:+.2f}" for shift in shifts.values())
         why = f"the commonest log2 fold change is taken as zero, which adds {amounts} to those that TMM gives"
         record("assumed", "normalisation of", [title], why)

@@ -35,24 +35,23 @@ def rotated_scores(
     """Rotations × sets: the size of the mean of the `normal_scores` by rank, and if wanted of the enrichment score.
 
     To each of the `rotations` of the `effects` is added one of the `shuffles`: each gene's scale times its value in a
-    pool, which is read from that rotation's offset on. The `sets` are runs of members, and the bounds between them.
+    pool, which holds all genes twice and is read from that rotation's offset on. The first genes, one for each normal
+    score, are the background that gives the ranks. The `sets` are runs of members, and the bounds between them.
     """
     (along, across, freedom, least), (scale, pool, offsets), (members, bounds) = rotations, shuffles, sets
-    n_genes, n_sets = len(effects), len(bounds) - 1
+    n_genes, n_background, n_sets = len(effects), len(normal_scores), len(bounds) - 1
     bulk, half = np.float32(_BULK), np.float32((_BINS - 1) / 2)
     weights, bins = np.empty(n_genes, np.float32), np.empty(n_genes, np.uint32)
     means, extremes = np.zeros((len(along), n_sets)), np.zeros((len(along), n_sets))
     for rotation in range(len(along)):
-        noise, shuffled = (
-            rotated_t(effects, along[rotation], across[rotation], freedom, least),
-            pool[offsets[rotation] :],
-        )
+        noise = rotated_t(effects, along[rotation], across[rotation], freedom, least)
+        shuffled = pool[offsets[rotation] :]
         for gene in range(n_genes):
             t = noise[gene] + scale[gene] * shuffled[gene]
             weights[gene] = abs(t)
             bins[gene] = min(np.uint32(half - half * t / (abs(t) + bulk)), np.uint32(_BINS - 1))
         counts = np.zeros(_BINS, np.int64)
-        for gene in range(n_genes):
+        for gene in range(n_background):
             counts[bins[gene]] += 1
         ranks = np.maximum(counts.cumsum() - counts // 2 - 1, 0)
         scores = normal_scores[ranks]
@@ -62,13 +61,15 @@ def rotated_scores(
                 total += scores[bins[member]]
             means[rotation, owner] = abs(total) / (bounds[owner + 1] - bounds[owner])
         if with_enrichment:
-            extremes[rotation] = _enrichment_scores(weights, bins, ranks, members, bounds)
+            extremes[rotation] = _enrichment_scores(
+                weights, bins, ranks / n_background, len(pool) // 2, members, bounds
+            )
     return means, extremes
 
 
 @compiled(fastmath=True, error_model="numpy")
 def _enrichment_scores(
-    weights: FloatArray, bins: IntArray, ranks: IntArray, members: IntArray, bounds: IntArray
+    weights: FloatArray, bins: IntArray, quantiles: FloatArray, n_genes: int, members: IntArray, bounds: IntArray
 ) -> FloatArray:
     """The size of each set's enrichment score, from one walk down the members of all sets."""
     n_sets = len(bounds) - 1
@@ -82,7 +83,8 @@ def _enrichment_scores(
             ends[bins[member]] -= 1
             in_order[ends[bins[member]], 0], in_order[ends[bins[member]], 1] = member, owner
 
-    rises, falls = 1 / totals, 1 / (len(weights) - np.diff(bounds))
+    rises, falls = 1 / totals, 1 / (n_genes - np.diff(bounds))
+    ranks = quantiles * n_genes
     risen, extremes = np.zeros(n_sets), np.zeros(n_sets)
     for entry in range(len(members)):
         member, owner = in_order[entry, 0], in_order[entry, 1]

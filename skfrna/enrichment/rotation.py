@@ -22,8 +22,10 @@ _ROTATIONS_AT_ONCE = 250
 # A t counts as a true effect as far as it exceeds what nine rotations in ten give its rank. With the median in that
 # place, 5.8% of the sets had p < 0.05 in random splits of tumours.
 _BY_CHANCE = 0.9
-# So many rotations, and so many ranks, place that bound.
-_BOUND_ROTATIONS, _BOUND_RANKS = 100, 1000
+# So many rotations place that bound, which is tabulated for these quantiles of |t|.
+_BOUND_ROTATIONS, _LEVELS = 100, (np.arange(1000) + 0.5) / 1000
+# A set's genes are ranked among a sample of all genes. One this large widens the null of 200 genes by under 2%.
+_BACKGROUND = 5000
 # One fold change gives a precise gene a larger t, so shuffled effects are scaled by tenths of the genes' precision.
 _N_STRATA = 10
 
@@ -57,27 +59,44 @@ def normal_scores(n_genes: int) -> FloatArray:
 
 
 def null_sizes(
-    space: RotatableResiduals, t: FloatArray, found: sparse.csr_array, n_rotations: int, rng: np.random.Generator
+    models: GeneModels,
+    stratum: int,
+    positions: IntArray,
+    t: FloatArray,
+    found: sparse.csr_array,
+    n_rotations: int,
+    rng: np.random.Generator,
 ) -> tuple[FloatArray, FloatArray]:
     """The sizes of the mean normal score, contrasts × rotations × sets, and the mean size of the enrichment score.
 
-    `t` is contrasts × genes, in the order of their precision. The contrasts share the rotations, which cost most.
+    `t` is contrasts × genes. The genes are in the order of their precision, and at `positions` among the `models`.
+    The contrasts share the rotations of one error `stratum`, which cost most.
     """
     from skfrna.enrichment.null_scores import rotated_scores
 
-    n_genes, sets = t.shape[1], (found.indices.astype(np.uint32), found.indptr.astype(np.int64))
-    ranks, by_rank = np.abs(t).argsort().argsort(), normal_scores(n_genes)
+    n_genes = t.shape[1]
+    background = spread_evenly(np.arange(n_genes), _BACKGROUND)
+    genes = np.r_[background, np.setdiff1d(found.indices, background)]
+    space, found, by_rank = (
+        _residuals(models, stratum, positions[genes]),
+        found[:, genes],
+        normal_scores(len(background)),
+    )
+    sets = found.indices.astype(np.uint32), found.indptr.astype(np.int64)
+    quantiles = (np.abs(t).argsort().argsort() + 0.5) / n_genes
     # Rotated with the residuals, true effects would pass for correlated noise.
-    by_chance = stdtrit(np.median(space.freedom), 0.5 + (np.arange(n_genes) + 0.5) / (2 * n_genes))[ranks]
-    noise = np.clip(t, -by_chance, by_chance).astype(np.float32, order="C")
+    by_chance = stdtrit(np.median(space.freedom), 0.5 + _LEVELS / 2)
+    caps = np.interp(quantiles, _LEVELS, by_chance)
+    noise = np.clip(t, -caps, caps)[:, genes].astype(np.float32, order="C")
     means, typical = np.empty((len(t), n_rotations, found.shape[0])), np.empty((len(t), found.shape[0]))
     for start in range(0, n_rotations, _ROTATIONS_AT_ONCE):
         n_drawn = min(_ROTATIONS_AT_ONCE, n_rotations - start)
         rotations = space.rotate(n_drawn, rng)
         if start == 0:
-            true = [_true_effects(t[i], _chance_bound(noise[i], *rotations)[ranks[i]]) for i in range(len(t))]
+            bounds = [np.interp(quantiles[i], _LEVELS, _chance_bound(noise[i], *rotations)) for i in range(len(t))]
+            true = list(map(_true_effects, t, bounds))
         for contrast, (scale, effects) in enumerate(true):
-            shuffles = scale, np.tile(rng.permutation(effects), 2), rng.integers(n_genes, size=n_drawn)
+            shuffles = scale[genes], np.tile(rng.permutation(effects), 2), rng.integers(n_genes, size=n_drawn)
             mean, enrichment = rotated_scores(noise[contrast], rotations, shuffles, by_rank, sets, start == 0)
             means[contrast, start : start + n_drawn] = mean
             if start == 0:
@@ -86,13 +105,12 @@ def null_sizes(
 
 
 def _chance_bound(noise: FloatArray, along: FloatArray, across: FloatArray, *prior: FloatArray) -> FloatArray:
-    """For each rank, from the smallest on, the size of t that few rotations exceed."""
+    """At each of the `_LEVELS`, the quantile of the background's |t| that few rotations exceed."""
     from skfrna.enrichment.null_scores import rotated_t
 
-    ranks = spread_evenly(np.arange(len(noise)), _BOUND_RANKS)
-    rotated = (rotated_t(noise, a, v, *prior) for a, v in zip(along[:_BOUND_ROTATIONS], across, strict=False))
-    sizes = [np.sort(np.abs(t))[ranks] for t in rotated]
-    return np.interp(np.arange(len(noise)), ranks, np.quantile(sizes, _BY_CHANCE, axis=0))
+    rotated = [rotated_t(noise, a, v, *prior) for a, v in zip(along[:_BOUND_ROTATIONS], across, strict=False)]
+    sizes = np.sort(np.abs(rotated)[:, :_BACKGROUND])
+    return np.quantile(sizes[:, (_LEVELS * sizes.shape[1]).astype(int)], _BY_CHANCE, axis=0)
 
 
 def _true_effects(t: FloatArray, bound: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -103,7 +121,7 @@ def _true_effects(t: FloatArray, bound: FloatArray) -> tuple[FloatArray, FloatAr
     return scale.astype(np.float32), (effects / np.where(scale > 0, scale, 1)).astype(np.float32)
 
 
-def rotatable_residuals(models: GeneModels, stratum: int, genes: IntArray) -> RotatableResiduals:
+def _residuals(models: GeneModels, stratum: int, genes: IntArray) -> RotatableResiduals:
     """The residuals of `genes`, which are positions among the models, in one error stratum."""
     terms, codes, n_tested, correlation = models.design
     patients, design = Blocks(np.ones((len(terms), 1)), codes), Design(terms, codes, n_tested)

@@ -16,7 +16,7 @@ from skfrna.decisions import record
 from skfrna.differential.comparisons import Comparison, compare, compare_with_rest
 from skfrna.differential.hypotheses import read_hypothesis
 from skfrna.enrichment.membership import GeneLists, membership, sets_or_hallmarks
-from skfrna.enrichment.rotation import normal_scores, null_sizes, rotatable_residuals
+from skfrna.enrichment.rotation import normal_scores, null_sizes
 from skfrna.enrichment.running_sum import enrichment_score, running_sum
 from skfrna.exceptions import InputError, Option
 from skfrna.runtime import require_memory
@@ -55,8 +55,8 @@ def gene_set_test(
     """Gene set enrichment analysis (GSEA; Subramanian et al. 2005) on the moderated t, under any design.
 
     The p-value says whether a set's genes rank higher, or lower, than the others, by their mean normal score. It comes
-    from rotating the samples (Wu et al. 2010), which allows for the genes' correlation. Shuffling genes, as preranked
-    GSEA does, finds sets in groups that were drawn at random.
+    from rotating the samples (Wu et al. 2010), which allows for the genes' correlation. Only what exceeds that noise is
+    shuffled between genes. Shuffling all of it, as preranked GSEA does, finds sets in groups drawn at random.
 
     Parameters
     ----------
@@ -168,11 +168,9 @@ def _test_sets(
     rng, tables = np.random.default_rng(random_state), {}
     for (_, stratum), shared in sharing.items():
         models = comparison.contrasts[shared[0]].models
-        t = comparison.t[shared].iloc[models.genes]
-        genes = np.argsort(
-            np.einsum("gsii,gs->g", models.moderated.covariance, np.nan_to_num(models.moderated.variance))
-        )
-        genes = genes[np.isfinite(t).all(axis=1).to_numpy()[genes]]
+        t, fit = comparison.t[shared].iloc[models.genes], models.moderated
+        by_precision = np.einsum("gsii,gs->g", fit.covariance, np.nan_to_num(fit.variance)).argsort()
+        genes = by_precision[np.isfinite(t.to_numpy()[by_precision]).all(axis=1)]
         t, found = t.iloc[genes], members[:, models.genes[genes]]
         sizes = np.diff(found.indptr)
         kept = (sizes >= min_genes) & (sizes < len(genes))
@@ -180,8 +178,7 @@ def _test_sets(
         if not kept.any():
             continue
         require_memory(8.0 * n_rotations * kept.sum() * (len(shared) + 3), "Rotating the gene sets", "Test fewer.")
-        space = rotatable_residuals(models, stratum, genes)
-        nulls = null_sizes(space, t.to_numpy().T, found[kept], n_rotations, rng)
+        nulls = null_sizes(models, stratum, genes, t.to_numpy().T, found[kept], n_rotations, rng)
         for name, *null in zip(shared, *nulls, strict=True):
             table = _table(t[name], found[kept], *null).assign(comparison=name)
             tables[name] = table.set_axis(names[kept].rename("gene_set"))

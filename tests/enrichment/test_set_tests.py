@@ -48,7 +48,10 @@ def test_the_compiled_scores_are_those_of_a_full_sort():
     t = pd.Series(np.random.default_rng(0).normal(size=3000))
     members, bounds, ones = np.arange(400, dtype=np.uint32), np.array([0, 10, 100, 400]), np.ones(3000, np.float32)
     by_rank, across = np.linspace(1, -1, 3000), t.to_numpy(np.float32)[None].copy()
-    rotations, shuffles = (np.zeros(1, np.float32), across, 1e9 * ones, ones), (0 * ones, ones, np.zeros(1, int))
+    rotations, shuffles = (
+        (np.zeros(1, np.float32), across, 1e9 * ones, ones),
+        (0 * ones, np.tile(ones, 2), np.zeros(1, int)),
+    )
     means, scores = rotated_scores(0 * ones, rotations, shuffles, by_rank, (members, bounds), True)
     sets = np.split(members, bounds[1:-1])
     assert_allclose(scores[0], [walk(t, genes).abs().max() for genes in sets], atol=2e-3)
