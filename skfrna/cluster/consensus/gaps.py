@@ -1,18 +1,16 @@
 """Whether a gap separates a cluster from its nearest one, or the two are regions of one continuum.
 
-Two clusters are projected on the line between their centres. A density with one peak is nowhere lower between two
-points than at both of them, so a window at the midpoint must hold as many patients as the emptier window at a centre.
+Two clusters are projected on their linear discriminant. Wherever a density with one peak is cut, it only falls on one
+side, and there the mean distance from the cut is at most √3 standard deviations (Johnson and Rogers 1951). So a gap is
+a cut from which both sides lie farther than that.
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
+from scipy.special import ndtr
 
-from skfrna.cluster.consensus.structure import MOST_COMPONENTS
+from skfrna.cluster.consensus.structure import MOST_COMPONENTS, SMALLEST_GROUP
 from skfrna.typing import FloatArray, IntArray
-
-# As a share of the line. Narrower windows hold too few patients, and wider ones reach into the clusters' flanks.
-_WINDOW = 1 / 3
 
 
 def gap_tests(scores: FloatArray, labels: IntArray, patients: IntArray) -> tuple[IntArray, FloatArray]:
@@ -33,16 +31,37 @@ def gap_tests(scores: FloatArray, labels: IntArray, patients: IntArray) -> tuple
 
 
 def _positions(own: FloatArray, other: FloatArray) -> FloatArray:
-    """Each of `own` on the line from their centre, at 0, to that of `other`, at 1.
+    """Each of `own` on the discriminant that leads from their centre, at 0, to that of `other`, at 1.
 
-    The line is drawn without the point itself, which would otherwise tilt it and open a gap that is not there.
+    It is learned without the point itself, which would otherwise tilt it and open a gap that is not there.
     """
-    centres = (own.sum(axis=0) - own) / (len(own) - 1) if len(own) > 1 else own
-    lines = other.mean(axis=0) - centres
-    return np.sum((own - centres) * lines, axis=1) / (np.sum(lines**2, axis=1) + 1e-30)
+    inflation = len(own) / max(len(own) - 1, 1)
+    mine, theirs = own - own.mean(axis=0), other - other.mean(axis=0)
+    scatter = mine.T @ mine + theirs.T @ theirs
+    # Shrunk halfway to a sphere, since a cluster may have fewer patients than components.
+    inverse = np.linalg.inv(scatter + (scatter.diagonal().mean() or 1) * np.eye(len(scatter)))
+    offsets = inflation * mine
+    lines = other.mean(axis=0) - (own - offsets)
+    # Sherman and Morrison's formula takes each point out of the scatter.
+    pulls = offsets @ inverse
+    directions = lines @ inverse + pulls * (np.vecdot(pulls, lines) / (inflation - np.vecdot(pulls, offsets)))[:, None]
+    return np.vecdot(offsets, directions) / (np.vecdot(lines, directions) + 1e-30)
 
 
 def _gap_pvalue(positions: FloatArray) -> float:
-    """The binomial test of the count at the midpoint against the lower of those at the centres."""
-    first, middle, second = (np.sum(np.abs(positions - place) < _WINDOW / 2) for place in (0, 0.5, 1))
-    return float(bdtr(middle, middle + min(first, second), 0.5))
+    """The p-value of the weaker side, at the best cut between the centres.
+
+    Asking both sides more than makes up for the choice of the cut, as simulated continua show.
+    """
+    cuts = np.linspace(0, 1, 21)
+    return float(ndtr(-max(min(_clearance(positions - cut), _clearance(cut - positions)) for cut in cuts)))
+
+
+def _clearance(distances: FloatArray) -> float:
+    """How much farther from 0 the positive `distances` lie than a uniform's would, as a normal deviate."""
+    beyond = distances[distances > 0]
+    if len(beyond) < SMALLEST_GROUP:
+        return -np.inf
+    ratio = beyond.mean() / (np.sqrt(3) * beyond.std(ddof=1) + 1e-12)
+    # For a uniform, the log mean has the variance 1 / 3n, and the log standard deviation 1 / 5n.
+    return float(np.log(ratio) / np.sqrt((1 / 3 + 1 / 5) / (len(beyond) - 1)))

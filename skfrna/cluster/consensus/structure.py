@@ -17,7 +17,7 @@ from skfrna.typing import FloatArray, IntArray
 # The score that a cohort without clusters exceeds in two or three draws of a hundred.
 MIN_STRUCTURE = 2.0
 # Fewer samples than this are outliers, and no subtype.
-_SMALLEST_GROUP = 5
+SMALLEST_GROUP = 5
 # Enough to see a subtype of one patient in a hundred.
 _MOST_PATIENTS = 500
 # Beyond these, and beyond one for each smallest group, components are noise that dilutes the test.
@@ -57,7 +57,7 @@ def judge_structure(scores: FloatArray, patients: IntArray, n_nulls: int = _N_NU
     """
     rng = np.random.default_rng(0)
     points = _without_loose_copies(scores[_independent_rows(scores[:, :MOST_COMPONENTS], patients, rng)].astype(float))
-    if len(points) < _SMALLEST_GROUP or not np.ptp(points, axis=0).any():
+    if len(points) < SMALLEST_GROUP or not np.ptp(points, axis=0).any():
         return Verdict(0.0, False)
     points, frame, spread = _without_outliers(points)
     score = _against_gaussian(frame, spread, n_nulls, rng)
@@ -76,7 +76,7 @@ def _independent_rows(points: FloatArray, patients: IntArray, rng: np.random.Gen
     order = rng.permutation(len(points))
     firsts = np.sort(np.unique(patients[order], return_index=True)[1])
     rows = order[firsts[:_MOST_PATIENTS]].tolist()
-    if len(rows) < _SMALLEST_GROUP:
+    if len(rows) < SMALLEST_GROUP:
         return rows
     unrelated = np.median(pdist(points[rows]))
     counted = {patients[row]: [row] for row in rows}
@@ -95,7 +95,7 @@ def _without_loose_copies(points: FloatArray) -> FloatArray:
 
     They may be one tumour measured again, with too much noise for near copies. If not, the test loses a sample or two.
     """
-    if len(points) < 2 * _SMALLEST_GROUP:
+    if len(points) < 2 * SMALLEST_GROUP:
         return points
     # Along a few dominant components unrelated samples would pair by chance, so none weighs more than the fifth.
     spreads = points.std(axis=0)
@@ -111,7 +111,7 @@ def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, Float
     """The points that are no outliers, their first components at length 1, and those components' singular values."""
     for remaining in reversed(range(_TRIMMING_ROUNDS)):
         n_points = len(points)
-        n_components = min(MOST_COMPONENTS, max(n_points // _SMALLEST_GROUP, 2), points.shape[1])
+        n_components = min(MOST_COMPONENTS, max(n_points // SMALLEST_GROUP, 2), points.shape[1])
         frame, spread, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
         rank = max(int(np.sum(spread[:n_components] > 1e-5 * spread[0])), 1)
         frame, spread = frame[:, :rank], spread[:rank]
@@ -120,8 +120,8 @@ def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, Float
         outlying = np.zeros(n_points, bool)
         for point, component in np.argwhere(frame**2 > usual):
             along = frame[:, component]
-            outlying[point] |= np.sum(along / along[point] > _COMPANION) < _SMALLEST_GROUP
-        if not remaining or not outlying.any() or n_points - outlying.sum() < _SMALLEST_GROUP:
+            outlying[point] |= np.sum(along / along[point] > _COMPANION) < SMALLEST_GROUP
+        if not remaining or not outlying.any() or n_points - outlying.sum() < SMALLEST_GROUP:
             break
         points = points[~outlying]
     return points, frame, spread
@@ -129,7 +129,7 @@ def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, Float
 
 def _off_curve(points: FloatArray, position: FloatArray) -> FloatArray:
     """What a smooth function of `position` leaves of `points`."""
-    degree = min(_CURVE_DEGREE, len(points) // _SMALLEST_GROUP)
+    degree = min(_CURVE_DEGREE, len(points) // SMALLEST_GROUP)
     basis = np.linalg.qr(np.vander(position / np.abs(position).max(), degree + 1))[0]
     return points - basis @ (basis.T @ points)
 
@@ -155,7 +155,7 @@ def _against_uniform(position: FloatArray, n_nulls: int, rng: np.random.Generato
 def _excess_compactness(trials: Sequence[tuple[FloatArray, Sequence[int]]], rng: np.random.Generator) -> float:
     """By how many of the nulls' deviations k-means fits the first cohort better than the rest, over all trials."""
     # A cluster needs more than a smallest group's worth of samples to say anything.
-    most = max(trials[0][0].shape[1] // (_SMALLEST_GROUP + 1), 2)
+    most = max(trials[0][0].shape[1] // (SMALLEST_GROUP + 1), 2)
     fits = [(cohorts, draw_starts(len(cohorts), k, rng)) for cohorts, ks in trials for k in ks if k <= most]
     inertias = np.empty((len(fits), 0))
     for part in slice(1 + _FIRST_NULLS), slice(1 + _FIRST_NULLS, None):
