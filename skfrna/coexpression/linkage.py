@@ -14,13 +14,15 @@ from skfrna.runtime.kernels import compiled
 _MERGES_PER_CALL = 2000
 # The rows of sums that are added when they run out: a few hundredths of the matrix.
 _MORE_ROWS = 256
+# Clusters that are ruled out together, by a loop that the compiler vectorises.
+_SCANNED = 128
 
 
 def average_linkage(similarity: np.ndarray) -> np.ndarray:
     """The tree of 1 − `similarity` (symmetric, float32), in scipy's form."""
     n = len(similarity)
     pairs, heights = np.empty((n - 1, 2), np.uint32), np.empty(n - 1)
-    size, alive, chain = np.ones(n), np.arange(n, dtype=np.uint32), np.empty(n, np.int64)
+    size, chain = np.ones(n), np.empty(n, np.int64)
     slot, merges_seen = np.full(n, -1), np.zeros(n, np.int64)
     sums, taken = np.empty((0, n)), np.zeros(0, bool)
     done = depth = 0
@@ -29,9 +31,7 @@ def average_linkage(similarity: np.ndarray) -> np.ndarray:
             # In place: a copy would double the peak.
             sums.resize((min(len(sums) + _MORE_ROWS, n + 1), n), refcheck=False)
             taken = np.pad(taken, (0, len(sums) - len(taken)))
-        done, depth = _follow_chain(
-            similarity, sums, taken, slot, merges_seen, size, alive, chain, pairs, heights, done, depth
-        )
+        done, depth = _follow_chain(similarity, sums, taken, slot, merges_seen, size, chain, pairs, heights, done, depth)
     return _number_clusters(pairs, heights)
 
 
@@ -78,7 +78,6 @@ def _follow_chain(
     slot: np.ndarray,
     merges_seen: np.ndarray,
     size: np.ndarray,
-    alive: np.ndarray,
     chain: np.ndarray,
     pairs: np.ndarray,
     heights: np.ndarray,
@@ -90,7 +89,7 @@ def _follow_chain(
     stop = min(done + _MERGES_PER_CALL, n - 1)
     while done < stop:
         if depth == 0:
-            chain[0], depth = alive[0], 1
+            chain[0], depth = np.argmax(size > 0), 1
         tip = chain[depth - 1]
         if slot[tip] < 0:
             free = 0
@@ -106,11 +105,7 @@ def _follow_chain(
         merges_seen[tip] = done
 
         row[tip] = -np.inf
-        nearest = chain[depth - 2] if depth > 1 else tip
-        best = row[nearest] / size[nearest]
-        for other in alive[: n - done]:
-            if row[other] > best * size[other]:
-                nearest, best = np.int64(other), row[other] / size[other]
+        nearest = _nearest(row, size, chain[depth - 2] if depth > 1 else tip)
         # Rounding may break a tie in favour of an earlier link than the last; that too ends the chain.
         in_chain = False
         for link in chain[:depth]:
@@ -127,11 +122,8 @@ def _follow_chain(
         heights[done] = 1 - row[kept] / (size[kept] * size[tip])
         for j in range(n):
             kept_row[j] += row[j]
-        size[kept] += size[tip]
+        size[kept], size[tip] = size[kept] + size[tip], 0
         taken[slot[tip]] = False
-        later = alive[np.searchsorted(alive[: n - done], tip) : n - done]
-        for j in range(len(later) - 1):
-            later[j] = later[j + 1]
         done += 1
         merges_seen[kept] = done
         depth -= 2
@@ -142,3 +134,18 @@ def _follow_chain(
 def _catch_up(row: np.ndarray, pairs: np.ndarray) -> None:
     for merge in range(len(pairs)):
         row[pairs[merge, 0]] += row[pairs[merge, 1]]
+        row[pairs[merge, 1]] = -np.inf
+
+
+@compiled(error_model="numpy")
+def _nearest(sums: np.ndarray, size: np.ndarray, nearest: int) -> int:
+    """The cluster with the highest mean similarity; `nearest` wins a tie."""
+    best = sums[nearest] / size[nearest]
+    for start in range(0, len(sums), _SCANNED):
+        some, sizes, has_better = sums[start : start + _SCANNED], size[start : start + _SCANNED], False
+        for j in range(len(some)):
+            has_better |= some[j] > best * sizes[j]
+        for j in range(len(some) if has_better else 0):
+            if some[j] > best * sizes[j]:
+                nearest, best = start + j, some[j] / sizes[j]
+    return nearest
