@@ -16,6 +16,7 @@ from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.validation import check_choice, check_cohort, check_number
+from skfrna.exceptions import InputError
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Model, PerSample, Seed
 
 Engine: TypeAlias = Literal["skfrna", "umap-learn"]
@@ -51,7 +52,7 @@ def check_leave_out(X: Cohort, values: FloatArray, leave_out: PerSample | None) 
             raise ValueError(f"leave_out must be True or False for each sample; got values of type {marks.dtype}.")
         wanted = ~marks
     if wanted.sum() < SMALLEST_COHORT:
-        raise ValueError(f"leave_out leaves {wanted.sum()} samples to fit; at least {SMALLEST_COHORT} are needed.")
+        raise InputError(f"leave_out leaves {wanted.sum()} samples to fit; at least {SMALLEST_COHORT} are needed.")
     missing = np.isnan(values)
     empty, scant = wanted & missing.all(axis=1), wanted & mostly_missing(missing)
     if empty.any():

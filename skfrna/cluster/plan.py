@@ -18,6 +18,7 @@ from skfrna.cluster.graph.flat import FlatRule, learn_flat_rule
 from skfrna.cluster.graph.views import Metric
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_choice
+from skfrna.exceptions import InputError
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Model, PerSample
 
 
@@ -71,7 +72,7 @@ def choose_samples(estimator: Model, X: Cohort, leave_out: PerSample | None) -> 
     flat_rule = learn_flat_rule(values, np.sum(~np.isnan(values), axis=1) > 0)
     in_fit = wanted & ~flat_rule.marks(values) if flat_rule else wanted
     if in_fit.sum() < parameters.SMALLEST_COHORT:
-        raise ValueError(
+        raise InputError(
             f"Only {in_fit.sum()} samples can be clustered, and {parameters.SMALLEST_COHORT} are needed. "
             "The others have about the same value for every gene, as failed libraries do."
         )

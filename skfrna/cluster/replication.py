@@ -2,19 +2,25 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
+from skfrna.cluster.agreement import indicators
+from skfrna.cluster.consensus.resolution import LEVELS, cut_at
+from skfrna.cluster.consensus.structure import SMALLEST_GROUP
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.embedding.lanes import WIDTH
 from skfrna.cluster.graph.views import gene_scales, unit_rows, variable_genes
 from skfrna.cluster.labels import check_labels
 from skfrna.cluster.parameters import mostly_missing
+from skfrna.cluster.plan import plan_fit
 from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.validation import check_values, with_text_gene_names
-from skfrna.exceptions import FewGenesError
+from skfrna.exceptions import FewGenesError, InputError
 from skfrna.numerics.moments import gene_moments
 from skfrna.preprocessing.other_cohort import logs_of_genes
-from skfrna.typing import Cohort, FloatArray, IntArray, PerSample, Seed
+from skfrna.runtime.blas import one_blas_thread
+from skfrna.typing import Cohort, FloatArray, PerSample, Seed
 
 # A subtype and its match then share a quarter of their variance. Matches in another cancer seldom reach it.
 REPLICATED = 0.5
@@ -29,8 +35,8 @@ def replication(
 
     ``predict`` is no such evidence, since it gives a subtype to samples of any kind. Here `other` is cut into 2 to 10
     clusters, on the 2,000 shared genes that vary most in `X`. A subtype's centroid, less its cohort's mean, is
-    correlated with those of all these clusters. Immune and stromal subtypes can recur in another cancer, and a subtype
-    can be missed where the two cohorts' mixes of patients differ much.
+    correlated with those of all the clusters of five samples or more. Immune and stromal subtypes can recur in another
+    cancer, and a subtype can be missed where the two cohorts' mixes of patients differ much.
 
     Parameters
     ----------
@@ -48,8 +54,9 @@ def replication(
     Returns
     -------
     DataFrame
-        By subtype: its ``size``, the Pearson ``correlation`` with its best match, and ``replicated`` if that is above
-        0.5. The match has ``match_size`` samples, at a cut into ``n_clusters``. ``n_genes`` were compared.
+        By subtype: its ``size``, the Pearson ``correlation`` with its best match, and the ``pvalue`` of a random group
+        of its size resembling any cluster as much. It is ``replicated`` if they are above 0.5 and under 0.05. The match
+        has ``match_size`` samples, at a cut into ``n_clusters``. ``n_genes`` were compared.
 
     Examples
     --------
@@ -74,28 +81,44 @@ def replication(
             f"Only {shared.sum()} of the clustered genes{examples} vary in both cohorts, and {_LEAST_GENES} are needed."
         )
     genes = variable_genes(scales._replace(deviations=scales.deviations * shared))[0].genes
-    values, others = values[:, genes], others[:, genes]
+    centred, codes = values[:, genes][codes >= 0] - scales.means[genes], codes[codes >= 0]
 
-    clusterer = ConsensusUMAPClusterer(WIDTH, n_resamples=0, random_state=random_state)
-    cuts = clusterer.fit(others, leave_out=mostly_missing(np.isnan(others))).level_labels_
-    if not len(cuts):
-        raise ValueError("The samples of other are all alike, so it has no clusters to compare.")
-    correlations = _centroids(values, codes) @ np.vstack([_centroids(others, cut) for cut in cuts]).T
-    matches = [(size, cut.max() + 1) for cut in cuts for size in np.bincount(cut[cut >= 0])]
-    match_sizes, ks = np.array(matches)[correlations.argmax(axis=1)].T
-    columns = {
-        "size": np.bincount(codes[codes >= 0]),
-        "correlation": correlations.max(axis=1),
-        "replicated": correlations.max(axis=1) > REPLICATED,
-        "match_size": match_sizes,
-        "n_clusters": ks,
-        "n_genes": len(genes),
-    }
-    return pd.DataFrame(columns, names)
+    clusters, theirs = _clusters_of(others[:, genes], random_state)
+    correlations = _centroids(centred, indicators(codes)) @ theirs.T
+    best = correlations.argmax(axis=1)
+    pvalues = len(theirs) * _chance_of_leaning(np.nan_to_num(centred) @ theirs[best].T, indicators(codes))
+    table = pd.DataFrame({"size": np.bincount(codes), "correlation": correlations.max(axis=1)}, names)
+    table["pvalue"] = np.minimum(pvalues, 1)
+    table["replicated"] = (table["correlation"] > REPLICATED) & (table["pvalue"] < 0.05)
+    return table.join(clusters.iloc[best].set_axis(names)).assign(n_genes=len(genes))
 
 
-def _centroids(values: FloatArray, labels: IntArray) -> FloatArray:
-    """Each cluster's mean less the cohort's, standardised so that products are correlations."""
-    means = np.array([gene_moments(values[labels == label]).mean for label in range(labels.max() + 1)])
-    differences = means - gene_moments(values[labels >= 0]).mean
-    return unit_rows(np.nan_to_num(differences - np.nanmean(differences, axis=1, keepdims=True)))
+@one_blas_thread()
+def _clusters_of(values: FloatArray, random_state: Seed) -> tuple[pd.DataFrame, FloatArray]:
+    """A cohort's clusters at every k, but for those of a few outliers: their sizes and k, and their centroids."""
+    plan = plan_fit(ConsensusUMAPClusterer(random_state=random_state), values, mostly_missing(np.isnan(values)))
+    values, runs = values[plan.samples.in_fit], plan.run(WIDTH, plan.seed, None, None)
+    cuts = cut_at(range(2, min(LEVELS, len(values)) + 1), runs.labels[:, 0], plan.rule, plan.spectrum)
+    members = np.hstack([indicators(cut) for cut in cuts])
+    counts = [cut.max() + 1 for cut in cuts]
+    clusters = pd.DataFrame({"match_size": members.sum(axis=0).astype(int), "n_clusters": np.repeat(counts, counts)})
+    kept = clusters["match_size"].between(SMALLEST_GROUP, len(values) - 1).to_numpy()
+    if not kept.any():
+        raise InputError(f"The other cohort's {len(values)} samples form no cluster of {SMALLEST_GROUP} or more.")
+    return clusters[kept], _centroids(values - gene_moments(values).mean, members[:, kept])
+
+
+def _centroids(centred: FloatArray, members: FloatArray) -> FloatArray:
+    """Each cluster's mean of the centred genes, standardised so that products are correlations."""
+    means = members.T @ np.nan_to_num(centred) / np.maximum(members.T @ ~np.isnan(centred), 1)
+    return unit_rows(means - means.mean(axis=1, keepdims=True))
+
+
+def _chance_of_leaning(projections: FloatArray, members: FloatArray) -> FloatArray:
+    """For each column, the chance that as many random samples as it has `members` have as high a mean.
+
+    Even a random group's centroid lies along the cohort's main axes, and so correlates with some real subtype's.
+    """
+    sizes, n_samples = members.sum(axis=0), len(members)
+    spreads = projections.std(axis=0, ddof=1) * np.sqrt(sizes * (n_samples - sizes) / n_samples)
+    return ndtr(-np.sum(members * projections, axis=0) / spreads)

@@ -31,7 +31,9 @@ def average_linkage(similarity: np.ndarray) -> np.ndarray:
             # In place: a copy would double the peak.
             sums.resize((min(len(sums) + _MORE_ROWS, n + 1), n), refcheck=False)
             taken = np.pad(taken, (0, len(sums) - len(taken)))
-        done, depth = _follow_chain(similarity, sums, taken, slot, merges_seen, size, chain, pairs, heights, done, depth)
+        done, depth = _follow_chain(
+            similarity, sums, taken, slot, merges_seen, size, chain, pairs, heights, done, depth
+        )
     return _number_clusters(pairs, heights)
 
 

@@ -13,7 +13,7 @@ from skfrna.coexpression.transformer import WGCNATransformer
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.validation import check_cohort, check_number
-from skfrna.exceptions import FewGenesError
+from skfrna.exceptions import FewGenesError, InputError
 from skfrna.numerics.moments import gene_moments
 from skfrna.preprocessing.other_cohort import logs_of_genes
 from skfrna.typing import Cohort, Seed
@@ -86,7 +86,7 @@ def module_preservation(
     wanted, exact = getattr(model, "feature_names_in_", None), hasattr(model, "matches_exactly_")
     second = logs_of_genes(cohort, wanted, scale, "module_preservation", exact=exact)
     if second.shape[1] != first.shape[1] or len(second) < MIN_SAMPLES:
-        raise ValueError(
+        raise InputError(
             f"cohort needs {MIN_SAMPLES} samples and, without gene names, the model's {first.shape[1]} genes; "
             f"it has {len(second)} and {second.shape[1]}."
         )

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from skfrna import ConsensusUMAPClusterer, CountNormalizer
 from skfrna.cluster import replication
 from skfrna.datasets import make_ffpe_cohort
-from skfrna.exceptions import FewGenesError
+from skfrna.exceptions import FewGenesError, InputError
 from skfrna.genome import annotate_genes, hallmarks
 from skfrna.plot.groups import named_subtypes
 from skfrna.plot.palette import subtype_color
@@ -50,6 +50,25 @@ def test_only_the_subtypes_that_the_other_cohort_has_replicate(groups):
     table = replication(X[first], truth[first], X[~first & (truth < 4)], random_state=0)
     assert table["replicated"].tolist() == [True] * 4 + [False]
     assert table["match_size"][:4].tolist() == [20] * 4
+
+
+def test_random_groups_do_not_replicate_although_they_lie_along_the_subtypes_axes(groups):
+    X, _ = groups([60, 60], n_genes=200, spacing=2)
+    draws = [np.random.default_rng(seed).integers(3, size=60) for seed in range(10)]
+    table = pd.concat([replication(X[::2], labels, X[1::2], random_state=0) for labels in draws])
+    assert (table["correlation"] > 0.5).mean() > 0.3
+    assert not table["replicated"].any()
+
+
+def test_a_sample_or_two_are_no_cluster(groups):
+    X, truth = groups([40, 40, 22], n_genes=200, spacing=1)
+    other = np.r_[0:20, 40:60, 100, 101]
+    first = np.delete(np.arange(102), other)
+    table = replication(X[first], truth[first], X[other], random_state=0)
+    assert table["match_size"].min() >= 5
+    assert table["replicated"][:2].all()
+    with pytest.raises(InputError, match="no cluster of 5"):
+        replication(X[first], truth[first], X[[0, 1, 2, 40, 41, 42]])
 
 
 def test_what_cannot_be_compared_is_refused(halves):

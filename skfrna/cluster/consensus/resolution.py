@@ -9,7 +9,6 @@ from scipy import sparse
 from skfrna.cluster.agreement import indicators
 from skfrna.cluster.consensus.spectral import VECTORS_AT_ONCE, ConsensusSpectrum, GraphSpectrum
 from skfrna.cluster.graph.fuzzy import neighbour_sums
-from skfrna.runtime import run_tasks
 from skfrna.typing import IntArray
 
 ClusterCount: TypeAlias = int | Literal["modal"] | None
@@ -21,6 +20,8 @@ RESOLUTION = 0.5
 _MOST_CLUSTERS = 3 * VECTORS_AT_ONCE
 # A best k this close to the largest one tried may not be the best.
 MARGIN = 2
+# A cohort is cut at least this finely, as ConsensusClusterPlus' users usually do.
+LEVELS = 10
 
 
 class Rule(NamedTuple):
@@ -64,13 +65,10 @@ def best_separated_k(spectrum: GraphSpectrum, min_size: int) -> int:
     return best
 
 
-def cut_at(
-    ks: Sequence[int], run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, n_jobs: int | None = None
-) -> list[IntArray]:
+def cut_at(ks: Sequence[int], run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum) -> list[IntArray]:
     """For each of `ks`, each sample's cluster, the largest first. There are fewer if no more can be told apart."""
     consensus = ConsensusSpectrum(run_labels, max(*ks, VECTORS_AT_ONCE))
-    graph = spectrum if rule.refine else None
-    return run_tasks(_cut, [(k, consensus, graph) for k in ks], n_jobs=n_jobs)
+    return [_cut(k, consensus, spectrum if rule.refine else None) for k in ks]
 
 
 def consensus_labels(run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, structure: float) -> IntArray:
