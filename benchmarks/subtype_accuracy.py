@@ -100,8 +100,8 @@ def ablation() -> pd.DataFrame:
         "no cap on a gene's weight": (few, patch.object(views, "_CAP_RANK", 0)),
         "no eigengap": (few, patch.object(graph, "eigengap", lambda self, k: 0.0)),
         "the graph's own cut": (few, patch.object(graph, "settle", lambda self, k, start=None: self.cut(k))),
-        "no refinement": ({"refine": False}, nullcontext()),
-        "no refinement, modal k": ({"refine": False, "n_clusters": "modal"}, nullcontext()),
+        "no refinement": ({"refine": False, "n_embeddings": 96}, nullcontext()),
+        "no refinement, modal k": ({"refine": False, "n_embeddings": 96, "n_clusters": "modal"}, nullcontext()),
     }
     rows = {}
     for name, (parameters, change) in variants.items():

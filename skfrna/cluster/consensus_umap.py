@@ -1,7 +1,6 @@
 """Subtypes from the consensus of many UMAP embeddings."""
 
 from functools import partial
-from operator import call
 from typing import Literal, Self
 
 import numpy as np
@@ -14,14 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.cluster import agreement, parameters
 from skfrna.cluster.consensus.clusterers import Clusterer
 from skfrna.cluster.consensus.gaps import gap_tests
-from skfrna.cluster.consensus.resolution import (
-    MARGIN,
-    ClusterCount,
-    best_separated_k,
-    choose_k,
-    cut_at,
-    separation,
-)
+from skfrna.cluster.consensus.resolution import LEVELS, MARGIN, ClusterCount, choose_k, cut_at, separation
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, Verdict, judge_structure
 from skfrna.cluster.embedding.geometry import GeometryName
 from skfrna.cluster.graph.cohort_views import reference_graph
@@ -42,13 +34,11 @@ from skfrna.cluster.resamples import cluster_resamples, mean_jaccard
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_number
-from skfrna.runtime import meanwhile, require_memory, run_tasks, worker_count
+from skfrna.decisions import record
+from skfrna.runtime import meanwhile, require_memory, worker_count
 from skfrna.runtime.blas import one_blas_thread
 from skfrna.schema import Part, Schema
 from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, PerSample, Seed
-
-# `labels_at` goes at least this far, as ConsensusClusterPlus' users usually do.
-_LEVELS = 10
 
 _PER_SAMPLE = Schema(
     labels="labels_",
@@ -83,8 +73,9 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     Parameters
     ----------
-    n_embeddings : int, default=96
-        The number of runs. Blocks of eight are dealt out to each pair of a metric and a neighbour count.
+    n_embeddings : int, default=32
+        The number of runs. Blocks of eight are dealt out to each pair of a metric and a neighbour count. With `refine`
+        the labels hardly depend on it. Without, more runs give steadier labels: Bollon et al. (2022) take 100.
     n_neighbors : int, sequence of int or "auto", default="auto"
         UMAP's neighbour counts, cut to the cohort's size. "auto" pools 10, 20 and 40, with none above a
         quarter of the cohort.
@@ -202,7 +193,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def __init__(
         self,
-        n_embeddings: int = 96,
+        n_embeddings: int = 32,
         n_neighbors: parameters.NeighborCounts = "auto",
         geometry: GeometryName = "euclidean",
         clusterer: Clusterer = "hdbscan",
@@ -242,11 +233,14 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         """
         check_number("n_resamples", self.n_resamples, 0, whole=True)
         plan = plan_fit(self, X, leave_out)
-        samples = plan.samples
-        # Much of this holds the GIL, which the layouts do not need.
-        with meanwhile(partial(self._learn_without_runs, plan), in_parallel=worker_count(self.n_jobs) > 1) as learned:
+        samples, views = plan.samples, plan.views
+        if samples.flat_rule:
+            failed = sample_ids(X)[samples.flat_rule.marks(samples.values)]
+            record("left out", "samples", failed, "they look like failed libraries, and get no subtype")
+        with meanwhile(partial(learn_axes, views), in_parallel=worker_count(self.n_jobs) > 1) as learned_axes:
             runs = plan.run(self.n_embeddings, plan.seed, self.n_jobs, "Embedding" if self.verbose else None)
-            verdict, axes = learned()
+            verdict = judge_structure(views.narrow.scores, views.patients)
+            axes = learned_axes()
         run_labels = runs.labels[:, 0]
         labels, levels = self._cut(run_labels, plan, verdict)
 
@@ -262,7 +256,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
             self.resample_labels_, self.resample_levels_ = found[0], found[1:]
         repeats = self._votes(self.labels_) if self._is_resampled else self.run_labels_
         self.confidence_ = agreement.confidence(repeats, self.labels_)
-        self.nearest_clusters_, self.gap_pvalues_ = gap_tests(plan.views.narrow.scores, labels, plan.views.patients)
+        self.nearest_clusters_, self.gap_pvalues_ = gap_tests(views.narrow.scores, labels, views.patients)
         self.separations_ = np.array([separation(spectrum.graph, spectrum.cut(k)) for k in ks])
         self.eigengaps_ = np.array([spectrum.eigengap(k) for k in ks])
         self._record_verdict(verdict, plan)
@@ -389,22 +383,11 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         for attribute in _PER_SAMPLE.attributes:
             self.__dict__.pop(attribute, None)
 
-    def _learn_without_runs(self, plan: Plan) -> tuple[Verdict, Axes]:
-        """The test for structure and the axes for `predict`; beside them, the graph's cuts, which it keeps."""
-        views = plan.views
-        tasks = [
-            (best_separated_k, plan.spectrum, 2),
-            (judge_structure, views.narrow.scores, views.patients),
-            (learn_axes, views),
-        ]
-        _, verdict, axes = run_tasks(call, tasks, n_jobs=self.n_jobs)
-        return verdict, axes
-
     def _cut(self, run_labels: IntArray, plan: Plan, verdict: Verdict) -> tuple[IntArray, IntArray]:
         """The labels to report, and levels × samples labels for every k from 2 that the cohort can be cut into."""
         chosen, n_samples = choose_k(run_labels, plan.rule, plan.spectrum, verdict.score), run_labels.shape[1]
-        ks = range(min(chosen, 1), min(max(_LEVELS, chosen + MARGIN), n_samples) + 1)
-        cuts = dict(zip(ks, cut_at(ks, run_labels, plan.rule, plan.spectrum, self.n_jobs), strict=True))
+        ks = range(min(chosen, 1), min(max(LEVELS, chosen + MARGIN), n_samples) + 1)
+        cuts = dict(zip(ks, cut_at(ks, run_labels, plan.rule, plan.spectrum), strict=True))
         labels = cuts[chosen]
         if labels.max() < 0:
             raise ValueError(

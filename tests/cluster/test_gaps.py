@@ -11,6 +11,7 @@ from skfrna.cluster.consensus.gaps import gap_tests
 CONTINUA = {
     "mixtures of three tissues": lambda rng, n: 12 * rng.dirichlet([1, 1, 1], n),
     "skewed factors": lambda rng, n: 2 * rng.gamma(4, size=(n, 3)),
+    "a long tail": lambda rng, n: 5 * rng.lognormal(0, 0.8, (n, 1)),
     "a flat gradient": lambda rng, n: 12 * rng.random((n, 1)),
 }
 
@@ -38,6 +39,17 @@ def test_an_island_is_distinct_and_two_halves_of_a_cloud_are_not():
     assert (pvalues < 0.05).tolist() == [False, False, True]
     repeated = gap_tests(*(np.repeat(each, 3, axis=0) for each in (scores, labels, np.arange(240))))
     np.testing.assert_allclose(repeated[1], pvalues)
+
+
+@pytest.mark.parametrize("sizes", [(10, 10), (40, 8)])
+def test_small_groups_beside_a_strong_gradient_are_distinct(sizes):
+    labels, called = np.repeat([0, 1], sizes), 0
+    for rng in map(np.random.default_rng, range(40)):
+        scores = rng.normal(size=(len(labels), 10))
+        scores[:, 0] = 4 * scores[:, 0] + 6 * labels
+        scores[:, 1] += 10 * labels
+        called += gap_tests(scores, labels, np.arange(len(labels)))[1].max() < 0.05
+    assert called >= 30
 
 
 def test_a_lone_cluster_is_not_distinct():

@@ -17,6 +17,7 @@ from skfrna.cluster.graph.cohort_views import view_cohort
 from skfrna.cluster.graph.flat import learn_flat_rule
 from skfrna.cluster.predict import learn_axes, learn_classifier, place, probabilities
 from skfrna.datasets import make_ffpe_cohort
+from skfrna.decisions import recording
 from skfrna.preprocessing import CountNormalizer
 
 
@@ -135,8 +136,10 @@ def test_failed_libraries_form_no_subtype():
     # Reads from genomic DNA fall on every gene alike.
     counts[failed] = rng.poisson(20, (20, 500))
     X = CountNormalizer().fit_transform(counts)
-    model = quick().fit(X)
+    with recording() as decisions:
+        model = quick().fit(X)
     np.testing.assert_array_equal(model.labels_ < 0, failed)
+    assert [len(decision.names) for decision in decisions] == [20]
     assert (model.predict(X[failed]) < 0).all()
     assert adjusted_rand_score(study.clinical["subtype"][~failed], model.labels_[~failed]) > 0.95
 

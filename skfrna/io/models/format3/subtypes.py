@@ -12,4 +12,9 @@ def _network(entry: Entry) -> None:
         entry["fitted"]["matches_exactly"] = True
 
 
-UPGRADES: dict[str, Callable[[Entry], None]] = {"WGCNATransformer": _network}
+def _clusterer(entry: Entry) -> None:
+    # Its stability was that of its runs, and so must a refit's be.
+    entry["parameters"]["n_resamples"] = 0
+
+
+UPGRADES: dict[str, Callable[[Entry], None]] = {"WGCNATransformer": _network, "ConsensusUMAPClusterer": _clusterer}
