@@ -1,6 +1,6 @@
 """From expression to the time until an event."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -176,8 +176,8 @@ class MetaGeneSurvival(CohortEstimator):
         self.hazards_ = [hazard]
         if outcome.competing.any():
             self.hazards_.append(training.fit_cause(Survival(outcome.competing, outcome.time, outcome.event))[0])
-        self._learn_modules(samples, columns)
         self.cuts_ = np.quantile(held_out, np.arange(1, self.n_groups) / self.n_groups)
+        self._learn_modules(samples, columns)
         return self
 
     def explain(self, X: Cohort, network: "WGCNATransformer") -> Self:
@@ -189,15 +189,17 @@ class MetaGeneSurvival(CohortEstimator):
         if not self.takes_genes:
             raise InputError("Modules explain a model of genes: fit it with ", Option("genes", True), ".")
         values = check_meta_genes(self, X, reset=False)
-        score = self._standardised(values) @ self.coef_
-        self._explain(score, network.modules_, np.asarray(network.transform(X)))
+        genes = pd.Index(gene_names(self))
+        self.module_correlations_ = _correlations(self._standardised(values) @ self.coef_, network.transform(X))
+        self.module_names_, self.module_of_ = list(network.modules_), np.full(len(genes), -1)
+        # Backwards, so that a gene of several modules counts for the first.
+        for module, members in reversed(list(enumerate(network.modules_.values()))):
+            self.module_of_[genes.isin(members)] = module
         return self
 
     def predict(self, X: Cohort) -> FloatArray:
         """The risk score: the log hazard ratio at the median event time, against average values and first levels."""
-        values = self._checked(X)
-        score = self._standardised(values) @ self.coef_ / self._coverage_of(self.hazards_[0], values)
-        return score + self.covariate_score(X) if self.coding_ else score
+        return self.score_and_risks(X, np.empty(0))[0]
 
     def covariate_score(self, X: Cohort) -> FloatArray:
         """The part of the risk score that comes from the covariates."""
@@ -226,7 +228,8 @@ class MetaGeneSurvival(CohortEstimator):
         covariates = design_matrix(X if self.coding_ else values, self.coding_)
         standardised, scores, by_period = self._standardised(values), [], []
         for hazard in self.hazards_:
-            coverage = self._coverage_of(hazard, values)
+            # The columns present stand in for the rest.
+            coverage = np.maximum(_measured_share(values, hazard.shares), self._least_coverage)
             scores.append(standardised @ hazard.coef / coverage + covariates @ hazard.covariate_coef)
             by_period.append(hazard.by_period(scores[-1], standardised @ hazard.trend / coverage))
         return scores[0], cumulative_incidences(by_period, self.baseline_times_, times)
@@ -312,26 +315,19 @@ class MetaGeneSurvival(CohortEstimator):
         return weights / ((columns @ weights).std(ddof=1) or np.inf)
 
     def _learn_modules(self, X: Cohort, columns: FloatArray) -> None:
-        score = columns @ self.coef_
-        if not self.takes_genes:
-            self.module_names_, self.module_of_ = list(gene_names(self)), np.arange(columns.shape[1])
-            self.module_correlations_ = _correlations(score, columns)
-            return
-        self._explain(score, {}, columns[:, :0])
+        if self.takes_genes:
+            self.module_names_, self.module_of_, self.module_correlations_ = (
+                [],
+                np.full(len(self.coef_), -1),
+                np.empty(0),
+            )
+        else:
+            self.module_names_, self.module_of_ = list(gene_names(self)), np.arange(len(self.coef_))
+            self.module_correlations_ = _correlations(columns @ self.coef_, columns)
         if self.network is not None:
-            network = clone(self.network)
             # Without a module, the single genes explain the risk.
             with suppress(NoModuleError):
-                meta_genes = np.asarray(network.fit_transform(X))
-                self._explain(score, network.modules_, meta_genes)
-
-    def _explain(self, score: FloatArray, modules: Mapping[str, Sequence[str]], meta_genes: FloatArray) -> None:
-        genes = pd.Index(gene_names(self))
-        self.module_names_, self.module_of_ = list(modules), np.full(len(genes), -1)
-        # Backwards, so that a gene of several modules counts for the first.
-        for module, members in reversed(list(enumerate(modules.values()))):
-            self.module_of_[genes.isin(members)] = module
-        self.module_correlations_ = _correlations(score, meta_genes)
+                self.explain(X, clone(self.network).fit(X))
 
     def _checked(self, X: Cohort) -> FloatArray:
         """The values, if every sample has enough of the score's columns."""
@@ -352,10 +348,6 @@ class MetaGeneSurvival(CohortEstimator):
     def _least_coverage(self) -> float:
         return _LEAST_COVERAGE_OF_GENES if self.takes_genes else _LEAST_COVERAGE_OF_MODULES
 
-    def _coverage_of(self, hazard: CauseHazard, values: FloatArray) -> FloatArray:
-        """What divides a cause's scores, so that the columns present stand in for the rest."""
-        return np.maximum(_measured_share(values, hazard.shares), self._least_coverage)
-
 
 def _inner_folds(patients: IntArray, outcome: Survival) -> BoolArray:
     """Samples × folds: True where a sample is held out."""
@@ -374,7 +366,7 @@ def _measured_share(values: FloatArray, shares: FloatArray) -> FloatArray:
     return 1 - missing @ shares / (shares.sum() or 1) if missing.any() else np.ones(len(values))
 
 
-def _correlations(score: FloatArray, columns: FloatArray) -> FloatArray:
+def _correlations(score: FloatArray, columns: Cohort) -> FloatArray:
     """Of each column with the score; a missing value counts as the mean, and a constant has none."""
     table = pd.DataFrame(columns)
     centred, score = (table - table.mean()).fillna(0).to_numpy(float), score - score.mean()

@@ -16,7 +16,7 @@ from skfrna.cohort import adaptation
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import as_names, categories
 from skfrna.cohort.folds import Fold, held_out_name, make_folds
-from skfrna.cohort.follow_up import check_survival, is_survival, survival_table
+from skfrna.cohort.follow_up import Survival, check_survival, is_survival, survival_table
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import Labels, events, per_sample, read_events
 from skfrna.cohort.patients import PATIENT, fold_units, has_patients, patient_codes
@@ -162,10 +162,7 @@ def cross_validate_risk(
     final, units = _final_step(model), fold_units(X) if patients is None else per_sample(patients, X, "patients")
     patients = patient_codes(X) if has_patients(X) else pd.factorize(units)[0]
     if is_survival(y):
-        outcome = check_survival(y, X, min_events=2)
-        observed = ObservedOutcome(
-            outcome.event, patients, outcome.time, getattr(final, "horizon", None), outcome.competing
-        )
+        observed = _followed(check_survival(y, X, min_events=2), patients, final)
     else:
         event = getattr(final, "event", None) if event is None else event
         observed, y = ObservedOutcome(events(y, X, event), patients), per_sample(y, X, "y")
@@ -209,8 +206,11 @@ def with_known_outcome(X: Cohort, y: Outcome, final: Model, event: Labels | None
     patients = patient_codes(samples)
     if "time" not in known:
         return samples, ObservedOutcome(known["event"].to_numpy(bool), patients)
-    outcome, horizon = check_survival(known), getattr(final, "horizon", None)
-    return samples, ObservedOutcome(outcome.event, patients, outcome.time, horizon, outcome.competing)
+    return samples, _followed(check_survival(known), patients, final)
+
+
+def _followed(outcome: Survival, patients: IntArray, final: Model) -> ObservedOutcome:
+    return ObservedOutcome(outcome.event, patients, outcome.time, getattr(final, "horizon", None), outcome.competing)
 
 
 def _final_step(model: Model) -> Model:

@@ -72,7 +72,7 @@ def test_modules_explain_the_risk_and_do_not_shape_it(model, training, monkeypat
     plain = MetaGeneSurvival("age", genes=True).fit(X, y)
     assert_allclose(plain.predict(X), model.predict(X))
     pd.testing.assert_frame_equal(plain.explain(X, WGCNATransformer().fit(X)).module_risk_, model[-1].module_risk_)
-    monkeypatch.setattr(WGCNATransformer, "fit_transform", None)
+    monkeypatch.setattr(WGCNATransformer, "fit", None)
     assert cross_validate_risk(model, X, y, cv=2).concordance.low["all folds", "model", "all"] > 0.6
 
 
