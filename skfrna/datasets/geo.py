@@ -89,10 +89,10 @@ def fetch_geo(
     address = f"{_ftp_folder(url, 'series', series)}/matrix/"
     name = _matrix_name(series, platform, folder, address)
     matrix = _cached(address + name, folder / name, lambda data: series_table(data, None), progress)
-    platforms, mixed = _platforms_and_text_traits(matrix)
+    platforms, with_commas = _platforms_and_text_traits(matrix)
     if platform and platforms != [platform]:
         raise InputError(f"{series} is on {first_few(platforms)}, not on {platform}.")
-    X = read_cohort(matrix, columns=columns, text_columns=mixed if columns is None else ()).X
+    X = read_cohort(matrix, columns=columns, text_columns=with_commas if columns is None else ()).X
     if not symbols:
         return X
     if len(platforms) != 1:
@@ -141,15 +141,14 @@ def _matrix_name(series: str, platform: str | None, folder: Path, address: str) 
 
 
 def _platforms_and_text_traits(matrix: Path) -> tuple[list[str], list[str]]:
-    """The platforms of a series matrix, and the traits that hold words or commas, which its users cannot correct."""
+    """The platforms of a series matrix, and the traits with commas, which may be lists rather than decimals."""
     from skfrna.io.clinical import read_sheet
-    from skfrna.io.numbers import is_word
     from skfrna.io.source import reading
 
     with reading(matrix):
         traits = read_sheet(matrix, None, "sheet").columns
-    mixed = [name for name, cells in traits.items() if any(is_word(cell) or "," in cell for cell in cells)]
-    return sorted(set(traits.get("platform_id", []))), mixed
+    with_commas = [name for name, cells in traits.items() if any("," in cell for cell in cells)]
+    return sorted(set(traits.get("platform_id", []))), with_commas
 
 
 def _platform_table(platform: str, folder: Path, url: str | None, progress: bool) -> Path:

@@ -58,8 +58,7 @@ def typed_columns(
         if doubt and name in unnamed:
             record("assumed", "labels in", [name], f"it {doubt[0]}", "text_columns", sheet.name)
         elif doubt and name not in text:
-            way_out = (". Correct the cells, or keep them as typed by listing the column in ", Option("text_columns"))
-            raise InputError(f"the column {name!r} {doubt[0]}", *way_out, ".", *doubt[1:])
+            raise _question(name, *doubt)
         if ids or (numbers and not doubt):
             filled = {cell for cell in cells if not is_missing(cell, among_numbers=False)}
             words = [cell for cell in sorted(filled) if is_missing(cell, among_numbers=True)]
@@ -74,6 +73,11 @@ def typed_columns(
     if numeric:
         typed |= _numbers(numeric, samples, sheet.separator, options.decimal)
     return pd.DataFrame(typed, samples)
+
+
+def _question(column: str, finding: str | Option, *further: str | Option) -> InputError:
+    way_out = (". Correct the cells, or keep them as typed by listing the column in ", Option("text_columns"), ".")
+    return InputError(f"the column {column!r} {finding}", *way_out, *further)
 
 
 def _is_numeric(column: list[str]) -> bool:
@@ -143,12 +147,7 @@ def _numbers(
     if wrong.any():
         column, row = divmod(int(wrong.argmax()), len(samples))
         name = list(columns)[column]
-        raise InputError(
-            f"the column {name!r} holds numbers, but {columns[name][row]!r} for sample {samples[row]!r} is not one. "
-            "Correct or empty it, or list the column in ",
-            Option("text_columns"),
-            ".",
-        )
+        raise _question(name, f"holds numbers, but {columns[name][row]!r} for sample {samples[row]!r} is not one")
     table = values.reshape(len(columns), -1)
     whole = ((table == np.floor(table)) & (np.abs(table) < _LARGEST_EXACT_INTEGER)).all(axis=1)
     return {name: row.astype(int if exact else float) for name, row, exact in zip(columns, table, whole, strict=True)}

@@ -11,11 +11,10 @@ from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.geo import series_matrix, series_traits
 from skfrna.io.h5ad import layer_names, read_h5ad, text_columns, values_and_genes
 from skfrna.io.matrix import Matrix
-from skfrna.io.nanostring import nsolver_matrix, read_rcc, split_controls
+from skfrna.io.nanostring import read_nsolver, read_rcc
 from skfrna.io.plain import read_plain_table
 from skfrna.io.quantifiers import read_feature_counts, read_htseq, read_one_sample, read_star
 from skfrna.io.repositories import read_firehose, read_gct
-from skfrna.io.sheet import Sheet
 from skfrna.io.signatures import Kind, read_file
 from skfrna.io.vocabulary import heading
 from skfrna.typing import FilePath
@@ -25,7 +24,7 @@ def read_expression_file(path: FilePath, options: ReadingOptions) -> ExpressionF
     """The file at `path`, by the reader of its format, or else as a plain table."""
     by_first_bytes = {
         Kind.H5AD: _read_h5ad,
-        Kind.RCC: _read_rcc,
+        Kind.RCC: read_rcc,
         Kind.GEO_SERIES: _read_series,
         Kind.GCT: read_gct,
         Kind.PARQUET: read_plain_table,
@@ -35,7 +34,7 @@ def read_expression_file(path: FilePath, options: ReadingOptions) -> ExpressionF
     if kind in by_first_bytes:
         return by_first_bytes[kind](file, data, options)
     sheet = find_table(data)
-    for read in (read_feature_counts, read_star, read_htseq, read_firehose, _read_nsolver, read_one_sample):
+    for read in (read_feature_counts, read_star, read_htseq, read_firehose, read_nsolver, read_one_sample):
         if found := read(file, sheet, options):
             return found
     return read_plain_table(file, sheet, options)
@@ -52,23 +51,6 @@ def _read_h5ad(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFi
     described = {heading(name): pa.chunked_array([cells], pa.string()) for name, cells in var.items() if name}
     matrix = Matrix(corner="", rows=var[""], columns=obs.pop(""), values=values.T, described=described)
     return ExpressionFile(path=path, matrix=matrix, traits=obs)
-
-
-def _read_rcc(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
-    matrix, lane = read_rcc(data)
-    matrix, controls = split_controls(matrix, lane)
-    traits = {"cartridge": [lane.get("CartridgeID", "")]}
-    return ExpressionFile(
-        path=path, matrix=matrix, scale="counts", traits=traits, controls=controls, recorded_name=lane.get("ID", "")
-    )
-
-
-def _read_nsolver(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
-    matrix = nsolver_matrix(sheet, options.samples | options.include, options.decimal)
-    if matrix is None:
-        return None
-    matrix, controls = split_controls(matrix, {})
-    return ExpressionFile(path=path, matrix=matrix, scale=None if any(matrix.columns) else "counts", controls=controls)
 
 
 def _read_series(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ import pandas as pd
 from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.io.delimited import find_table
-from skfrna.io.matrix import Matrix, stated_matrix, value_columns
+from skfrna.io.expression_file import ExpressionFile, ReadingOptions
+from skfrna.io.matrix import stated_matrix, value_columns
 from skfrna.io.sheet import Sheet, texts
 from skfrna.io.vocabulary import CLASS_HEADINGS, GENE_HEADINGS, all_headings, heading, tidy, tidy_all
 
@@ -39,8 +40,8 @@ _LIMITS = (
 )
 
 
-def read_rcc(data: bytes) -> tuple[Matrix, dict[str, str]]:
-    """The counts of an RCC file, and its lane's attributes, in which ``ID`` is the sample's."""
+def read_rcc(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
+    """An RCC file: one sample's counts, with the attributes of its lane."""
     text = data.decode()
     counts = _section(text, "Code_Summary")
     if not counts.strip():
@@ -48,18 +49,21 @@ def read_rcc(data: bytes) -> tuple[Matrix, dict[str, str]]:
     if re.search(r"(?m)^Endogenous\ds,", counts):
         raise ValueError("this PlexSet RCC file holds eight samples. Export them from nSolver as a table.")
     lines = (_section(text, "Lane_Attributes") + _section(text, "Sample_Attributes")).splitlines()
-    attributes = {row[0]: tidy(row[1]) for row in csv.reader(lines) if len(row) > 1}
+    lane = {row[0]: tidy(row[1]) for row in csv.reader(lines) if len(row) > 1}
     sheet = find_table(counts.encode())
     headings = all_headings(sheet.header)
     if not {"name", "count"} <= set(headings):
         raise ValueError(f"an RCC file has the columns Name and Count, and this has {first_few(sheet.header)}.")
     matrix = stated_matrix(sheet, headings.index("name"), [headings.index("count")], ".")
     # miRNA panels append each probe's background factor after a bar.
-    return replace(matrix, rows=[name.partition("|")[0] for name in matrix.rows], columns=[""]), attributes
+    matrix = replace(matrix, rows=[name.partition("|")[0] for name in matrix.rows], columns=[""])
+    traits = {"cartridge": [lane.get("CartridgeID", "")]}
+    file = ExpressionFile(path=path, matrix=matrix, scale="counts", traits=traits, recorded_name=lane.get("ID", ""))
+    return without_controls(file, lane)
 
 
-def nsolver_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) -> Matrix | None:
-    """The probes × samples of a table with nCounter's code classes; None for any other. A bare count has no name."""
+def read_nsolver(path: Path, sheet: Sheet, options: ReadingOptions) -> ExpressionFile | None:
+    """A table of probes × samples with nCounter's code classes."""
     sheet = _below_lane_attributes(sheet)
     headings = all_headings(sheet.header)
     if set(CLASS_HEADINGS).isdisjoint(headings) or not re.search("|".join(_GENE_CLASSES).encode(), sheet.data, re.I):
@@ -67,13 +71,16 @@ def nsolver_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None) 
     names = next((i for i, name in enumerate(headings) if name in (*GENE_HEADINGS, "name")), None)
     if names is None or not sheet.first_rows:
         return None
+    samples = options.samples | options.include
     described = [not name or name in GENE_HEADINGS or _OF_A_PROBE.fullmatch(name) for name in headings]
     others = [i for i, name in enumerate(sheet.header) if i != names and (name in samples or not described[i])]
     values = value_columns(sheet, others, samples)
     if values is None:
         return None
-    matrix = stated_matrix(sheet, names, values, decimal)
-    return replace(matrix, columns=[""]) if all_headings(matrix.columns) == ["count"] else matrix
+    file = ExpressionFile(path=path, matrix=stated_matrix(sheet, names, values, options.decimal))
+    if all_headings(file.matrix.columns) == ["count"]:
+        file = replace(file, matrix=replace(file.matrix, columns=[""]), scale="counts")
+    return without_controls(file, {})
 
 
 def _below_lane_attributes(sheet: Sheet) -> Sheet:
@@ -96,12 +103,12 @@ def _section(text: str, name: str) -> str:
     return body if closed else ""
 
 
-def split_controls(matrix: Matrix, lane: dict[str, str]) -> tuple[Matrix, pd.DataFrame | None]:
-    """A probes × samples `matrix` without its controls, and a row of their measures for each sample."""
-    column = matrix.description(CLASS_HEADINGS)
+def without_controls(file: ExpressionFile, lane: dict[str, str]) -> ExpressionFile:
+    """A `file` with the measures of its control probes in place of their rows, if it has code classes."""
+    matrix, column = file.matrix, file.matrix.description(CLASS_HEADINGS)
     classes = pd.Series([] if column is None else texts(column), dtype=object).str.lower()
     if not classes.str.startswith(_GENE_CLASSES).any():
-        return matrix, None
+        return file
     counts = pd.DataFrame(matrix.values, pd.Index(matrix.rows).str[: len("POS_A")])
     positive = counts[classes.str.startswith("positive").to_numpy()].groupby(level=0).mean()
     positive = positive.reindex(list(_POSITIVE_CONCENTRATIONS))
@@ -123,7 +130,7 @@ def split_controls(matrix: Matrix, lane: dict[str, str]) -> tuple[Matrix, pd.Dat
         }
     others = classes.str.startswith(OTHER_CLASSES).to_numpy(bool)
     record("left out", "probes", pd.Index(matrix.rows)[others], "their code class is a control, a variant or a protein")
-    return matrix.with_rows(~others), pd.DataFrame(measures)
+    return replace(file, matrix=matrix.with_rows(~others), controls=pd.DataFrame(measures))
 
 
 def _logs(counts: pd.DataFrame) -> pd.DataFrame:

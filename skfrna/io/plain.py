@@ -7,7 +7,7 @@ from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix, text_matrix
-from skfrna.io.nanostring import split_controls
+from skfrna.io.nanostring import without_controls
 from skfrna.io.numbers import is_number, is_word
 from skfrna.io.orientation import find_gene_axis, look_like, refuse_long_form
 from skfrna.io.parquet import parquet_matrix
@@ -78,8 +78,7 @@ def _plain_file(path: Path, matrix: Matrix, options: ReadingOptions) -> Expressi
     matrix = matrix.with_columns([i for i, name in enumerate(matrix.columns) if name not in excluded])
     matrix = sample_columns(matrix, options) if any(matrix.columns) else matrix
     refuse_undecoded(matrix.columns)
-    matrix, controls = split_controls(matrix, {})
-    return replace(file, matrix=matrix, scale=scale, controls=controls, excluded=frozenset(excluded))
+    return without_controls(replace(file, matrix=matrix, scale=scale, excluded=frozenset(excluded)), {})
 
 
 def _refuse_clinical_sheet(matrix: Matrix) -> None:

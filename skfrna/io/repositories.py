@@ -5,26 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from skfrna.cohort.names import first_few
-from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.io.delimited import find_table
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix, stated_matrix
 from skfrna.io.numbers import is_number, is_word
 from skfrna.io.sheet import Sheet
+from skfrna.io.suspects import MEASURES, best_measure
 from skfrna.io.vocabulary import all_headings, heading, tidy_all
 
 _GCT = re.compile(rb'\s*"?#1\.[23]"?[\s,;]+(\d+)[ \t,;]+(\d+)(?:[ \t,;]+(\d+)[ \t,;]+(\d+))?[^\r\n]*')
-# The most useful first.
-_FIREHOSE_MEASURES: dict[str, Scale] = {
-    "rawcount": "counts",
-    "rawcounts": "counts",
-    "readcount": "counts",
-    "normalizedcount": "linear",
-    "scaledestimate": "linear",
-    "rpkm": "linear",
-    "readspermillionmirnamapped": "linear",
-}
 
 
 def read_gct(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile:
@@ -61,7 +51,7 @@ def read_firehose(path: Path, sheet: Sheet, options: ReadingOptions) -> Expressi
     if heading(sheet.header[0]) != "hybridizationref" or not any(map(is_word, labels[1:2])):
         return None
     measures = all_headings(labels)
-    chosen = next((name for name in _FIREHOSE_MEASURES if name in measures), None)
+    chosen = best_measure(measures)
     if chosen is None and len(set(measures[1:]) - {""}) > 1:
         raise ValueError(f"each sample has the measures {first_few(dict.fromkeys(labels[1:]))}. Keep one of them.")
     chosen = chosen or measures[1]
@@ -69,4 +59,4 @@ def read_firehose(path: Path, sheet: Sheet, options: ReadingOptions) -> Expressi
     unused = dict.fromkeys(label for label, name in zip(labels[1:], measures[1:], strict=True) if name != chosen)
     record("left out", "measures", unused, f"each sample's expression is its {labels[values[0]]!r}")
     matrix = stated_matrix(sheet.without_first_row(), 0, values, options.decimal)
-    return ExpressionFile(path=path, matrix=replace(matrix, described={}), scale=_FIREHOSE_MEASURES.get(chosen))
+    return ExpressionFile(path=path, matrix=replace(matrix, described={}), scale=MEASURES.get(chosen))

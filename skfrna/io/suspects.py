@@ -5,7 +5,7 @@ A name only raises the suspicion. The values, the clinical sheet or the user set
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from skfrna.typing import BoolArray, FloatArray
 
 # As `heading` gives them, the most useful first.
 _COUNTS = "expectedcount numreads estcounts rawcounts rawcount readcounts readcount counts count"
-_LINEAR = "tpm fpkm rpkm cpm rpm normalizedcount avgsignal"
+_LINEAR = "tpm fpkm rpkm cpm rpm normalizedcount scaledestimate readspermillionmirnamapped avgsignal"
 _OTHERS = """coverage cov detection detectionpval detectionpvalue beadstderr avgnbeads pvalue pval zscore se sd stderr
     stdev raw normalised normalized log2 rlog vst"""
 MEASURES: dict[str, Scale | None] = {
@@ -119,7 +119,7 @@ def one_measure(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale 
     parts = {i: _split(name) for i, name in enumerate(matrix.columns) if not describes_genes(name)}
     parts = {i: part for i, part in parts.items() if matrix.columns[i] not in options.exclude}
     samples, found = {sample for sample, _ in parts.values()}, {measure for _, measure in parts.values()}
-    best = next((name for name, scale in MEASURES.items() if scale and name in found), None)
+    best = best_measure(found)
     chosen = {i: sample for i, (sample, measure) in parts.items() if measure == best}
     is_grid = len(found) > 1 and "" not in found | samples and set(chosen.values()) == samples
     if best is None or not (is_grid or samples == {""}):
@@ -132,6 +132,11 @@ def one_measure(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale 
     renamed = [matrix.columns[i] for i, sample in chosen.items() if sample]
     record("renamed", "columns", renamed, "a sample is named without its measure")
     return matrix.with_columns(kept, [chosen.get(i, matrix.columns[i]) for i in kept]), MEASURES[best]
+
+
+def best_measure(headings: Collection[str]) -> str | None:
+    """The most useful measure of expression among the `headings`."""
+    return next((name for name, scale in MEASURES.items() if scale and name in headings), None)
 
 
 def _named_as_measures(columns: list[str]) -> BoolArray:
