@@ -75,7 +75,6 @@ def _plain_file(path: Path, matrix: Matrix, options: ReadingOptions) -> Expressi
         raise ValueError("the rows have numbers in place of gene names. If these are ids, write 'gene' above them.")
     excluded |= options.exclude.intersection(matrix.columns)
     record("left out", "samples", sorted(excluded), "as you asked", "exclude")
-    matrix = matrix.with_columns([i for i, name in enumerate(matrix.columns) if name not in excluded])
     matrix = sample_columns(matrix, options) if any(matrix.columns) else matrix
     refuse_undecoded(matrix.columns)
     return without_controls(replace(file, matrix=matrix, scale=scale, excluded=frozenset(excluded)), {})

@@ -43,10 +43,10 @@ _RELATED = 0.7
 
 
 def sample_columns(matrix: Matrix, options: ReadingOptions) -> Matrix:
-    """Genes × columns less the columns that are no samples."""
+    """Genes × columns less the columns that are no samples, or that the user excludes."""
     listed = options.samples | options.include
     names, values = np.array(matrix.columns, object), matrix.values[:: max(len(matrix.rows) // _MAX_VALUES, 1)]
-    kept = np.ones(len(names), bool)
+    kept = np.array([name not in options.exclude for name in names], bool)
     unlisted = np.array([name not in listed for name in names], bool)
     suspect = unlisted & _named_as_measures(matrix.columns)
 
@@ -54,7 +54,9 @@ def sample_columns(matrix: Matrix, options: ReadingOptions) -> Matrix:
         record("left out", "columns", dict.fromkeys(names[columns & unlisted & kept]), why, "include")
         kept[columns & unlisted] = False
 
-    leave_out(_summaries(values.T, suspect, of_samples=True), "the values are the sum or the mean of the others")
+    # A total may have been taken with the excluded columns, or without them.
+    for apart in [suspect] if kept.all() else [suspect, suspect | ~kept]:
+        leave_out(_summaries(values.T, apart, of_samples=True), "the values are the sum or the mean of the others")
     empty = suspect.copy()
     empty[suspect] = np.isnan(matrix.values[:, suspect]).all(axis=0)
     leave_out(empty, "they are empty")

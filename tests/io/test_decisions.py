@@ -271,3 +271,8 @@ def test_a_listed_sample_with_words_can_be_excluded_as_the_error_advises(file):
     with pytest.raises(InputError, match=r"'ND' in row 'G0', column 'z'.*exclude="):
         cohort(file, table, sheet)
     assert list(sample_ids(cohort(file, table, sheet, exclude=["z"]).X)) == SIX[:-1]
+
+
+def test_a_total_that_includes_an_excluded_sample_is_no_sample(file):
+    table = counts(SIX).assign(Summe=lambda table: table.sum(axis=1))
+    assert list(cohort(file, table, None, exclude=["u"]).X.index) == SIX[1:]
