@@ -46,7 +46,7 @@ class CohortFiles:
     empty_samples : list of str
         The samples that were left out because all their values are zero or missing.
     excluded_samples : list of str
-        The samples, or other columns, that were left out as the caller asked.
+        The samples in `exclude`. Genes and traits that it names are only in `decisions`.
     normal_samples : list of str
         The samples in `X` that a TCGA barcode or the GDC's sample sheet shows to be normal tissue.
     decisions : DataFrame
@@ -180,13 +180,14 @@ def read_cohort(
         record_unused(links, None if columns is None else [*table, *filter(None, [patient_column])])
         if patient_column is not None:
             table[PATIENT] = patients
+    excluded = [each.names for each in decisions if (each.what, each.option) == ("samples", "exclude")]
     return CohortFiles(
         X=annotate(X, table) if len(table.columns) else X,
         scale=found.scale,
         control_qc=_control_qc(found, samples),
         patient_column=patient_column,
         empty_samples=empty,
-        excluded_samples=sorted(options.exclude),
+        excluded_samples=sorted({name for names in excluded for name in names}),
         normal_samples=normal_samples(links, samples),
         decisions=decision_table(decisions),
     )

@@ -247,6 +247,7 @@ def test_a_trait_under_any_name_can_be_excluded(file):
     table = counts(["A1", "A2", "G1"]).rename({"G7": "Ki67", "G8": "OS"}).T.rename_axis("sample")
     found = cohort(file, table, None, exclude=["Ki67", "OS", "G1"])
     assert list(found.X.index) == ["A1", "A2"] and set(table).difference(found.X) == {"Ki67", "OS"}
+    assert found.excluded_samples == ["G1"]
     asked = found.decisions.query("option == 'exclude'")
     assert dict(zip(asked.what, asked.names, strict=True)) == {
         "traits": ("OS",),
