@@ -74,7 +74,7 @@ def record_unused(links: Sequence[Link], read: Collection[str] | None) -> None:
             for i, name in enumerate(sheet.columns[link.key])
             if i not in used and any(sheet.row(i))
         ]
-        record("left out", "rows", dict.fromkeys(rows), "their samples are not in the cohort", source=sheet.name)
+        record("left out", "rows", dict.fromkeys(rows), "no sample of the cohort has these ids", source=sheet.name)
         if read is not None:
             found = {link.key, *map(sheet.match, read)}
             columns = [name or "column 1" for name in sheet.columns if name not in found]
