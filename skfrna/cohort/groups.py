@@ -14,7 +14,8 @@ UNASSIGNED = -1
 def is_categorical(values: PerSample) -> bool:
     """Whether `values` name groups: text, booleans, a Categorical, or a few whole numbers or dates that recur.
 
-    To settle it, make numbers a Categorical.
+    Labels that look as a clusterer's ``labels_`` do may have any number of groups. To settle it, make numbers a
+    Categorical.
 
     >>> is_categorical([1, 3, 2, 3, 1, 2]), is_categorical([61, 47, 55, 70, 47, 58])
     (True, False)
@@ -23,7 +24,9 @@ def is_categorical(values: PerSample) -> bool:
     if known.dtype.kind not in "fiumM":
         return True
     is_whole = known.dtype.kind != "f" or bool((known % 1 == 0).all())
-    return is_whole and known.nunique() <= min(MOST_CODES, max(len(known) // 2, 2))
+    n_levels = known.nunique()
+    counted_off = _are_bare_labels(known) and known.max() - known.min() + 1 == n_levels
+    return bool(is_whole and n_levels <= max(len(known) // 2, 2) and (n_levels <= MOST_CODES or counted_off))
 
 
 def is_unassigned(values: PerSample, *, clusters: bool = False) -> BoolArray:
@@ -36,7 +39,10 @@ def is_unassigned(values: PerSample, *, clusters: bool = False) -> BoolArray:
     (array([False,  True, False]), array([False, False, False]))
     """
     labels = pd.Series(values).infer_objects()
-    bare = labels.name is None and labels.dtype.kind == "i"
-    if clusters or (bare and (labels == 0).any() and labels.min() == UNASSIGNED):
+    if clusters or _are_bare_labels(labels):
         return labels.isin([UNASSIGNED]).to_numpy(bool)
     return np.zeros(len(labels), dtype=bool)
+
+
+def _are_bare_labels(values: pd.Series) -> bool:
+    return values.name is None and values.dtype.kind == "i" and (values == 0).any() and values.min() >= UNASSIGNED

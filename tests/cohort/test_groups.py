@@ -15,7 +15,7 @@ from skfrna.cohort.groups import is_categorical, is_unassigned
         (pd.array([1, 2, None, 3] * 3, dtype="Int64"), True),
         (pd.Categorical(np.arange(40) / 7), True),
         ([0.5, 1.5] * 9, False),
-        (np.arange(130) % 13, False),
+        (np.arange(130) % 13 + 1, False),
         (np.arange(130).astype(object), False),
     ],
 )
@@ -29,3 +29,11 @@ def test_minus_one_is_unassigned_only_among_cluster_labels():
     for values in ([-1, 1, 1], [-2, -1, 0], pd.Series([-1, 0, 1], name="copies"), [-1.0, 0.0, 0.5]):
         assert not is_unassigned(values).any()
         assert is_unassigned(values, clusters=True).sum() == 1
+
+
+@pytest.mark.parametrize("first", [-1, 0])
+def test_a_clusterers_labels_are_groups_however_many(first):
+    labels = np.arange(90) % 15 + first
+    assert is_categorical(labels)
+    assert not is_categorical(pd.Series(labels, name="nodes"))
+    assert not is_categorical(labels + 40)
