@@ -21,13 +21,15 @@ from skfrna.cohort.scale import (
     Scale,
     StatedScale,
     decide_scale,
+    fitting_scales,
     linear_floor,
     log_base,
     to_counts_or_logs,
 )
-from skfrna.cohort.scale_guard import RANGE_SCHEMA, Measures, Range, Ranges
+from skfrna.cohort.scale_guard import RANGE_SCHEMA, Measures, Range
 from skfrna.cohort.steps import pipeline_steps
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_values, numeric_part, with_text_gene_names
+from skfrna.decisions import record
 from skfrna.exceptions import FewGenesError, InputError, ScaleError
 from skfrna.genome import match_genes
 from skfrna.numerics.blocks import take_genes
@@ -137,7 +139,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         self._learn_conversion(X, values, source_scale)
         values = self._convert(X, values)
         self._expect(describe_genes(values) if self.log_scale_ else _describe_counts(values))
-        self.ranges_ = self._learn_ranges(X, values)
+        self.ranges_ = self._measure(X, values, training=True).ranges()
         self.adapted_ = False
         return self
 
@@ -179,7 +181,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         values = self._convert(X, given)
         if not self.log_scale_:
             # The new samples are stated to be counts, and so is whatever resembles them.
-            self.ranges_ = scale_guard.widened(self.ranges_, self._learn_ranges(X, values))
+            self.ranges_ = scale_guard.widened(self.ranges_, self._measure(X, values, training=True).ranges())
             self.source_mean_, self.source_std_, _ = _describe_counts(values)
             return
         platform = learn_platform(GeneProfile(self.mean_, self.std_, self.components_), values)
@@ -189,7 +191,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         if np.isnan(self.std_).all():
             # The training spread is not known, so the genes are only shifted.
             self.std_ = self.source_std_
-        self.ranges_ = self._learn_ranges(X, values)
+        self.ranges_ = self._measure(X, values, training=True).ranges()
         self.adapted_ = True
 
     def _learn_conversion(self, X: Cohort, values: FloatArray, scale: Scale) -> None:
@@ -210,17 +212,14 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
         given = _all_genes(X)
         return wrap_like(given, to_counts_or_logs(given.to_numpy(), self.source_scale_, base=self.log_base_))
 
-    def _learn_ranges(self, X: Cohort, values: FloatArray) -> Ranges:
+    def _measure(self, X: Cohort, values: FloatArray, *, training: bool = False) -> Measures:
         if self.log_scale_:
-            total = scale_guard.are_per_million(values)
-            return scale_guard.measure_logs(values, self.source_mean_, self.source_std_, total=total).ranges()
-        return self._measure_counts(X, values, training=True).ranges()
-
-    def _measure_counts(self, X: Cohort, counts: FloatArray, *, training: bool) -> Measures:
+            total = scale_guard.are_per_million(values) if training else "total" in self.ranges_
+            return scale_guard.measure_logs(values, self.source_mean_, self.source_std_, total=total)
         same_genes = not isinstance(X, pd.DataFrame) or np.array_equal(X.columns, self.get_feature_names_out())
-        every_count = counts if same_genes else self._all_counts(X).to_numpy()
+        every_count = values if same_genes else self._all_counts(X).to_numpy()
         totals = every_count.sum(axis=1, where=~np.isnan(every_count))
-        measures = scale_guard.measure_counts(counts, self.mean_, self.std_, totals, training=training)
+        measures = scale_guard.measure_counts(values, self.mean_, self.std_, totals, training=training)
         if self.source_scale_ == "counts" and not training:
             # Counts may be estimated or denoised. Any logs turn into fractions, so those must show whole counts.
             measures.values["divided"] = np.nan
@@ -228,17 +227,9 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
 
     def _other_scale(self, X: Cohort, given: FloatArray, values: FloatArray) -> pd.Series:
         """By sample id: why `given`, which converts to `values`, is on another scale; empty if it is not."""
-        if self.log_scale_:
-            measures = scale_guard.measure_logs(
-                values, self.source_mean_, self.source_std_, total="total" in self.ranges_
-            )
-        else:
-            measures = self._measure_counts(X, values, training=False)
-        findings = measures.findings(self.ranges_)
+        findings = self._measure(X, values).findings(self.ranges_)
         if self.source_scale_ in COUNT_SCALES:
-            findings[np.fmin.reduce(given, axis=1) < 0] = (
-                "there are negative values, and the model was trained on counts"
-            )
+            findings[np.fmin.reduce(given, axis=1) < 0] = "there are negative values, and the model takes counts"
         if self.source_scale_ == "log_counts":
             findings[np.fmax.reduce(given, axis=1) > LARGEST_LOG_VALUE] = "the values are too large for logs of counts"
         return findings.set_axis(sample_ids(X))
@@ -249,7 +240,7 @@ class GeneAligner(OneToOneFeatureMixin, TransformerMixin, CohortEstimator):
             return
         advice = "For another platform or unit, call skfrna.adapt(model, cohort) on ten or more of its samples first."
         if self.source_scale_ in COUNT_SCALES:
-            advice += " predict_samples converts between counts and log(count + 1), if it is told the scale."
+            advice += " predict_samples converts between counts and log(count + 1)."
         raise ScaleError(
             f"The values are on another scale than the model expects: in samples {first_few(unlike.index)} "
             f"{unlike.mode()[0]}. Leave out any that have failed.",
@@ -294,18 +285,26 @@ def unusable_samples(model: Model, X: Cohort) -> pd.Series:
 
 
 def on_model_scale(model: Model, X: pd.DataFrame, scale: StatedScale) -> pd.DataFrame:
-    """`X`, which is stated to be on `scale`, as `model` takes it. Only counts and their logs convert to each other."""
+    """`X`, a new cohort on `scale`, as `model` takes it. Only counts and their logs convert to each other."""
     aligner = pipeline_steps(model)[0]
-    if scale == "auto" or not isinstance(aligner, GeneAligner) or scale == aligner.source_scale_:
+    if not isinstance(aligner, GeneAligner):
         return X
-    if scale not in COUNT_SCALES or aligner.source_scale_ not in COUNT_SCALES:
+    expected = aligner.source_scale_
+    if scale == "auto" and expected in COUNT_SCALES:
+        # Whole counts and their logs leave no doubt. Anything else is for the aligner to judge.
+        fitting = fitting_scales(_all_genes(X))
+        scale = fitting[0] if len(fitting) == 1 and fitting[0] in COUNT_SCALES else "auto"
+    if scale == "auto" or scale == expected:
+        return X
+    if scale not in COUNT_SCALES or expected not in COUNT_SCALES:
         raise ScaleError(
-            f"The model takes {MEANINGS[aligner.source_scale_]}, and the samples are {MEANINGS[scale]}.",
+            f"The model takes {MEANINGS[expected]}, and the samples are {MEANINGS[scale]}.",
             advice="Pass ten or more of them as the reference to adapt to.",
         )
     values = _all_genes(X).to_numpy()
     counts = to_counts_or_logs(values, decide_scale(values, scale))
-    converted = counts if aligner.source_scale_ == "counts" else np.log1p(counts) / np.log(aligner.log_base_ or 2)
+    record("converted", "scale", [scale], f"the model takes {MEANINGS[expected]}", "scale")
+    converted = counts if expected == "counts" else np.log1p(counts) / np.log(aligner.log_base_ or 2)
     return wrap_like(numeric_part(X), converted)
 
 

@@ -158,9 +158,11 @@ def test_a_samples_reason_does_not_depend_on_the_good_samples_beside_it():
 
 
 @pytest.mark.parametrize(("trained", "stated"), [("counts", "log_counts"), ("log_counts", "counts")])
-def test_stated_counts_and_their_logs_convert_to_each_other(counts, trained, stated):
+def test_counts_and_their_logs_convert_to_each_other(counts, trained, stated):
     forms = {"counts": counts, "log_counts": np.log1p(counts)}
     aligner = GeneAligner(trained).fit(forms[trained])
-    np.testing.assert_allclose(aligner.transform(on_model_scale(aligner, forms[stated], stated)), counts)
+    for scale in (stated, "auto"):
+        np.testing.assert_allclose(aligner.transform(on_model_scale(aligner, forms[stated], scale)), counts)
+    assert on_model_scale(aligner, forms[trained], "auto") is forms[trained]
     with pytest.raises(ScaleError, match="the samples are TPM"):
         on_model_scale(aligner, counts, "linear")
