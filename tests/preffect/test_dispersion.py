@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from skfrna import PreffectImputer
 from skfrna.preffect.linear.dispersion import GeneNoise, SampleNoise, fit_gene_noise, fit_sample_noise
 from skfrna.preffect.linear.effects import Design
 
@@ -31,6 +32,12 @@ def test_a_genes_dispersion_is_the_maximum_of_its_likelihood(dispersion):
     fitted = fit_genes(counts)
     assert fitted.log_dispersion[0] == pytest.approx(optimize.minimize_scalar(deviance, (-4, 2)).x, abs=0.02)
     assert np.exp(fitted.effects[0, 0]) == pytest.approx(observed.mean(), rel=0.02)
+
+
+def test_a_gene_of_mostly_zeros_is_not_left_short_of_its_dispersion():
+    counts = np.random.default_rng(0).negative_binomial(0.02, 0.02 / 50, (1000, 100)).astype(float)
+    theta = PreffectImputer(model="linear", random_state=0).fit(counts).theta_
+    assert np.median(np.abs(theta / 0.02 - 1)) < 0.13
 
 
 def test_dropout_is_told_from_dispersion():

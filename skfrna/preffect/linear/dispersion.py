@@ -29,6 +29,8 @@ _MEDIAN_PRECISION, _EARLIER_PRECISION = 0.5, 10.0
 _LONGEST_STEP = 1.5
 # Each step is about a fifth of the one before, so after one this short a gene is within its standard error.
 _SETTLED = 0.1
+# Above this dispersion a gene is mostly zeros, and its log ratios understate it.
+MOSTLY_ZEROS = 5
 # These fix a sample's roughness within 5%.
 _GENES_PER_SAMPLE_FIT = 1000
 # A count further above its mean than this many standard deviations and reads is cut down to that, for the effects.
@@ -160,8 +162,9 @@ def fit_gene_noise(
     for _ in range(n_steps):
         centre = np.where(unknown, np.median(log_dispersion), earlier)
         moved = np.concatenate(map_blocks(step, column_blocks(len(counts), len(moving))))
-        # Dropout rates are fitted by EM, whose short steps are no sign that it has arrived.
-        moving = moving[(moved > _SETTLED) | (dropout is not None)]
+        # The steps for a gene of mostly zeros, and those of EM for dropout rates, are short long before they arrive.
+        slow = (log_dispersion[moving] > np.log(MOSTLY_ZEROS)) | (dropout is not None)
+        moving = moving[(moved > _SETTLED) | slow]
         if not len(moving):
             break
     # The model knows nothing of a gene without reads, so a later count of it should stand.

@@ -10,6 +10,7 @@ from skfrna.preffect.covariates import Covariates
 from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.dispersion import (
     CONVERGED,
+    MOSTLY_ZEROS,
     GeneNoise,
     SampleNoise,
     fit_gene_noise,
@@ -33,8 +34,6 @@ from skfrna.typing import FloatArray, IntArray
 
 # At its peak, a fit holds about a dozen arrays of the counts' shape in single precision, and the counts as given.
 BYTES_PER_COUNT = 64
-# Above this dispersion a gene is mostly zeros, and its log ratios understate it.
-_MOSTLY_ZEROS = 5
 # Sound libraries of one tissue scatter up to about twice as much as the typical one.
 _MOST_ROUGHNESS = 2.0
 
@@ -180,7 +179,7 @@ def _starting_noise(samples: TissueCounts, start: Levels, levels: Levels, varian
     effects = np.where((samples.counts > 0).any(axis=0), effects, start.baseline)
     dropout = dropout_rates(samples, start) if start.zero_inflated else None
     by_moments = dispersion_without_dropout(start.variation, 0 if dropout is None else dropout) * unexplained / total
-    dispersion = np.where(by_moments > _MOSTLY_ZEROS, np.maximum(by_moments, unexplained), unexplained)
+    dispersion = np.where(by_moments > MOSTLY_ZEROS, np.maximum(by_moments, unexplained), unexplained)
     return GeneNoise(effects, np.log(dispersion), dropout)
 
 
