@@ -19,9 +19,9 @@ from skfrna.typing import FloatArray, IntArray
 
 # The rotated residuals of 20,000 genes then take 20 MB. The first so many give NES its denominator, within 2%.
 _ROTATIONS_AT_ONCE = 250
-# A t counts as a true effect as far as it exceeds what nine rotations in ten give its rank. With the median in that
+# A t counts as a true effect as far as it exceeds what 19 rotations in 20 give its rank. With the median in that
 # place, 5.8% of the sets had p < 0.05 in random splits of tumours.
-_BY_CHANCE = 0.9
+_BY_CHANCE = 0.95
 # So many rotations place that bound, which is tabulated for these quantiles of |t|.
 _BOUND_ROTATIONS, _LEVELS = 100, (np.arange(1000) + 0.5) / 1000
 # A set's genes are ranked among a sample of all genes. One this large widens the null of 200 genes by under 2%.
