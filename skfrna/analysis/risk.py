@@ -102,6 +102,15 @@ def _network_and_folds(
     assert study.expression is not None
     # A held-out sample could not be scored without a gene that its fold has chosen.
     incomplete = study.expression.columns[study.expression.isna().any()]
+    if len(incomplete) == study.expression.shape[1]:
+        raise InputError(
+            "There is no module, and every gene has missing values, which a classifier cannot take. A survival model "
+            "can: give ",
+            Option("time"),
+            " without ",
+            Option("horizon"),
+            ".",
+        )
     record("left out", "genes of the classifier", incomplete, "they have missing values")
     X = study.samples.X if len(incomplete) == 0 else study.samples.X.dropna(axis=1)
     return None, _cross_validate(replace(study, samples=replace(study.samples, X=X)), folds, False, study.settings.jobs)

@@ -118,6 +118,10 @@ class Settings:
         for name, other in (("times", "horizon"), ("compare", "design")):
             if _is_given(getattr(self, name)) and _is_given(getattr(self, other)):
                 raise InputError(Option(name), " cannot go with ", Option(other), ": give one of them.")
+        if isinstance(self.prior, pd.Series) and (self.time is None or self.horizon is not None):
+            raise InputError(
+                Option("prior"), " is for a survival model: ", Option("time"), " without ", Option("horizon"), "."
+            )
         for role in ("batch", "remove", "preserve", "grade", "covariates"):
             for name in set(self.columns(role)) & set(self.columns(*OUTCOME_ROLES)):
                 raise InputError(f"{name!r} is part of the outcome, so it would leak as ", Option(role), ".")

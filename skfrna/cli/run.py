@@ -8,7 +8,8 @@ import pandas as pd
 from skfrna.cli.files import input_paths, read_further_cohort, read_main_cohort
 from skfrna.cohort.names import first_few
 from skfrna.exceptions import InputError, Option
-from skfrna.io import CohortFiles, read_expression, read_gmt
+from skfrna.io import CohortFiles, read_gmt
+from skfrna.io.gene_weights import read_gene_weights
 from skfrna.report.folder import REPORT, check_folder
 from skfrna.study import Study
 
@@ -18,7 +19,7 @@ def main(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in Study().get_params()}
     options["gene_sets"] = read_gmt(arguments.gene_sets) if arguments.gene_sets else None
     if arguments.centroids:
-        options["centroids"] = _by_gene(arguments.centroids, arguments)
+        options["centroids"] = read_gene_weights(arguments.centroids, arguments.decimal)
     options["prior"] = _prior(arguments)
     study, inputs = Study(**options), input_paths(arguments)
     study.check()
@@ -49,13 +50,9 @@ def _validation_cohorts(arguments: Namespace, study: Study) -> dict[str, CohortF
 def _prior(arguments: Namespace) -> pd.Series | str | None:
     if arguments.prior in ("general", "none"):
         return None if arguments.prior == "none" else arguments.prior
-    weights = _by_gene(arguments.prior, arguments)
+    weights = read_gene_weights(arguments.prior, arguments.decimal)
     # An earlier study's gene_risk.csv has further columns.
     weights = weights.filter(["log_hazard_ratio"]) if "log_hazard_ratio" in weights else weights
     if weights.shape[1] != 1:
         raise InputError(Option("prior"), f" takes one weight for each gene; the file has {first_few(weights)}.")
     return weights.iloc[:, 0]
-
-
-def _by_gene(path: str, arguments: Namespace) -> pd.DataFrame:
-    return read_expression(path, genes_in="rows", decimal=arguments.decimal).T

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from numbers import Number
 from pathlib import Path
 
@@ -160,7 +161,9 @@ def _inert(value: object) -> object:
 
 
 def _inert_values(values: pd.Series | pd.Index) -> list[object]:
-    return [_inert(value) for value in values.astype(object)]
+    # A long table repeats its texts.
+    inert_text = cache(_inert)
+    return [inert_text(value) if type(value) is str else _inert(value) for value in values.astype(object)]
 
 
 def _inert_labels(labels: pd.Index) -> pd.Index:

@@ -77,7 +77,7 @@ def predict_samples(
         X = on_model_scale(model, X, scale)
         X = _in_batches(X, annotation_table(X).reindex(columns=batches).astype(object).where(pd.notna, _NEW_BATCH))
         table = _score_usable(model, X, partial(_predictions, model, times=times))
-        _record_unknown_batches(model, X)
+        _record_unknown_batches(model, X[table["reason"].isna().to_numpy()])
         return table
 
     X, reference = (_in_batches(each, pd.DataFrame(_NEW_BATCH, sample_ids(each), batches)) for each in (X, reference))

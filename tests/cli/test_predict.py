@@ -26,7 +26,7 @@ def test_one_patient_as_in_its_cohort(command, files):
 
 def test_subtypes_in_known_batches(results, command):
     status, printed, said = command("predict out/subtype_model.skfrna counts.tsv --annotations clinical.csv")
-    assert status == 0 and "samples" not in said
+    assert status == 0 and "average batch" not in said
     assert np.mean(table(printed).predicted.to_numpy() == pd.read_csv(results / "subtypes.csv").cluster) > 0.98
 
 

@@ -160,3 +160,15 @@ def test_the_models_hold_no_patient(results, name):
     arrays = [member for member in members if isinstance(member, np.ndarray)]
     assert len(arrays) > 10 and not any(150 in array.shape for array in arrays)
     assert not any("S0005" in str(member.tolist() if isinstance(member, np.ndarray) else member) for member in members)
+
+
+def test_an_earlier_studys_gene_risks_serve_as_the_prior_and_a_file_as_centroids(command, files, tmp_path):
+    run = "run logs.csv --annotations clinical.csv --quiet --jobs 1 --batch batch --outcome relapsed --time time"
+    assert command(f"{run} --only risk --out {tmp_path}/first")[0] == 0
+    logs = pd.read_csv("logs.csv", index_col=0)
+    (logs - logs.median()).groupby(files[1].subtype).mean().T.to_csv(tmp_path / "centroids.csv", index_label="gene")
+    more = f"--prior {tmp_path}/first/gene_risk.csv --centroids {tmp_path}/centroids.csv --centring cohort"
+    assert command(f"{run} {more} --skip modules --out {tmp_path}/second")[0] == 0
+    assert pd.read_csv(tmp_path / "second/cv_concordance.csv").query("predictor == 'prior'").c_index.min() > 0.7
+    assert pd.read_csv(tmp_path / "second/subtype_agreement.csv", index_col=0).association["known_subtype"] > 0.95
+    assert "--prior is for a survival model" in command(f"{run} {more} --horizon 3 --out never")[2]
