@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from skfrna.prognosis import MetaGeneClassifier, MetaGeneSurvival, make_survival_pipeline
     from skfrna.study import Study
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _PACKAGES = {
     "cluster": ["CentroidSubtyper", "ConsensusUMAPClusterer", "ConsensusUMAPSearch"],

@@ -40,14 +40,19 @@ def fit_models(X, clinical):
         "sweep": make_pipeline(normalizer(), sweep),
     }
     unsupervised["sets"] = make_pipeline(normalizer(), skfrna.GeneSetScorer({"a": list(X.columns[:9])}))
+    unsupervised["cells"] = make_pipeline(normalizer(), skfrna.MicroenvironmentScorer({"a": list(X.columns[:9])}))
+    unsupervised["repair"] = skfrna.PreffectImputer(batch="batch", reference="run1", model="linear", random_state=0)
     follow_up = clinical[["relapsed", "time"]].rename(columns={"relapsed": "event"})
     survival = skfrna.make_survival_pipeline(cohort="batch").set_params(metagenesurvival__network__min_module_size=4)
+    with_prior = skfrna.MetaGeneSurvival(genes=True, prior=pd.Series(1.0, X.columns[:40]))
+    died_otherwise = (follow_up["event"] == 0) & (np.arange(len(X)) % 2 == 0)
     horizon = clone(scores).set_params(metageneclassifier__horizon=3)
     search = GridSearchCV(scores, grid, scoring="roc_auc", cv=skfrna.AnnotationKFold("batch"), error_score="raise")
     models = {
         **{name: model.fit(X) for name, model in unsupervised.items()},
         "risk": risk.fit(X, clinical.relapsed),
         "survival": make_pipeline(normalizer(), survival).fit(X, follow_up),
+        "competing": make_pipeline(normalizer(), with_prior).fit(X, follow_up.assign(competing=died_otherwise)),
         "horizon": horizon.fit(X, follow_up),
         "search": search.fit(X, clinical.relapsed),
         "centroids": make_pipeline(normalizer(), skfrna.CentroidSubtyper()).fit(X, clinical.subtype),
