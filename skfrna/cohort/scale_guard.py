@@ -19,7 +19,7 @@ from skfrna.typing import FloatArray
 
 # With fewer samples, the error in each gene's mean is over a third of its standard deviation.
 MIN_COHORT_SIZE = 10
-# These measure a sample's level to a twentieth of a standard deviation, and to a seventh.
+# The standard error of a sample's mean is 0.05 standard deviations with 500 genes, and 0.14 with 50.
 _GENES_TO_JUDGE, _FEWEST_GENES = 500, 50
 # The spread of fewer genes is too far from normally distributed.
 _GENES_FOR_UNIT = 10
@@ -50,7 +50,7 @@ _MEASURES = {
     "unit": _Measure(0.14, "the values are spread more or less widely than in training", two_sided=True),
     # In log2, half of a doubling.
     "level": _Measure(0.5, "the values are shifted", two_sided=True),
-    "total": _Measure(0.4, "the values fall short of the training samples' million, as FPKM would"),
+    "total": _Measure(0.4, "the values add up to under a million, as FPKM do, and the model was trained on TPM"),
     # Of counts. The first three are 0 or 1.
     "logged": _Measure(0.5, "the values are logs, and the model was trained on counts"),
     "normalised": _Measure(0.5, "the values add up to one or a million, and the model was trained on counts"),
@@ -99,7 +99,7 @@ class Measures(NamedTuple):
         """Why each sample is on another scale; empty if it is not.
 
         A sample's limit is its own, whatever is beside it. But a small change of unit shows only in many samples, so if
-        the call's median is off, they all are.
+        the median of the new samples is off, they all are.
         """
         errors = self.errors.reindex(columns=self.values.columns, fill_value=0.0)
         findings = pd.Series("", self.values.index, dtype=object)

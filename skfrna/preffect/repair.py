@@ -2,11 +2,12 @@
 
 The counts measure the library, and the library is the tissue with damage and noise. On the log scale,
 
-    library = the damaged libraries' levels + components of biology + each gene's own biology + damage + noise.
+    library = each gene's mean in the damaged libraries + shared biology + the gene's own biology + damage + noise.
 
-The components are the frozen samples', and one of the good damaged ones. The damage is the sample's own multiple of
-the mean FFPE effect, and its own trend in the genes' levels. The noise has one variance for each sample. The repaired
-profile is the posterior mean of the biology, which is a Wiener filter.
+Shared biology is up to ten principal components of the frozen samples, and the first one of the damaged libraries,
+weighted by their quality. Damage is the sample's own multiple of the mean FFPE effect, and its own trend with the
+genes' mean log expression (their "levels"). The noise has one variance for each sample. The repaired profile is the
+posterior mean of the biology, which is a Wiener filter.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import BatchName, Covariates
 from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.low_rank import LowRank
-from skfrna.preffect.linear.model import MOST_DOWNWARD_STRETCH, MOST_NOISE, LinearModel
+from skfrna.preffect.linear.model import MOST_DOWNWARD_STRETCH, MAX_Z, LinearModel
 from skfrna.preffect.recognition import Match
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
@@ -81,10 +82,10 @@ class Repair:
         """What each rate is to be multiplied by."""
         logs = log_profiles(libraries.rates, self.depth)
         fit = self._fit(logs, libraries.observed)
-        noise, limit = fit.residuals * (fit.noise / (self.gene_variance + fit.noise)), MOST_NOISE * np.sqrt(fit.noise)
+        noise, limit = fit.residuals * (fit.noise / (self.gene_variance + fit.noise)), MAX_Z * np.sqrt(fit.noise)
         biology = fit.scores[:, len(self.damage) :] @ self.components + fit.residuals - noise.clip(-limit, limit)
         repaired = self.frozen_levels + biology
-        # Without the prior count again. A fall towards that says little of how far a rare gene has fallen.
+        # Taking the pseudocount off again inflates a decrease in a low-count gene, so such decreases are capped.
         least = np.exp(MOST_DOWNWARD_STRETCH * np.minimum(repaired - logs, 0))
         return np.maximum((np.exp(repaired) - PRIOR_COUNT) / _at_depth(libraries.rates, self.depth), least)
 
@@ -168,7 +169,7 @@ def learn_damage(repair: Repair, damaged: Libraries, batch_effect: FloatArray) -
     fit = repair._fit(logs, damaged.observed)
     repair = _pooled(repair, fit, damaged.observed, frozen_variance)
     # Damage that varies no more than chance allows is none, so an undamaged batch loses nothing, even on a panel.
-    by_chance = fit.score_variances.mean(axis=0) * (1 + MOST_NOISE * np.sqrt(2 / len(logs)))
+    by_chance = fit.score_variances.mean(axis=0) * (1 + MAX_Z * np.sqrt(2 / len(logs)))
     spread = (fit.scores.var(axis=0) - by_chance)[1 : len(damage)]
     return replace(repair, damage_variance=np.r_[_ANY, spread.clip(_NONE**2)])
 
@@ -233,6 +234,6 @@ def _excess_variance(residuals: FloatArray, observed: BoolArray, gene_variance: 
     noise = squares.mean(axis=1, keepdims=True)
     for _ in range(_NOISE_STEPS):
         variance = own + noise
-        weights, excess = observed[:, some] / variance**2, np.minimum(squares, MOST_NOISE**2 * variance) - own
+        weights, excess = observed[:, some] / variance**2, np.minimum(squares, MAX_Z**2 * variance) - own
         noise = (np.vecdot(weights, excess) / weights.sum(axis=1).clip(_NONE)).clip(0)[:, None]
     return noise

@@ -40,7 +40,7 @@ _MOST_LOG_SCALE = 5
 # A larger adjustment would leave single precision.
 _LARGEST_LOG_FACTOR = 30
 # In standard deviations of a library's noise. What lies beyond is biology, such as an amplified gene, and is kept.
-MOST_NOISE = 3
+MAX_Z = 3
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class LinearModel:
         if not len(noisy):
             return rates
         removed = np.log(rates[noisy] / mean[noisy]) * (excess / roughness)[noisy]
-        limit = MOST_NOISE * np.sqrt(excess[noisy] * np.exp(np.median(self.genes.log_dispersion)))
+        limit = MAX_Z * np.sqrt(excess[noisy] * np.exp(np.median(self.genes.log_dispersion)))
         quieter = rates.copy()
         quieter[noisy] *= np.exp(-removed.clip(-limit, limit) * ~np.isnan(samples.counts[noisy]))
         return quieter
