@@ -26,6 +26,8 @@ from skfrna.typing import Cohort, FloatArray, IntArray
 
 # Fewer reads in the whole cohort can show no difference. It is edgeR's documented default too.
 _MIN_READS = 15
+# TMM leaves zeros out, and so overrates a nearly empty library until the others are about as shallow.
+_THINNINGS = 2
 # The logs, their weights with the depth's part in those at half the size, and thinned counts.
 _MATRICES = 3
 # The correlation is sought on Fisher's scale, up to 0.999, beyond which samples are copies.
@@ -85,12 +87,15 @@ def _model_genes(
     require_memory(_MATRICES * values.nbytes, "Testing the genes", "Keep fewer genes.")
     if are_counts:
         depth, shift = effective_depths(values, design)
-        shares = shares_to_keep(depth, design)
-        if shares is not None:
-            why = f"depth differs in {title}, so for that they are thinned, to as little as {shares.min():.1%}"
-            record("converted", "samples", ids[shares < 1], why)
-            values = thin(values, shares)
+        kept = np.ones(len(values))
+        for _ in range(_THINNINGS):
+            shares = shares_to_keep(depth, design)
+            if shares is None:
+                break
+            values, kept = thin(values, shares), kept * shares
             depth, shift = effective_depths(values, design)
+        why = f"depth differs in {title}, so for that they are thinned, to as little as {kept.min():.1%}"
+        record("converted", "samples", ids[kept < 1], why)
 
     is_expressed = (
         np.sum(values, axis=0, where=~np.isnan(values)) >= _MIN_READS

@@ -163,3 +163,10 @@ def test_healthy_controls_beside_pairs(kidneys, contrast, least_power):
         return differential_expression(X, design="~ group", contrast=contrast), effect
 
     check_rates(draw, least_power, n_draws=20)
+
+
+@pytest.mark.parametrize("depth", [2e-5, 2e-4])
+def test_a_few_nearly_empty_libraries_as_a_group(tumours, depth):
+    rng, is_case = np.random.default_rng(0), np.arange(36) < 3
+    X = pd.DataFrame(rng.binomial(tumours[:36], np.where(is_case, depth, 0.1)[:, None]))
+    assert (differential_expression(X, is_case, scale="counts")["qvalue"] < 0.05).sum() <= 2
