@@ -23,7 +23,7 @@ from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import BatchName, Covariates
 from skfrna.preffect.data import TissueCounts
 from skfrna.preffect.linear.low_rank import LowRank
-from skfrna.preffect.linear.model import MOST_DOWNWARD_STRETCH, MAX_Z, LinearModel
+from skfrna.preffect.linear.model import MAX_Z, MOST_DOWNWARD_STRETCH, LinearModel
 from skfrna.preffect.recognition import Match
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
