@@ -168,9 +168,11 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         positions = self._positions(table.index, values.shape[1])
         found = (positions >= 0) & ~np.isnan(values[:, positions]).all(axis=0)
         if found.sum() < max(self.min_coverage * len(table), 2):
-            raise ValueError(
-                f"X has {found.sum()} of the {len(table)} centroid genes, below min_coverage={self.min_coverage}. "
-                f"It lacks {first_few(table.index[~found])}; its own genes are {first_few(gene_names(self))}."
+            raise InputError(
+                f"The cohort has {found.sum()} of the {len(table)} centroid genes, and needs {self.min_coverage:.0%}. "
+                f"It lacks {first_few(table.index[~found])}; its own genes are {first_few(gene_names(self))}. "
+                "The centroids must have a row for each gene, and a column for each subtype.",
+                advice="min_coverage sets the share.",
             )
         if self._learns_centre() and len(values) < _MIN_SAMPLES_TO_CENTRE:
             raise ValueError(
@@ -178,6 +180,8 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
                 "pass a reference cohort's medians as centre, or fit on that cohort."
             )
         self.centre_values_ = self._centre(X, values, positions[found], np.zeros(len(values), int))
+        if isinstance(self.centre, Real) and table.min(axis=None) < 0:
+            _refuse_uncentred(values[:, positions[found]] - self.centre_values_)
         self.classes_, self.gene_positions_ = table.columns.to_numpy(), positions[found]
         self.centroid_values_, self.absent_genes_ = table[found].to_numpy().T, table.index[~found].to_numpy(str)
 
@@ -252,6 +256,16 @@ def _checked_centroids(centroids: object) -> pd.DataFrame:
             f"{first_few(table.columns[wrong.any()])} are not, in rows {first_few(table.index[wrong.any(axis=1)])}."
         )
     return table
+
+
+def _refuse_uncentred(centred: FloatArray) -> None:
+    """Each gene's own level would otherwise outweigh the subtype in every correlation."""
+    if centred.shape[1] >= MIN_GENES_TO_JUDGE_SAMPLES and np.nanquantile(centred, 0.1) > 0:
+        raise InputError(
+            "The cohort was stated to be centred, as the centroids are, but over 90% of its values are above the "
+            "centre. Centre it on its own medians, or on balanced ones.",
+            advice='Use centre="cohort", balance=, or the medians of a reference cohort.',
+        )
 
 
 def _balancing_groups(X: Cohort, name: str) -> IntArray:

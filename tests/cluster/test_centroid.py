@@ -86,8 +86,8 @@ def test_bad_input_is_named(study):
         "y is None": lambda: CentroidSubtyper().fit(X),
         "only one class": lambda: CentroidSubtyper().fit(X, ["A"] * 60),
         "y is NaN for samples 'S0'": lambda: CentroidSubtyper().fit(X, y.where(y != "A")),
-        "0 of the 60 centroid genes.*'G0'.*'g0'": lambda: CentroidSubtyper(centroids, 0).fit(
-            X.rename(columns=str.lower)
+        "0 of the 60 centroid genes.*'G0'.*'probeG0'": lambda: CentroidSubtyper(centroids, 0).fit(
+            X.add_prefix("probe")
         ),
         "cannot be centred on themselves": lambda: CentroidSubtyper(centroids, "cohort").fit(X[:3]),
         "so say how": lambda: CentroidSubtyper(centroids).fit(X),
@@ -98,6 +98,8 @@ def test_bad_input_is_named(study):
         "genes as the index": lambda: CentroidSubtyper(centroids.reset_index()).fit(X),
         "holds counts": lambda: fitted.predict(2**X),
         "same value for every gene": lambda: fitted.predict(X * 0),
+        "stated to be centred": lambda: CentroidSubtyper(centroids, 0).fit(X),
+        "a row for each gene": lambda: CentroidSubtyper(centroids.T, "cohort").fit(X),
         "less than min_coverage": lambda: fitted.predict(X.iloc[:, :20].reindex(columns=X.columns)),
     }
     for message, call in cases.items():
