@@ -207,6 +207,13 @@ def evidence(n_draws: int = 100) -> pd.Series:
             called.append(model.fit(scores * sizes @ axes / np.sqrt(len(breast))).clusters_["distinct"].any())
         rows[f"a distinct subtype in {name}"] = np.mean(called)
 
+    X, subtypes = cohorts()["tcga_brca_blind"]
+    two = subtypes[subtypes.isin(["Basal", "LumA"])]
+    for size in 6, 10, 20:
+        draws = [two.groupby(two).sample(size, random_state=seed).index for seed in range(n_draws)]
+        called = [model.fit(X.loc[ids]).clusters_["distinct"].any() for ids in draws]
+        rows[f"a distinct subtype among {size} Basal and {size} LumA"] = np.mean(called)
+
     for kind, pairs in tomllib.loads((DATA / "cohorts.toml").read_text())["replication"].items():
         loaded = [(read(first)[0], read(second)[0]) for first, second in pairs]
         table = pd.concat([replication(X, model.fit_predict(X), other, random_state=0) for X, other in loaded])

@@ -34,6 +34,7 @@ NULLS = {
     "replicates": lambda rng: np.repeat(population(rng, 30), 3, axis=0) + rng.normal(0, 0.15, (90, 200)),
     "noisy duplicates": lambda rng: np.repeat(population(rng), 2, axis=0) + rng.normal(0, 0.55, (80, 200)),
     "noisy triplicates": lambda rng: np.repeat(population(rng, 30), 3, axis=0) + rng.normal(0, 0.55, (90, 200)),
+    "noisy quadruplicates": lambda rng: np.repeat(population(rng, 20), 4, axis=0) + rng.normal(0, 0.55, (80, 200)),
     "one gene": lambda rng: population(rng) + np.outer(np.arange(40) % 2, 12 * (np.arange(200) == 0)),
     "one gene of a small panel": lambda rng: (
         rng.normal(8, 1, (40, 15)) + np.outer(np.arange(40) % 2, 9 * np.eye(15)[0])

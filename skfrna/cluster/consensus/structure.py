@@ -91,7 +91,7 @@ def _independent_rows(points: FloatArray, patients: IntArray, rng: np.random.Gen
 
 
 def _without_loose_copies(points: FloatArray) -> FloatArray:
-    """One of each two or three mutual nearest neighbours that pass the ratio test.
+    """One of each two to four mutual nearest neighbours that pass the ratio test.
 
     They may be one tumour measured again, with too much noise for near copies. If not, the test loses a sample or two.
     """
@@ -101,8 +101,8 @@ def _without_loose_copies(points: FloatArray) -> FloatArray:
     spreads = points.std(axis=0)
     apart = squareform(pdist(points / np.maximum(spreads, spreads[:5].min() or 1)))
     np.fill_diagonal(apart, np.inf)
-    first, second, third = np.sort(apart)[:, :3].T
-    reach = np.select([second < _PAIR_RATIO * third, first < _PAIR_RATIO * second], [second, first], -1)
+    nearest = np.sort(apart)[:, : SMALLEST_GROUP - 1]
+    reach = np.where(nearest[:, :-1] < _PAIR_RATIO * nearest[:, 1:], nearest[:, :-1], -1).max(axis=1)
     stands_out = apart <= reach[:, None]
     return points[~np.tril(stands_out & stands_out.T).any(axis=1)]
 
