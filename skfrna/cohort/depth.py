@@ -35,12 +35,12 @@ def library_sizes(counts: np.ndarray, shares: np.ndarray | None = None) -> np.nd
     array([40., 40.])
     """
     totals = counts.sum(axis=1, dtype=float)
-    gapped = np.isnan(totals)
-    if gapped.any():
+    incomplete = np.isnan(totals)
+    if incomplete.any():
         present = ~np.isnan(counts)
         shares = gene_shares(counts) if shares is None else shares
         seen = np.broadcast_to(shares, counts.shape).sum(axis=1, where=present)
-        totals = counts.sum(axis=1, dtype=float, where=present) / np.where(gapped & (seen > 0), seen, 1)
+        totals = counts.sum(axis=1, dtype=float, where=present) / np.where(incomplete & (seen > 0), seen, 1)
     return totals
 
 

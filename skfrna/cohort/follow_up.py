@@ -15,7 +15,7 @@ from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, Outcome, PerS
 
 # The most by which leaving patients out may move a risk: a smaller change rarely alters a decision.
 RISK_TOLERANCE = 0.05
-# Gaps that fall this unevenly on the two outcomes are no accident.
+# Missing times that fall this unevenly on the two outcomes are no accident.
 _BEYOND_CHANCE = 0.01
 # Real cohorts of one cancer differ in median follow-up by up to 2.5 times, and months and years by 12.
 _MOST_TIMES_APART = 6
@@ -96,7 +96,7 @@ def survival_outcome(
     if follow_up is not None:
         times = np.where(ended, times, np.fmax(times, _times(follow_up, labels, "follow_up")))
     known = happened.notna().to_numpy()
-    _refuse_one_sided_gaps(ended[known], np.isnan(times[known]), _column_name(time, "time"))
+    _refuse_one_sided_missing(ended[known], np.isnan(times[known]), _column_name(time, "time"))
     known = known & ~np.isnan(times)
     outcome = pd.DataFrame({"event": happened.where(known), "time": np.where(known, times, np.nan)})
     return _with_competing(outcome, competed)
@@ -191,7 +191,7 @@ def _times(column: PerSample, samples: pd.Series, parameter: str) -> FloatArray:
     return times
 
 
-def _refuse_one_sided_gaps(event: BoolArray, missing: BoolArray, column: str) -> None:
+def _refuse_one_sided_missing(event: BoolArray, missing: BoolArray, column: str) -> None:
     if not missing.any():
         return
     if missing.all():

@@ -42,7 +42,7 @@ def describe_genes(logs: FloatArray) -> GeneProfile:
     weighted = np.nan_to_num(take_genes(logs, genes) - mean[genes], copy=False) * gene_weights(std)[genes]
     scores = randomized_svd(weighted.astype(np.float32), n_components, n_iter=3, random_state=0)[0]
     to_loadings = scores.T / np.sqrt(len(logs) - 1)
-    loadings = [to_loadings @ _without_gaps(logs[:, block] - mean[block]) for block in gene_blocks(logs, 256)]
+    loadings = [to_loadings @ _missing_as_zero(logs[:, block] - mean[block]) for block in gene_blocks(logs, 256)]
     return GeneProfile(mean, std, np.hstack(loadings, dtype=np.float32))
 
 
@@ -56,6 +56,6 @@ def gene_weights(std: FloatArray) -> FloatArray:
     return 1 / (std + np.median(std[std > 0]))
 
 
-def _without_gaps(deviations: FloatArray) -> FloatArray:
+def _missing_as_zero(deviations: FloatArray) -> FloatArray:
     deviations[np.isnan(deviations)] = 0
     return deviations

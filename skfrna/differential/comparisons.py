@@ -1,4 +1,4 @@
-"""Differential expression: tests of every gene against groups of samples, or under any design."""
+"""Differential expression: each gene tested between groups of samples, or under any design."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple

@@ -1,8 +1,8 @@
 """The Kolmogorov–Smirnov distance for counts whose distribution differs from sample to sample.
 
 Each count y spreads one unit evenly over [P(Y < y), P(Y ≤ y)] under its own sample's distribution. If the fit is
-right, the pooled units are uniform on [0, 1], and D is the largest gap to that. With equal depths this is exactly
-the largest gap between the empirical and the fitted distribution function on the integers.
+right, the pooled units are uniform on [0, 1], and D is the largest distance to that. With equal depths this is exactly
+the largest distance between the empirical and the fitted distribution function on the integers.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ def ks_distance(counts: np.ndarray, exposure: np.ndarray, parameters: np.ndarray
     _pack_knots(np.exp(log_p), cdf, knots, sizes)
     knots.sort(axis=1)
     distance = np.zeros(len(counts))
-    _largest_gaps(knots, sizes, distance)
+    _largest_distances(knots, sizes, distance)
     return distance
 
 
@@ -43,7 +43,7 @@ def _pack_knots(mass: np.ndarray, cdf: np.ndarray, knots: np.ndarray, sizes: np.
 
 
 @kernel
-def _largest_gaps(knots: np.ndarray, sizes: np.ndarray, distance: np.ndarray) -> None:
+def _largest_distances(knots: np.ndarray, sizes: np.ndarray, distance: np.ndarray) -> None:
     for g in range(len(knots)):
         excess = slope = largest = 0.0
         uniform_slope, position = sizes[g] / _STEPS, 0

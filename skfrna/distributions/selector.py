@@ -17,10 +17,10 @@ from skfrna.cohort.design import categories
 from skfrna.cohort.names import as_names, as_output, first_few, gene_names, level_name
 from skfrna.cohort.validation import UNCONVERTED, check_choice, check_cohort, check_number
 from skfrna.distributions.diagnostics import depth_by_group, gene_statistics
-from skfrna.distributions.evidence import advise_likelihood
 from skfrna.distributions.families import FAMILIES, NB, ZINB, draw_counts
 from skfrna.distributions.fits import FITS_SCHEMA, Criterion, Fits, fit_families, sample_log_likelihood
 from skfrna.distributions.groups import GROUPS_SCHEMA, GroupFits, fit_groups, group_gain
+from skfrna.distributions.likelihood_ratio import advise_likelihood
 from skfrna.distributions.tables import SelectorTables
 from skfrna.runtime import require_memory
 from skfrna.schema import Part, Schema

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_values
-from skfrna.distributions import diagnostics, evidence
+from skfrna.distributions import diagnostics, likelihood_ratio
 from skfrna.distributions.families import FAMILIES, FAMILY_PARAMETERS, PARAMETERS
 from skfrna.distributions.fits import Fits
 from skfrna.distributions.groups import GroupFits
@@ -67,7 +67,7 @@ class SelectorTables(CohortEstimator):
     def zero_inflation_(self) -> pd.DataFrame:
         """Per gene, the test of ZINB against NB: ``statistic``, ``pvalue`` and ``qvalue``."""
         genes = self._genes()
-        return evidence.zero_inflation_test(self._inflation_statistic, self._best >= 0).set_axis(genes)
+        return likelihood_ratio.zero_inflation_test(self._inflation_statistic, self._best >= 0).set_axis(genes)
 
     @property
     def zeros_(self) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class SelectorTables(CohortEstimator):
 
         ``statistic`` / ``correction`` is referred to χ² with ``df`` degrees of freedom for ``pvalue`` and ``qvalue``.
         """
-        test = evidence.group_test(*self._group_fits().gain, self._best >= 0)
+        test = likelihood_ratio.group_test(*self._group_fits().gain, self._best >= 0)
         return test.set_axis(self._genes())
 
     def gene_probabilities(self, gene: str | int, counts: ArrayLike, *, cumulative: bool = False) -> pd.DataFrame:

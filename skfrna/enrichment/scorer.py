@@ -136,17 +136,17 @@ class GeneSetScorer(TransformerMixin, CohortEstimator):
         """Sets × samples. A set that has lost its abundant genes would else score low in every sample."""
         scores = self._scores(values, members, n_genes)
         lacking = np.isnan(values) & ~np.isnan(self.mean_ranks_)
-        gapped = lacking.any(axis=1)
-        if gapped.any():
+        incomplete = lacking.any(axis=1)
+        if incomplete.any():
             whole = self._scores(self.mean_ranks_[None], members, n_genes)
-            partial = self._scores(np.where(lacking[gapped], np.nan, self.mean_ranks_), members, n_genes)
-            scores[:, gapped] -= np.nan_to_num(partial - whole)
+            partial = self._scores(np.where(lacking[incomplete], np.nan, self.mean_ranks_), members, n_genes)
+            scores[:, incomplete] -= np.nan_to_num(partial - whole)
         return scores
 
     def _scores(self, values: FloatArray, members: sparse.csr_array, n_genes: np.ndarray) -> FloatArray:
         """Sets × samples.
 
-        ssGSEA walks down a sample's genes and sums the gap between the shares of the set and of the other genes that
+        ssGSEA walks down a sample's genes and sums the difference between the shares of the set and of the rest that
         it has passed. A gene of rank r from the bottom has been passed at r of the steps. So the sum is the weighted
         mean rank of the set less the mean rank of the others, and needs no walk.
         """

@@ -9,7 +9,7 @@ from skfrna.decisions import record
 from skfrna.genome.names import ENTREZ_PREFIX, Meaning, as_text, meaning, without_version
 from skfrna.typing import IntArray
 
-# From the surest evidence to the weakest: symbols and ids, then aliases of one gene, then aliases of several.
+# From the strongest evidence to the weakest: symbols and ids, then aliases of one gene, then aliases of several.
 _ROUNDS: list[Callable[[Meaning], bool]] = [
     lambda name: not name.is_alias,
     lambda name: len(name.genes) == 1,

@@ -65,7 +65,7 @@ def names_by_file(sheets: Sequence[ClinicalSheet], files: Collection[str]) -> di
 
 
 def link_sheets(sheets: Sequence[ClinicalSheet], own: Link | None, keys: Keys) -> list[Link]:
-    """Link every sheet, the surest first, since its ids may be another's key. `own` is the expression file's."""
+    """Link every sheet, the most certain first, since its ids may be another's key. `own` is the expression file's."""
     links: dict[int, Link] = {}
     while pending := [i for i in range(len(sheets)) if i not in links]:
         linked = [*links.values(), *([own] if own else [])]

@@ -26,8 +26,8 @@ _MISSING_NUMBER = _MISSING_LABEL.union(
     ["not available", "not applicable", "not known", "not reported"],
 )
 
-_GAPS = " \xa0\u202f\u2009'\u2019"
-_NUMBER_LIKE = rf"[-+−]?[.,]?[0-9][0-9.,{_GAPS}]*([eE][-+]?[0-9]+)?"
+_THOUSANDS = " \xa0\u202f\u2009'\u2019"
+_NUMBER_LIKE = rf"[-+−]?[.,]?[0-9][0-9.,{_THOUSANDS}]*([eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(_NUMBER_LIKE)
 
 
@@ -48,7 +48,7 @@ def is_word(cell: str) -> bool:
 
 
 def _syntax(decimal: str) -> str:
-    marks = _GAPS + ("," if decimal == "." else ".")
+    marks = _THOUSANDS + ("," if decimal == "." else ".")
     whole = f"([0-9]+|[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+)"
     return f"^[-+−]?({whole}([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?$"
 
@@ -74,7 +74,7 @@ def parse_numbers(cells: pa.ChunkedArray, separator: str, decimal: str | None) -
     decimal = decimal or _find_decimal(cells, separator)
     valid = pc.match_substring_regex(cells, _syntax(decimal))
     plain = pc.if_else(valid, cells, "nan")
-    for old, new in [*((mark, "") for mark in _GAPS + ("," if decimal == "." else ".")), (",", "."), ("−", "-")]:
+    for old, new in [*((mark, "") for mark in _THOUSANDS + ("," if decimal == "." else ".")), (",", "."), ("−", "-")]:
         plain = pc.replace_substring(plain, old, new)
     return pc.cast(plain, pa.float64()).to_numpy(), ~(valid.to_numpy() | missing)
 

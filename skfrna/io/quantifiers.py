@@ -19,7 +19,7 @@ from skfrna.io.vocabulary import NAME_HEADINGS, all_headings, heading
 from skfrna.typing import FloatArray
 
 
-class _Layout(NamedTuple):
+class _ToolColumns(NamedTuple):
     """A tool's file for one sample. Its signature is the headings of the `names`, the `values` and `others`."""
 
     scale: Scale | None
@@ -28,21 +28,21 @@ class _Layout(NamedTuple):
     others: tuple[str, ...] = ()
 
 
-_GDC = _Layout("counts", "geneid", "unstranded", ("strandedfirst", "strandedsecond"))
+_GDC = _ToolColumns("counts", "geneid", "unstranded", ("strandedfirst", "strandedsecond"))
 _OF_TRANSCRIPTS = (
-    _Layout("counts", "name", "numreads"),  # salmon
-    _Layout("counts", "targetid", "estcounts"),  # kallisto
-    _Layout("counts", "transcriptid", "expectedcount", ("isopct",)),  # RSEM
+    _ToolColumns("counts", "name", "numreads"),  # salmon
+    _ToolColumns("counts", "targetid", "estcounts"),  # kallisto
+    _ToolColumns("counts", "transcriptid", "expectedcount", ("isopct",)),  # RSEM
 )
 _LAYOUTS = (
     _GDC,
     *_OF_TRANSCRIPTS,
-    _Layout("counts", "geneid", "expectedcount"),  # RSEM
-    _Layout("counts", "mirnaid", "readcount"),  # the GDC's miRNA pipeline
-    _Layout("counts", "geneid", "rawcount", ("scaledestimate",)),  # TCGA
-    _Layout("linear", "geneid", "tpm", ("coverage", "fpkm")),  # StringTie
-    _Layout("linear", "trackingid", "fpkm", ("fpkmconflo",)),  # Cufflinks
-    _Layout(None, "idref", "value"),  # GEO
+    _ToolColumns("counts", "geneid", "expectedcount"),  # RSEM
+    _ToolColumns("counts", "mirnaid", "readcount"),  # the GDC's miRNA pipeline
+    _ToolColumns("counts", "geneid", "rawcount", ("scaledestimate",)),  # TCGA
+    _ToolColumns("linear", "geneid", "tpm", ("coverage", "fpkm")),  # StringTie
+    _ToolColumns("linear", "trackingid", "fpkm", ("fpkmconflo",)),  # Cufflinks
+    _ToolColumns(None, "idref", "value"),  # GEO
 )
 # With this many reads the forward share has a standard error of 0.035, against the margins below.
 _MIN_READS_TO_TELL_STRAND = 200

@@ -33,14 +33,14 @@ class Estimate(NamedTuple):
     freedom: float = np.inf
 
     def bounds(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The interval; none from too few events."""
+        """The confidence interval; none from too few events."""
         if self.support < MIN_EVENTS_FOR_INTERVAL:
             return np.nan, np.nan
         margin = float(stdtrit(self.freedom, (1 + confidence) / 2) * np.sqrt(self.variance))
         return self.value - margin, self.value + margin
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float, float]:
-        """The share with its interval, cut to the range from 0 to 1."""
+        """The share with its confidence interval, cut to the range from 0 to 1."""
         low, high = self.bounds(confidence)
         if np.isclose(low, high) and np.isclose(abs(self.value - 0.5), 0.5):
             # A perfect order has no variance to estimate. This is the exact bound for as many independent pairs.

@@ -29,7 +29,7 @@ class DeLongResult(NamedTuple):
 def auc_interval(
     y: PerSample, score: PerSample, confidence: float = 0.95, *, event: Labels | None = None
 ) -> AUCInterval:
-    """The AUC of `score` with DeLong's interval.
+    """The AUC of `score` with DeLong's confidence interval.
 
     A higher score stands for the event, which `event` names unless the labels leave no doubt. An AUC under 0.5 is
     never folded upwards. The interval is NaN if either outcome has under five patients. It counts patients if `score`

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from skfrna.plot.display import Canvas
 
 _RATIOS = {"hazard_ratio": "Hazard ratio", "odds_ratio": "Odds ratio"}
-# A level without events has an endless interval, which would squeeze the others to nothing.
+# A level without events has an infinite confidence interval, which would squeeze the others to nothing.
 _WIDEST_RATIO = 50.0
 _POOLED = ("all cohorts", "all folds")
 

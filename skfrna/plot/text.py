@@ -51,7 +51,7 @@ def format_number(value: float, digits: int = 2) -> str:
 
 
 def format_interval(low: float, high: float) -> str:
-    """An interval, or nothing if it has no bounds.
+    """A confidence interval, or nothing if it has no bounds.
 
     >>> format_interval(0.58, 0.721), format_interval(-0.02, 0.06), format_interval(math.nan, math.nan)
     ('0.58–0.72', '−0.02 to 0.06', '')
@@ -62,7 +62,7 @@ def format_interval(low: float, high: float) -> str:
 
 
 def format_estimate(value: float, low: float, high: float) -> str:
-    """An estimate, with its interval if it has one.
+    """An estimate, with its confidence interval if it has one.
 
     >>> format_estimate(0.651, 0.58, 0.72), format_estimate(1, math.nan, math.nan)
     ('0.65 (0.58–0.72)', '1.00')

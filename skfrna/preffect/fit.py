@@ -12,8 +12,9 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
 from skfrna.preffect.covariates import BatchName, Covariates
-from skfrna.preffect.data import AnnotatedCounts, Reader
+from skfrna.preffect.fitted_model import Model, Structure, Tissue
 from skfrna.preffect.holdout import MIN_SAMPLES, Split, split_tissue
+from skfrna.preffect.input_counts import AnnotatedCounts, Reader
 from skfrna.preffect.linear import fit as linear_fit
 from skfrna.preffect.linear.case_mix import case_mix_shift, keeping_case_mix
 from skfrna.preffect.linear.factors import Tuning
@@ -31,7 +32,6 @@ from skfrna.preffect.repair import (
     learn_frozen,
     libraries,
 )
-from skfrna.preffect.state import Model, Structure, Tissue
 from skfrna.preffect.tissues import Pairings, split_columns
 from skfrna.preffect.vae.inputs import Inputs, at_genes, network_inputs, stacked
 from skfrna.preffect.vae.settings import Training, has_context
@@ -41,7 +41,7 @@ from skfrna.typing import FloatArray, NameArray
 _LEAST_SPREAD = 0.05
 
 
-class Settings(NamedTuple):
+class FitSettings(NamedTuple):
     """The parameters of one fit."""
 
     rank: int | None
@@ -61,7 +61,7 @@ def first_fit(
     cohort: AnnotatedCounts,
     columns: NameArray,
     structure: Structure,
-    settings: Settings,
+    settings: FitSettings,
     reference: ReferenceCohort | None,
 ) -> Model:
     """Hide some counts, tune the linear paths, train the networks on what was hidden, and refit on all the counts."""
@@ -80,7 +80,7 @@ def first_fit(
 
 
 @cores_for_blocks()
-def fine_tune(earlier: Model, cohort: AnnotatedCounts, settings: Settings) -> Model:
+def fine_tune(earlier: Model, cohort: AnnotatedCounts, settings: FitSettings) -> Model:
     """The same stages from where the `earlier` model left off, with `cohort` added to its samples."""
     tuning = settings.tuning(earlier.structure)
     splits = [
@@ -171,7 +171,7 @@ def _frozen_reference(reference: Reference | None, model: Model, names: NameArra
     return learn_frozen(libraries(reference.covariates, linear, samples, rates, None), None, reference.genes, depth)
 
 
-def _with_repair(model: Model, split: Split, cohort: AnnotatedCounts, settings: Settings) -> Model:
+def _with_repair(model: Model, split: Split, cohort: AnnotatedCounts, settings: FitSettings) -> Model:
     """`model` with the damage of the first tissue's libraries, if it has frozen samples to repair them towards."""
     repair, linear, covariates = model.repair, model.tissues[0].linear, split.reader.covariates
     if repair is None and settings.reference_batch in (None, REFERENCE_COHORT):
@@ -271,7 +271,7 @@ def _latents(splits: list[Split], drafts: Sequence[Draft | None], n_latent: int)
     return latents
 
 
-def _train_networks(model: Model, splits: list[Split], cohort: AnnotatedCounts, settings: Settings) -> Model:
+def _train_networks(model: Model, splits: list[Split], cohort: AnnotatedCounts, settings: FitSettings) -> Model:
     """`model` with networks that have learned from the hidden counts, if it is to have any."""
     training = settings.training.for_model(model, splits[0])
     if training.model == "linear" or not (training.max_epochs or has_context(model)):

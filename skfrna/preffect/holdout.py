@@ -5,10 +5,10 @@ from math import ceil
 
 import numpy as np
 
-from skfrna.preffect.data import AnnotatedCounts, Reader, TissueCounts
-from skfrna.preffect.linear.low_rank import HeldOut
+from skfrna.preffect.fitted_model import TrainingSamples
+from skfrna.preffect.input_counts import AnnotatedCounts, Reader, TissueCounts
+from skfrna.preffect.linear.low_rank import HiddenEntries
 from skfrna.preffect.recognition import Match, choose_markers, first_copies, recognise
-from skfrna.preffect.state import TrainingSamples
 from skfrna.typing import FloatArray, IntArray
 
 # With fewer, nothing is left to predict from once a sample and the gene means are taken out.
@@ -51,11 +51,11 @@ class Split:
         return counts
 
     @property
-    def held_out(self) -> HeldOut:
+    def held_out(self) -> HiddenEntries:
         """The hidden counts of the `rows`, which are numbered among themselves."""
         genes = self.hidden_genes[self.rows]
         numbers = np.repeat(np.arange(len(genes)), genes.shape[1])
-        return HeldOut(numbers, genes.ravel(), self.hidden_counts[self.rows].ravel())
+        return HiddenEntries(numbers, genes.ravel(), self.hidden_counts[self.rows].ravel())
 
 
 def split_tissue(

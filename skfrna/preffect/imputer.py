@@ -14,9 +14,10 @@ from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import as_names, check_not_the_outcome
 from skfrna.cohort.names import as_output, gene_names, wrap_like
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_cohort, check_number
-from skfrna.preffect import data, outputs
+from skfrna.preffect import input_counts, outputs
 from skfrna.preffect.covariates import BatchName, HandleUnknown
-from skfrna.preffect.fit import Settings, adapt_to_batches, fine_tune, first_fit
+from skfrna.preffect.fit import FitSettings, adapt_to_batches, fine_tune, first_fit
+from skfrna.preffect.fitted_model import Model, Structure
 from skfrna.preffect.holdout import MIN_SAMPLES
 from skfrna.preffect.linear.fit import BYTES_PER_COUNT
 from skfrna.preffect.linear.model import LinearModel
@@ -26,7 +27,6 @@ from skfrna.preffect.parameters import check_parameters, check_structure, struct
 from skfrna.preffect.predict import Block, Prediction, Predictor
 from skfrna.preffect.reference import read_reference
 from skfrna.preffect.saved import SCHEMA
-from skfrna.preffect.state import Model, Structure
 from skfrna.preffect.tissues import per_tissue, split_columns
 from skfrna.preffect.vae.devices import Device
 from skfrna.preffect.vae.settings import Callbacks, ModelName, Optimizer
@@ -231,7 +231,7 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         cohort = self._cohort(X, reset=not warm, min_samples=MIN_SAMPLES)
         check_not_the_outcome(X, self.preserve, y)
         require_memory(BYTES_PER_COUNT * cohort.counts.size, "PreffectImputer", "Keep fewer genes, with GeneFilter.")
-        settings = Settings(
+        settings = FitSettings(
             rank=self.rank,
             penalty=self.penalty,
             reference_batch=self.reference,
@@ -427,18 +427,24 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
             raise ValueError('The model has no graph there: fit it with graph="knn" or a graph of your own.')
         return number
 
-    def _cohort(self, X: Cohort, reset: bool = False, min_samples: int = 1) -> data.AnnotatedCounts:
+    def _cohort(self, X: Cohort, reset: bool = False, min_samples: int = 1) -> input_counts.AnnotatedCounts:
         counts = check_cohort(self, X, reset=reset, min_samples=min_samples, dtype=[np.float64, np.float32])
         graphs = per_tissue("graph", self.graph, self.tissues)
         if not isinstance(X, pd.DataFrame) and any(isinstance(graph, pd.DataFrame) for graph in graphs):
             raise ValueError("graph is looked up by sample id, so X must be a DataFrame indexed by sample id.")
-        return data.AnnotatedCounts.of(counts, X.index if isinstance(X, pd.DataFrame) else None, self.missing_values)
+        return input_counts.AnnotatedCounts.of(
+            counts, X.index if isinstance(X, pd.DataFrame) else None, self.missing_values
+        )
 
-    def _from_blocks(self, work: Callable[[Predictor, Block], Result], cohort: data.AnnotatedCounts) -> list[Result]:
+    def _from_blocks(
+        self, work: Callable[[Predictor, Block], Result], cohort: input_counts.AnnotatedCounts
+    ) -> list[Result]:
         check_choice("handle_unknown", self.handle_unknown, get_args(HandleUnknown))
         check_choice("library_size", self.library_size, get_args(LibrarySize))
         predictor = Predictor(self.state_, self._graphs(), self.device)
         return predictor.map(lambda block: work(predictor, block), cohort, self.handle_unknown)
 
-    def _from_predictions(self, work: Callable[[Prediction], Result], cohort: data.AnnotatedCounts) -> list[Result]:
+    def _from_predictions(
+        self, work: Callable[[Prediction], Result], cohort: input_counts.AnnotatedCounts
+    ) -> list[Result]:
         return self._from_blocks(lambda predictor, block: work(predictor.predict(block)), cohort)

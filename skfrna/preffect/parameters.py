@@ -8,10 +8,10 @@ from skfrna.cohort.design import as_names
 from skfrna.cohort.validation import check_choice, check_number
 from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import HandleUnknown
+from skfrna.preffect.fitted_model import Structure
 from skfrna.preffect.neighbours import check_graph
 from skfrna.preffect.outputs import LibrarySize, Output
 from skfrna.preffect.repair import REFERENCE_COHORT
-from skfrna.preffect.state import Structure
 from skfrna.preffect.tissues import per_tissue
 from skfrna.preffect.vae.settings import ModelName, Training, check_training
 

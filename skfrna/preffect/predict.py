@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from skfrna.preffect.blocks import cores_for_blocks, map_blocks, row_blocks
 from skfrna.preffect.covariates import HandleUnknown
-from skfrna.preffect.data import AnnotatedCounts, TissueCounts
+from skfrna.preffect.fitted_model import Model
+from skfrna.preffect.input_counts import AnnotatedCounts, TissueCounts
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.linear.model import LinearPrediction
 from skfrna.preffect.neighbours import Graph
-from skfrna.preffect.state import Model
 from skfrna.preffect.vae.devices import Device
 from skfrna.preffect.vae.inputs import network_inputs
 from skfrna.typing import FloatArray, NameArray

@@ -1,8 +1,8 @@
 """Recognise a training sample by its counts, so that it is never predicted from its own profile.
 
 Samples are compared by the angle between the square roots of their counts of a few marker genes. The angle ignores
-depth and gaps, and moves little when counts are rounded, so recognition fades with it and has no edge. Ids play no
-part, since two cohorts often share them.
+depth and missing values, and moves little when counts are rounded, so recognition fades with it and has no edge.
+Ids play no part, since two cohorts often share them.
 """
 
 from typing import NamedTuple, Self
@@ -18,9 +18,9 @@ _N_MARKERS = 96
 # With fewer markers counted in both, two samples may be alike by chance.
 _LEAST_SHARED_MARKERS = 6
 # An angle is about half the scatter of the log ratios. Two libraries from different tissue scatter by over 10%.
-_STRANGER_ANGLE = 0.05
-# A sample is also a stranger if its nearest training sample is half as far as the next.
-_STRANGER_RATIO = 0.5
+_UNRELATED_ANGLE = 0.05
+# A sample is also unrelated if its nearest training sample is half as far as the next.
+_UNRELATED_RATIO = 0.5
 # Less than the counting noise of a million reads a gene, and more than the rounding of a thousand.
 _COPY_ANGLE = 5e-4
 # The rounding error of an angle near 0.
@@ -63,16 +63,16 @@ def recognise(marks: FloatArray, known_marks: FloatArray) -> Match:
         best = np.arange(len(cosines)), position
         nearest = _angle(cosines[best])
         cosines[best] = 0
-        stranger = np.minimum(_STRANGER_ANGLE, _STRANGER_RATIO * _angle(cosines.max(axis=1)) + _ROUNDING)
-        # Certain up to half of a stranger's angle.
-        return Match(position, np.clip(2 - 2 * nearest / stranger, 0, 1))
+        unrelated = np.minimum(_UNRELATED_ANGLE, _UNRELATED_RATIO * _angle(cosines.max(axis=1)) + _ROUNDING)
+        # Certain up to half of an unrelated sample's angle.
+        return Match(position, np.clip(2 - 2 * nearest / unrelated, 0, 1))
 
     position, certainty = zip(*map_blocks(match_block, row_blocks(len(marks), len(known_marks))), strict=True)
     return Match(np.concatenate(position), np.concatenate(certainty))
 
 
 def first_copies(marks: FloatArray) -> IntArray:
-    """For each row, the first row that is the same sample, though perhaps rescaled, rounded or with other gaps."""
+    """For each row, the first row of the same sample, even if rescaled, rounded or with other missing values."""
     roots, numbers = _Roots.of(marks, marks), np.arange(len(marks))
 
     def first_of_block(rows: slice) -> IntArray:

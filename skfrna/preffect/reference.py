@@ -9,7 +9,7 @@ from skfrna.cohort.annotations import annotation_table, sample_ids
 from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.validation import check_values
 from skfrna.exceptions import InputError
-from skfrna.preffect import data
+from skfrna.preffect import input_counts
 from skfrna.preffect.covariates import Covariates
 from skfrna.preffect.holdout import MIN_SAMPLES, split_tissue
 from skfrna.preffect.linear import fit as linear_fit
@@ -25,7 +25,7 @@ _LEAST_GENES = 2
 class ReferenceCohort(NamedTuple):
     """The reference's counts of the genes that it shares with the cohort, and their `columns` in that."""
 
-    cohort: data.AnnotatedCounts
+    cohort: input_counts.AnnotatedCounts
     columns: IntArray
 
 
@@ -49,11 +49,15 @@ def read_reference(reference: pd.DataFrame | None, X: Cohort, missing_values: fl
     if not (counts > 0).any():
         raise InputError("The reference cohort has no reads of the cohort's genes.")
     require_memory(linear_fit.BYTES_PER_COUNT * counts.size, "The reference cohort", "Keep fewer genes or samples.")
-    return ReferenceCohort(data.AnnotatedCounts.of(counts, reference.index, missing_values), columns)
+    return ReferenceCohort(input_counts.AnnotatedCounts.of(counts, reference.index, missing_values), columns)
 
 
 def fit_reference(
-    reference: ReferenceCohort, cohort: data.AnnotatedCounts, reader: data.Reader, tuning: Tuning, zero_inflated: bool
+    reference: ReferenceCohort,
+    cohort: input_counts.AnnotatedCounts,
+    reader: input_counts.Reader,
+    tuning: Tuning,
+    zero_inflated: bool,
 ) -> linear_fit.Reference | None:
     """The linear path of the reference's part of one tissue; None if the reference lacks that tissue."""
     usable = np.isin(reference.columns, reader.columns) & (reference.cohort.counts > 0).any(axis=0)
@@ -70,13 +74,13 @@ def fit_reference(
     rows = (counts > 0).any(axis=1)
     if rows.sum() < MIN_SAMPLES:
         raise InputError(f"The reference cohort needs {MIN_SAMPLES} samples with reads; it has {rows.sum()}.")
-    others = data.AnnotatedCounts(counts[rows], reference.cohort.rows[rows])
+    others = input_counts.AnnotatedCounts(counts[rows], reference.cohort.rows[rows])
     batch = reader.covariates.batch
     annotations = annotation_table(others.rows)
     has_batches = batch in annotations and annotations[batch].notna().all()
     covariates = Covariates.learn(others.rows, batch if has_batches else None, remove=[], preserve=[])
     genes = np.arange(len(columns))
-    split = split_tissue(others, data.Reader.learn(others, genes, genes, covariates), tuning.rng)
+    split = split_tissue(others, input_counts.Reader.learn(others, genes, genes, covariates), tuning.rng)
     split.require_samples("the reference cohort")
     masked = split.learned_from(split.masked)
     draft = linear_fit.first_fit(masked, split.held_out, tuning, zero_inflated=zero_inflated, preserved=slice(0))

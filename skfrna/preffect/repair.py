@@ -21,7 +21,7 @@ from skfrna.cohort.design import reference_code
 from skfrna.cohort.names import level_name
 from skfrna.exceptions import InputError, Option
 from skfrna.preffect.covariates import BatchName, Covariates
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.linear.low_rank import LowRank
 from skfrna.preffect.linear.model import MAX_Z, MOST_DOWNWARD_STRETCH, LinearModel
 from skfrna.preffect.recognition import Match

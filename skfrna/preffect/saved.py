@@ -2,12 +2,12 @@
 
 from skfrna.preffect.background import Background
 from skfrna.preffect.covariates import Covariates
-from skfrna.preffect.data import Reader
+from skfrna.preffect.fitted_model import Model, Structure, Tissue, TrainingSamples
+from skfrna.preffect.input_counts import Reader
 from skfrna.preffect.linear.dispersion import GeneNoise, Stopping
 from skfrna.preffect.linear.low_rank import LowRank, Members
 from skfrna.preffect.linear.model import Borrowed, Levels, LinearModel
 from skfrna.preffect.repair import Repair
-from skfrna.preffect.state import Model, Structure, Tissue, TrainingSamples
 from skfrna.preffect.tissues import Pairings
 from skfrna.schema import Part, Schema
 

@@ -25,18 +25,18 @@ def fit_gene_model(
     indicators = np.eye(len(varies))[codes]
     design = np.hstack([indicators, terms])
     coefficients = np.linalg.pinv(design) @ values
-    gapped = np.isnan(coefficients[0])
-    if gapped.any():
-        present = ~np.isnan(values[:, gapped])
+    incomplete = np.isnan(coefficients[0])
+    if incomplete.any():
+        present = ~np.isnan(values[:, incomplete])
         normal = np.tensordot(present.T.astype(float), design[:, :, None] * design[:, None], 1)
-        products = np.nan_to_num(values[:, gapped]).T @ design
-        coefficients[:, gapped] = np.einsum("gij,gj->ig", np.linalg.pinv(normal, hermitian=True), products)
+        products = np.nan_to_num(values[:, incomplete]).T @ design
+        coefficients[:, incomplete] = np.einsum("gij,gj->ig", np.linalg.pinv(normal, hermitian=True), products)
     rows = slice(None) if reference is None else codes == reference
     # Transposed so that the fitted values lie in memory as a DataFrame's do.
     fitted = (coefficients.T @ design[rows].T).T if values.flags.f_contiguous else design[rows] @ coefficients
     residuals = np.subtract(values[rows], fitted, out=fitted)
     # sva divides by n - 1 in a matrix with missing values, and by n in a complete one.
-    if (gapped & varies.any(axis=0)).any():
+    if (incomplete & varies.any(axis=0)).any():
         variance = gene_moments(residuals).variance
     else:
         variance = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)

@@ -177,7 +177,7 @@ def _pairs(table: GeneTable) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plain_ids(names: np.ndarray) -> list[str]:
-    # pandas reads a column of Entrez ids with gaps as floats.
+    # pandas reads a column of Entrez ids with missing values as floats.
     is_text = pd.api.types.infer_dtype(names, skipna=False) == "string"
     texts = list(map(str.strip, names.tolist() if is_text else map(level_name, names.tolist())))
     matches = map(_ENSEMBL_ID.fullmatch, texts)

@@ -13,7 +13,7 @@ from skfrna.schema import Schema
 from skfrna.typing import Cohort, Outcome
 
 # More missing values than this are another platform's choice of genes, which is no random sample.
-_SPORADIC_GAPS = 0.1
+_SPORADIC_MISSING = 0.1
 # Values ranked at a time: they stay in the processor's cache.
 _BLOCK = 20_000
 
@@ -50,7 +50,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
             raise ValueError("Every value in X is NaN.")
         total, n_samples, width = np.zeros(len(measured)), 0, len(measured)
         # A panel's values are no sample of the whole distribution, so it is left out if enough others remain.
-        whole = (~np.isnan(values)).sum(axis=1) >= (1 - _SPORADIC_GAPS) * width
+        whole = (~np.isnan(values)).sum(axis=1) >= (1 - _SPORADIC_MISSING) * width
         enough_whole = 4 * whole.sum() >= len(whole)
         for row in np.ascontiguousarray(values[whole] if enough_whole else values):
             present = np.sort(row[~np.isnan(row)])
@@ -73,7 +73,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, CohortEstimator
                 n_present = int(present.sum())
                 if n_present:
                     held = present[self.gene_order_]
-                    reference = self.reference_[held] if 0 < held.mean() < 1 - _SPORADIC_GAPS else self.reference_
+                    reference = self.reference_[held] if 0 < held.mean() < 1 - _SPORADIC_MISSING else self.reference_
                     row[present] = _stretch(rankdata(row[present]) - 1, n_present, reference)
         return as_output(self, X, normalised)
 

@@ -8,7 +8,7 @@ from skfrna.typing import FloatArray
 
 
 def level_score(values: pd.Series, rated: pd.Series, residuals: FloatArray) -> FloatArray:
-    """Each level by how its samples among the `rated` fared; a level that they lack as the average. NaN stays."""
+    """Each level's mean residual among the `rated` samples, and the average for a level that they lack. NaN stays."""
     by_level = pd.Series(residuals).groupby([*map(level_name, rated)]).mean()
     scores = by_level.reindex([*map(level_name, values)], fill_value=0.0).to_numpy()
     return np.where(values.isna(), np.nan, scores)

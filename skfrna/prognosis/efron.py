@@ -123,6 +123,6 @@ def _independent(information: FloatArray) -> BoolArray:
 
 
 def _standard_errors(information: FloatArray) -> FloatArray:
-    # An infinite coefficient, as of a level without events, has no information left, and shows in its interval.
+    # An infinite coefficient, as of a level without events, has no information: its CI is unbounded.
     sizes, axes = np.linalg.eigh(information)
     return np.sqrt(axes**2 @ (1 / np.maximum(sizes, np.finfo(float).eps)))

@@ -105,8 +105,8 @@ def score_held_out(
             rivals["prior"] = final.prior_score(features)
 
     annotations = options.annotations(X)
-    rated, fared = (annotations, observed) if training is None else (options.annotations(training[0]), training[1])
-    residuals = fared.residuals()
+    rated, outcomes = (annotations, observed) if training is None else (options.annotations(training[0]), training[1])
+    residuals = outcomes.residuals()
     rivals |= clinical_scores(annotations[options.clinical], rated, residuals, options.grade)
     if options.batch and training is None:
         rivals[options.batch] = level_score(annotations[options.batch], rated[options.batch], residuals)

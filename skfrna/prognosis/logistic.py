@@ -1,4 +1,4 @@
-"""scikit-learn's logistic regression, with the standard errors that intervals need.
+"""scikit-learn's logistic regression, with the standard errors that confidence intervals need.
 
 statsmodels has them, but takes no weights for more than two classes and has no answer under separation.
 """

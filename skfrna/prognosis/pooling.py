@@ -36,7 +36,7 @@ def mean_of_folds(estimates: Sequence[Estimate]) -> Estimate:
 def pooled_over_cohorts(estimates: Sequence[Estimate]) -> Estimate:
     """The random-effects mean of the cohorts with enough events, with Paule and Mandel's variance between them.
 
-    That variance is itself uncertain, so the interval is Student's, on the cohorts' own scatter (the sandwich HC3).
+    That variance is itself uncertain, so the confidence interval is Student's, with the sandwich variance HC3.
     Where they agree so well by chance that the normal interval is wider, it is that one. Two cohorts cannot show
     how much cohorts differ, so theirs is the normal interval, and speaks for those two alone.
     """

@@ -132,7 +132,7 @@ def risk_interval(
     if learner is None:
         _LOG.warning(
             "No step of this model learns from a reference set of counts, so "
-            "any effect of the new run stays in the risks, and their intervals have no width."
+            "any effect of the new run stays in the risks, and their confidence intervals have no width."
         )
         spread = np.zeros(middle.shape)
     else:

@@ -17,7 +17,7 @@ from skfrna.prognosis.prediction import risk_column
 class Validation:
     """The held-out evidence for a risk model. Under cross-validation each fold is a cohort.
 
-    The cohort ``all folds`` is the mean of the folds, with an interval that allows for their shared training samples.
+    The cohort ``all folds`` is the mean of the folds, whose confidence interval allows for shared training samples.
     The cohort ``all cohorts`` is the random-effects mean of several; it has no calibration. Confidence intervals are
     of 95% and count patients; under five events give none, and no calibration line. For a survival model, `auc`,
     `calibration` and `calibration_bins` have ``time`` as a last index level. A table that does not apply is empty.
@@ -28,7 +28,7 @@ class Validation:
     Attributes
     ----------
     auc : DataFrame
-        By cohort, predictor and stratum: ``n``, ``events``, ``auc`` and its interval ``low`` to ``high``. The
+        By cohort, predictor and stratum: ``n``, ``events``, ``auc`` and its 95% CI, ``low`` to ``high``. The
         predictors are the ``model``, its ``modules`` together (if it also has covariates), each module that a
         classifier selected, grade, each covariate, those together as ``clinical``, and batch. ``model_gain`` is the
         model's AUC minus the predictor's on the same samples, from ``gain_low`` to ``gain_high``, with its ``pvalue``.
@@ -49,7 +49,7 @@ class Validation:
         on the predicted log odds (ideally 1 and 0), within folds; the ``brier`` score; and ``ranking_only``, which is
         1 where adapting could not keep the cohort's case mix.
     calibration_bins : DataFrame
-        By cohort and bin of risk: ``n``, ``mean_risk``, and ``event_rate`` with its interval ``low`` to ``high``.
+        By cohort and bin of risk: ``n``, ``mean_risk``, and ``event_rate`` with its 95% CI, ``low`` to ``high``.
     coverage : DataFrame
         By cohort and module: the mean share of it that was measured, and whether it was ``selected``.
     predictions : DataFrame

@@ -57,8 +57,9 @@ def validate(
     cohorts : dict of name to (X, y)
         `y` is labels or a survival outcome. Samples whose outcome is missing are left out.
     grade : str, optional
-        The annotation to beat and to adjust for. A number is used as the score. Levels are scored by how they
-        fared in the cohort itself, which favours the baseline. A few levels are adjusted for as a factor.
+        The annotation to beat and to adjust for. A number is used as the score. Levels are scored by their mean
+        residual (martingale, for survival) in the cohort itself, which favours the baseline. A few levels are adjusted
+        for as a factor.
     covariates : str or list of str, optional
         Further annotations to beat, alone and together with grade, and to adjust for.
     batch : str, optional

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 
 from skfrna import PreffectImputer
 from skfrna.preffect.linear.dispersion import GeneNoise, SampleNoise, fit_gene_noise, fit_sample_noise
-from skfrna.preffect.linear.effects import Design
+from skfrna.preffect.linear.effects import CovariateDesign
 
 
 def draw(mean, dispersion):
@@ -15,7 +15,7 @@ def draw(mean, dispersion):
 def fit_genes(counts, dropout=None, earlier=None):
     n_samples, n_genes = counts.shape
     start = GeneNoise(np.full((1, n_genes), 4, np.float32), np.zeros(n_genes, np.float32), dropout)
-    design, noise = Design(np.ones((n_samples, 1)), np.array([0])), SampleNoise.usual(n_samples)
+    design, noise = CovariateDesign(np.ones((n_samples, 1)), np.array([0])), SampleNoise.usual(n_samples)
     return fit_gene_noise(counts, np.zeros_like(counts), design, noise, start, n_steps=25, earlier=earlier)
 
 

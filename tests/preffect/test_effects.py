@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import PoissonRegressor
 
-from skfrna.preffect.data import TissueCounts
-from skfrna.preffect.linear.effects import Design, fit_baseline, library_size, newton_update
+from skfrna.preffect.input_counts import TissueCounts
+from skfrna.preffect.linear.effects import CovariateDesign, fit_baseline, library_size, newton_update
 from skfrna.preffect.recognition import Match
 
 
@@ -33,7 +33,7 @@ def test_newton_steps_reach_the_poisson_regression():
     effects = np.zeros((2, 1), np.float32)
     for _ in range(10):
         mean = np.exp(design @ effects)
-        effects = newton_update(effects, Design(design, np.arange(2)), counts - mean, mean)
+        effects = newton_update(effects, CovariateDesign(design, np.arange(2)), counts - mean, mean)
     peer = PoissonRegressor(alpha=0, tol=1e-8).fit(design[:, 1:], counts[:, 0])
     assert effects[:, 0] == pytest.approx([peer.intercept_, peer.coef_[0]], abs=1e-3)
 

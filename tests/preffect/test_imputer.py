@@ -130,7 +130,7 @@ def test_a_row_does_not_depend_on_the_rows_beside_it(fitted, study):
 def test_a_training_samples_noise_is_not_memorised(change, hide):
     counts = make_nb_counts(40, 400, mean=200, theta=5, random_state=0).counts.astype(float)
     training = pd.concat([counts, counts.add_suffix("again", axis=0)]) if change == "copies" else counts
-    # Settings under which a plain decomposition would return its input.
+    # FitSettings under which a plain decomposition would return its input.
     model = quick(output="expected", rank=100, penalty=0.02).fit(training)
     expected = model.transform(hide(counts) if change == "gaps" else counts)
     noise, echo = (np.log(table) - np.log(table).mean() for table in (counts, expected))

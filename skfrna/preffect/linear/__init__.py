@@ -1,1 +1,1 @@
-"""The linear path: a low-rank regression that predicts each count without itself. It needs only numpy."""
+"""The linear path: leave-one-out prediction of each count by a low-rank regression. It needs only numpy."""

@@ -7,7 +7,7 @@ import numpy as np
 from skfrna.cohort.case_mix import learn_platform
 from skfrna.cohort.depth import gene_means
 from skfrna.cohort.profile import GeneProfile
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.linear.effects import PSEUDO_COUNT, combined
 from skfrna.preffect.linear.model import LinearModel
 from skfrna.typing import FloatArray

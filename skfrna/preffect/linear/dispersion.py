@@ -12,7 +12,7 @@ import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, map_blocks
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.linear.effects import Design, combined, newton_update
+from skfrna.preffect.linear.effects import CovariateDesign, combined, newton_update
 from skfrna.typing import FloatArray
 
 # A gene's theta stays between 1e-3 and 1e4, where a count is all but Poisson.
@@ -115,7 +115,7 @@ def fit_sample_noise(
 def fit_gene_noise(
     counts: FloatArray,
     offset: FloatArray,
-    design: Design,
+    design: CovariateDesign,
     noise: SampleNoise,
     start: GeneNoise,
     *,
@@ -129,7 +129,7 @@ def fit_gene_noise(
     earlier = np.full_like(start.log_dispersion, np.nan) if earlier is None else earlier
     unknown, has_reads = np.isnan(earlier), np.fmax.reduce(counts, axis=0) > 0
     precision = np.where(unknown, _MEDIAN_PRECISION, _EARLIER_PRECISION).astype(np.float32)
-    design = Design(design.matrix.astype(np.float32), design.free)
+    design = CovariateDesign(design.matrix.astype(np.float32), design.free)
     effects, log_dispersion = start.effects.copy(), start.log_dispersion.copy()
     dropout = None if start.dropout is None else start.dropout.copy()
 
@@ -182,13 +182,13 @@ def typical_ratios(counts: FloatArray, mean: FloatArray, genes: GeneNoise, noise
         prior = np.ascontiguousarray(mean[:, columns])
         dropout = None if genes.dropout is None else genes.dropout[columns]
         model = CountDistribution(prior, inverse_dispersion(prior, genes.log_dispersion[columns], noise), dropout)
-        gaps = np.isnan(counts[:, columns])
+        missing = np.isnan(counts[:, columns])
         logs = np.log(model.rates(counts[:, columns]) / prior)
-        logs[gaps] = np.inf
-        n_observed = len(gaps) - gaps.sum(axis=0)
+        logs[missing] = np.inf
+        n_observed = len(missing) - missing.sum(axis=0)
         ranks = np.stack([n_observed // 4, n_observed - 1 - n_observed // 4], axis=1)
         low, high = np.take_along_axis(np.sort(logs.T.copy()), ranks, axis=1).T
-        total = logs.clip(low, high).sum(axis=0, where=~gaps)
+        total = logs.clip(low, high).sum(axis=0, where=~missing)
         return np.exp(total / n_observed.clip(1), dtype=np.float32)
 
     return np.concatenate(map_blocks(of_block, column_blocks(*counts.shape)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, map_blocks
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.typing import FloatArray, IntArray
 
 PSEUDO_COUNT = 1.0
@@ -25,7 +25,7 @@ _DEPTH_STEPS = 3
 _LOG_FREQUENCY_RANGE = (-40, 5)
 
 
-class Design(NamedTuple):
+class CovariateDesign(NamedTuple):
     """Samples × terms, the first being the intercept, and the positions of the terms that may be fitted."""
 
     matrix: FloatArray
@@ -49,8 +49,8 @@ def library_size(counts: FloatArray, total: FloatArray, frequencies: FloatArray,
 
     The `total` follows the few largest genes, and would pass their noise on to all the others.
     """
-    gaps = np.isnan(counts)
-    observed = (~gaps).astype(np.float32) if gaps.any() else 1
+    missing = np.isnan(counts)
+    observed = (~missing).astype(np.float32) if missing.any() else 1
     spread = variation * frequencies
     ceiling = (1 + _WILD_DEVIATIONS * np.sqrt(variation)) * frequencies
     depth = as_column(total)
@@ -81,7 +81,9 @@ def log_ratios(counts: FloatArray, expected: FloatArray, zero_inflated: bool) ->
     return ratios
 
 
-def newton_update(effects: FloatArray, design: Design, gradient: FloatArray, information: FloatArray) -> FloatArray:
+def newton_update(
+    effects: FloatArray, design: CovariateDesign, gradient: FloatArray, information: FloatArray
+) -> FloatArray:
     """`effects` (terms × genes) after one penalised Newton step, from each count's gradient and information."""
     if not len(design.free):
         return effects
@@ -103,7 +105,7 @@ def fit_baseline(
     samples: TissueCounts, free: IntArray, start: FloatArray, zero_inflated: bool, n_steps: int
 ) -> FloatArray:
     """The effects at which the log ratios average 0: a geometric mean that trusts shallow samples less."""
-    design = Design(samples.design.astype(np.float32), free)
+    design = CovariateDesign(samples.design.astype(np.float32), free)
 
     def fit_block(genes: slice) -> FloatArray:
         counts, effects = np.ascontiguousarray(samples.counts[:, genes]), start[:, genes]
@@ -111,8 +113,8 @@ def fit_baseline(
             expected = expected_counts(samples.depth, design.matrix, effects)
             ratios = log_ratios(counts, expected, zero_inflated)
             slope = expected / (expected + PSEUDO_COUNT)
-            gaps = np.isnan(ratios)
-            ratios[gaps] = slope[gaps] = 0
+            missing = np.isnan(ratios)
+            ratios[missing] = slope[missing] = 0
             effects = newton_update(effects, design, ratios, slope)
         return effects
 

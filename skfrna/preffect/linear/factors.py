@@ -1,4 +1,4 @@
-"""Fit the low-rank models of a tissue's profiles, with the scales, weights and filled gaps that they depend on."""
+"""Fit the low-rank models of a tissue's profiles, with the scales, weights and imputed values that they depend on."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
-from skfrna.preffect.data import TissueCounts
-from skfrna.preffect.linear.effects import Design, combined, log_ratios
-from skfrna.preffect.linear.low_rank import MAX_RANK, HeldOut, LowRank, choose_shrinkage
+from skfrna.preffect.input_counts import TissueCounts
+from skfrna.preffect.linear.effects import CovariateDesign, combined, log_ratios
+from skfrna.preffect.linear.low_rank import MAX_RANK, HiddenEntries, LowRank, choose_shrinkage
 from skfrna.preffect.linear.model import Borrowed, Levels, predict_profiles
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
-# Gaps, scales and weights depend on the predictions, and those on them. Further rounds change no error by 1%.
+# Imputed values, scales and weights depend on the predictions, and those on them. More rounds change no error by 1%.
 _ROUNDS = 3
-# With no more gaps than the held-out counts of a wide cohort make, two do, the first needs few components,
-# and the last round's predictions can stand in for the gaps, which spares an iterative solver.
-_FEW_GAPS, _ROUGH_RANK = 0.06, 48
+# With no more missing values than a wide cohort holds out, two do, the first needs few components,
+# and the last round's predictions can stand in for the missing values, which spares an iterative solver.
+_FEW_MISSING, _ROUGH_RANK = 0.06, 48
 # Enough to tell errors apart that differ by a few parts in a thousand.
 _MOST_HELD_OUT = 30_000
 # A gene's scale is drawn this far towards its total variance, or a well predicted gene would outweigh all others.
@@ -66,20 +66,20 @@ class Variances(NamedTuple):
 
 
 def tune_factors(
-    levels: Levels, samples: TissueCounts, held_out: HeldOut, prior: Prior, tuning: Tuning
+    levels: Levels, samples: TissueCounts, held_out: HiddenEntries, prior: Prior, tuning: Tuning
 ) -> tuple[Factors, Variances]:
-    """Alternate between decomposing the profiles and filling their gaps."""
+    """Alternate between decomposing the profiles and imputing their missing values."""
     filled = levels.ratios(samples)
-    gaps = np.isnan(filled)
-    filled[gaps] = 0
+    missing = np.isnan(filled)
+    filled[missing] = 0
     truth = _held_out_ratios(levels, samples, held_out, tuning.rng)
     squares = filled**2
-    variance = total = _variances(squares, gaps)
-    few_gaps = gaps.mean() <= _FEW_GAPS
-    for most_rank in [_ROUGH_RANK, MAX_RANK] if few_gaps else [MAX_RANK] * _ROUNDS:
+    variance = total = _variances(squares, missing)
+    few_missing = missing.mean() <= _FEW_MISSING
+    for most_rank in [_ROUGH_RANK, MAX_RANK] if few_missing else [MAX_RANK] * _ROUNDS:
         levels = replace(levels, scale=_scale(variance, total, prior.scale))
-        weights = _row_weights(squares, levels.scale, gaps)
-        levels, leverages = _centre(levels, filled, Design(samples.design, prior.free), weights)
+        weights = _row_weights(squares, levels.scale, missing)
+        levels, leverages = _centre(levels, filled, CovariateDesign(samples.design, prior.free), weights)
         profiles = levels.standardised(filled, samples.design)
         centre = np.vecdot(samples.design[truth.rows], levels.centre.T[truth.genes])
         targets = truth._replace(values=(truth.values - centre) / levels.scale[truth.genes])
@@ -87,18 +87,18 @@ def tune_factors(
         low_rank = LowRank.fit(profiles, weights, leverages, tuning.rank or most_rank, tuning.rng, prior.low_rank)
         low_rank = choose_shrinkage(low_rank, profiles, targets, tuning.rank, tuning.penalty)
         borrowed = prior.borrowed and _tune_borrowed(prior.borrowed, profiles, weights, leverages, targets, tuning)
-        if not few_gaps:
-            profiles[gaps] = np.nan
+        if not few_missing:
+            profiles[missing] = np.nan
         if borrowed is not None:
             borrowed = _choose_share(borrowed, low_rank, profiles, samples, targets)
 
         factors = Factors(levels, low_rank, borrowed, predict_in_blocks(profiles, samples, low_rank, borrowed))
-        np.copyto(filled, _as_ratios(factors.predicted, levels, samples), where=gaps)
+        np.copyto(filled, _as_ratios(factors.predicted, levels, samples), where=missing)
         profiles -= factors.predicted
         profiles *= levels.scale
         squares = np.square(profiles, out=profiles)
-        squares[gaps] = 0
-        variance = _variances(squares, gaps)
+        squares[missing] = 0
+        variance = _variances(squares, missing)
     return factors, Variances(variance, total)
 
 
@@ -107,10 +107,10 @@ def refit_factors(levels: Levels, samples: TissueCounts, tuned: Factors, prior: 
     assert tuned.low_rank.members is not None
     weights = tuned.low_rank.members.weights[-len(samples) :]
     filled = levels.ratios(samples)
-    gaps = np.isnan(filled)
-    if gaps.any():
-        np.copyto(filled, _as_ratios(tuned.predicted, levels, samples), where=gaps)
-    levels, leverages = _centre(levels, filled, Design(samples.design, prior.free), weights)
+    missing = np.isnan(filled)
+    if missing.any():
+        np.copyto(filled, _as_ratios(tuned.predicted, levels, samples), where=missing)
+    levels, leverages = _centre(levels, filled, CovariateDesign(samples.design, prior.free), weights)
     profiles = levels.standardised(filled, samples.design)
 
     def like(model: LowRank, values: FloatArray, earlier: LowRank | None) -> LowRank:
@@ -121,23 +121,25 @@ def refit_factors(levels: Levels, samples: TissueCounts, tuned: Factors, prior: 
     if borrowed is not None and prior.borrowed is not None:
         shared = profiles.take(borrowed.genes, axis=1)
         borrowed = replace(borrowed, low_rank=like(borrowed.low_rank, shared, prior.borrowed.low_rank))
-    profiles[gaps] = np.nan
+    profiles[missing] = np.nan
     return Factors(levels, low_rank, borrowed, predict_in_blocks(profiles, samples, low_rank, borrowed))
 
 
-def _held_out_ratios(levels: Levels, samples: TissueCounts, held_out: HeldOut, rng: np.random.Generator) -> HeldOut:
+def _held_out_ratios(
+    levels: Levels, samples: TissueCounts, held_out: HiddenEntries, rng: np.random.Generator
+) -> HiddenEntries:
     """The log ratios of some of the counts `held_out`, in the order of their rows."""
     chosen = np.sort(rng.permutation(np.flatnonzero(~np.isnan(held_out.values)))[:_MOST_HELD_OUT])
     rows, genes, counts = held_out.rows[chosen], held_out.genes[chosen], held_out.values[chosen]
     expected = samples.depth[rows] * np.exp(np.vecdot(samples.design[rows], levels.baseline.T[genes]))
     ratios = log_ratios(counts, expected, levels.zero_inflated)
     measured = ~np.isnan(ratios)
-    return HeldOut(rows[measured], genes[measured], ratios[measured])
+    return HiddenEntries(rows[measured], genes[measured], ratios[measured])
 
 
-def _variances(squares: FloatArray, gaps: BoolArray) -> FloatArray:
+def _variances(squares: FloatArray, missing: BoolArray) -> FloatArray:
     """Each gene's mean of `squares`, with one sample's worth of the typical gene's."""
-    sums, n_observed = squares.sum(axis=0), len(gaps) - gaps.sum(axis=0, dtype=np.float32)
+    sums, n_observed = squares.sum(axis=0), len(missing) - missing.sum(axis=0, dtype=np.float32)
     return (sums + np.median(sums / n_observed.clip(1))) / (n_observed + 1) + _LEAST_VARIANCE
 
 
@@ -148,14 +150,16 @@ def _scale(variance: FloatArray, total: FloatArray, known: FloatArray) -> FloatA
     return np.where(np.isnan(known), own, known)
 
 
-def _row_weights(squares: FloatArray, scale: FloatArray, gaps: BoolArray) -> FloatArray:
+def _row_weights(squares: FloatArray, scale: FloatArray, missing: BoolArray) -> FloatArray:
     """One over each sample's scatter. The cap is for shallow samples, whose log ratios are quiet but say little."""
-    n_observed = gaps.shape[1] - gaps.sum(axis=1, dtype=np.float32)
+    n_observed = missing.shape[1] - missing.sum(axis=1, dtype=np.float32)
     scatter = np.sqrt((squares @ scale**-2 + _PRIOR_GENES) / (n_observed + _PRIOR_GENES))
     return 1 / scatter.clip(np.median(scatter) / 2)
 
 
-def _centre(levels: Levels, ratios: FloatArray, design: Design, weights: FloatArray) -> tuple[Levels, FloatArray]:
+def _centre(
+    levels: Levels, ratios: FloatArray, design: CovariateDesign, weights: FloatArray
+) -> tuple[Levels, FloatArray]:
     """`levels` with the free terms regressed out of `ratios`, and each sample's leverage on that regression."""
     terms = design.matrix[:, design.free] * weights[:, None].astype(float)
     # The batches add up to the intercept, to single precision.
@@ -172,7 +176,7 @@ def _tune_borrowed(
     profiles: FloatArray,
     weights: FloatArray,
     leverages: FloatArray,
-    targets: HeldOut,
+    targets: HiddenEntries,
     tuning: Tuning,
 ) -> Borrowed:
     """The model of the reference cohort together with `profiles`, on the genes that both have."""
@@ -183,7 +187,7 @@ def _tune_borrowed(
 
 
 def _choose_share(
-    borrowed: Borrowed, low_rank: LowRank, profiles: FloatArray, samples: TissueCounts, targets: HeldOut
+    borrowed: Borrowed, low_rank: LowRank, profiles: FloatArray, samples: TissueCounts, targets: HiddenEntries
 ) -> Borrowed:
     """`borrowed` with the share that gives the least absolute error, so that an unfit reference does no harm."""
     rows, genes, truth = _among(targets, borrowed.genes)
@@ -193,10 +197,10 @@ def _choose_share(
     return replace(borrowed, share=float(_REFERENCE_SHARES[np.argmin(errors)]))
 
 
-def _among(targets: HeldOut, genes: IntArray) -> HeldOut:
+def _among(targets: HiddenEntries, genes: IntArray) -> HiddenEntries:
     """The `targets` in the ascending `genes`, numbered by their place among those."""
     inside = np.isin(targets.genes, genes)
-    return HeldOut(targets.rows[inside], np.searchsorted(genes, targets.genes[inside]), targets.values[inside])
+    return HiddenEntries(targets.rows[inside], np.searchsorted(genes, targets.genes[inside]), targets.values[inside])
 
 
 def predict_in_blocks(

@@ -7,7 +7,7 @@ import numpy as np
 
 from skfrna.preffect.blocks import map_blocks, row_blocks
 from skfrna.preffect.covariates import Covariates
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.linear.dispersion import (
     CONVERGED,
     MOSTLY_ZEROS,
@@ -17,7 +17,7 @@ from skfrna.preffect.linear.dispersion import (
     fit_sample_noise,
     typical_ratios,
 )
-from skfrna.preffect.linear.effects import Design, as_column, fit_baseline
+from skfrna.preffect.linear.effects import CovariateDesign, as_column, fit_baseline
 from skfrna.preffect.linear.factors import (
     Factors,
     Prior,
@@ -27,7 +27,7 @@ from skfrna.preffect.linear.factors import (
     refit_factors,
     tune_factors,
 )
-from skfrna.preffect.linear.low_rank import HeldOut, decompose
+from skfrna.preffect.linear.low_rank import HiddenEntries, decompose
 from skfrna.preffect.linear.model import Borrowed, Levels, LinearModel, mean_counts
 from skfrna.preffect.linear.moments import dispersion_without_dropout, dropout_rates, mean_levels
 from skfrna.typing import FloatArray, IntArray
@@ -60,7 +60,7 @@ class Draft:
 
 def first_fit(
     samples: TissueCounts,
-    held_out: HeldOut,
+    held_out: HiddenEntries,
     tuning: Tuning,
     *,
     zero_inflated: bool,
@@ -81,7 +81,9 @@ def first_fit(
     return _draft(factors, deviation, genes, basis, noise, prior)
 
 
-def fine_tune(model: LinearModel, samples: TissueCounts, held_out: HeldOut, tuning: Tuning, free: IntArray) -> Draft:
+def fine_tune(
+    model: LinearModel, samples: TissueCounts, held_out: HiddenEntries, tuning: Tuning, free: IntArray
+) -> Draft:
     """`model` with `samples` added. It keeps its scale and latent space, and only the `free` terms' effects move."""
     prior = Prior(
         free=free,
@@ -195,7 +197,7 @@ def _fit_genes(
     samples: TissueCounts, deviation: FloatArray, genes: GeneNoise, noise: SampleNoise, prior: Prior, n_steps: int
 ) -> GeneNoise:
     offset = deviation + np.log(as_column(samples.depth))
-    design = Design(samples.design, prior.free)
+    design = CovariateDesign(samples.design, prior.free)
     return fit_gene_noise(samples.counts, offset, design, noise, genes, n_steps=n_steps, earlier=prior.log_dispersion)
 
 

@@ -34,7 +34,7 @@ _SLACK = 0.003
 _HELD_OUT_AT_ONCE = 512
 
 
-class HeldOut(NamedTuple):
+class HiddenEntries(NamedTuple):
     """Entries of a matrix that a fit has not seen."""
 
     rows: IntArray
@@ -142,15 +142,16 @@ class LowRank:
 
     def predict(self, profiles: FloatArray, match: Match) -> FloatArray:
         """Predict every entry of `profiles` (NaN = missing) from the row's other genes and the other samples."""
-        gaps = np.isnan(profiles)
-        has_gaps = gaps.any(axis=1)
-        if not has_gaps.any():
+        missing = np.isnan(profiles)
+        has_missing = missing.any(axis=1)
+        if not has_missing.any():
             return self._predict(profiles, None, match)
         # Complete rows have a closed form, and take it whatever rows are beside them.
-        predicted, gapped, complete = np.empty_like(profiles), np.flatnonzero(has_gaps), np.flatnonzero(~has_gaps)
-        values, observed = profiles[gapped], ~gaps[gapped]
+        predicted = np.empty_like(profiles)
+        incomplete, complete = np.flatnonzero(has_missing), np.flatnonzero(~has_missing)
+        values, observed = profiles[incomplete], ~missing[incomplete]
         values[~observed] = 0
-        predicted[gapped] = self._predict(values, observed.astype(np.float32), match.take(gapped))
+        predicted[incomplete] = self._predict(values, observed.astype(np.float32), match.take(incomplete))
         if len(complete):
             predicted[complete] = self._predict(profiles[complete], None, match.take(complete))
         return predicted
@@ -163,7 +164,7 @@ class LowRank:
         rest = 1 - np.minimum(self.gene_leverage, _MOST_GENE_LEVERAGE)
         odds = (self.gene_leverage / rest).astype(np.float32)
         if observed is not None:
-            # A gene's leverage is exact for a complete row; for another, the gaps are taken to be spread evenly.
+            # A gene's leverage is exact for a complete row; for another, missing values are taken to be spread evenly.
             leverage = (1 / (observed.mean(axis=1, keepdims=True) + self.precision)) @ self.axes**2
             odds = (leverage / rest).astype(np.float32) * observed
         own_part = values - predicted
@@ -260,7 +261,7 @@ def decompose(profiles: FloatArray, rank: int, rng: np.random.Generator) -> tupl
 
 
 def choose_shrinkage(
-    model: LowRank, filled: FloatArray, held_out: HeldOut, rank: int | None, penalty: float | None
+    model: LowRank, filled: FloatArray, held_out: HiddenEntries, rank: int | None, penalty: float | None
 ) -> LowRank:
     """`model` at the rank and penalty, where not given, with the least absolute error on the entries `held_out`.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.linear.dispersion import (
     LOG_MEAN_RANGE,
@@ -135,10 +135,10 @@ class LinearModel:
     def denoised(self, samples: TissueCounts, distribution: CountDistribution) -> FloatArray:
         """Each rate's estimate for the log scale, given its count."""
         log_scale = as_column(np.minimum(self.log_depth / samples.depth, _MOST_LOG_SCALE))
-        rates, gaps = distribution.rates(samples.counts, log_scale), np.isnan(samples.counts)
-        if gaps.any():
-            # A skewed gene's mean is above most of its values, so after logs a gap would stand out as high.
-            rates *= np.where(gaps, self.typical_ratios, 1)
+        rates, missing = distribution.rates(samples.counts, log_scale), np.isnan(samples.counts)
+        if missing.any():
+            # A skewed gene's mean is above most of its values, so after logs a filled value would stand out as high.
+            rates *= np.where(missing, self.typical_ratios, 1)
         return rates
 
     def factors(self, terms: FloatArray) -> FloatArray:

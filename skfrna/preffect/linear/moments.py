@@ -3,7 +3,7 @@
 import numpy as np
 
 from skfrna.preffect.blocks import column_blocks, map_blocks
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.linear.effects import as_column
 from skfrna.preffect.linear.model import Levels
 from skfrna.typing import FloatArray

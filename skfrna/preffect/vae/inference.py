@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skfrna.preffect.fitted_model import Model
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.state import Model
 from skfrna.preffect.vae.devices import Device, device_or_cpu
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.network import Decoded, as_tensors, build_module

@@ -5,10 +5,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from skfrna.preffect.data import TissueCounts
+from skfrna.preffect.fitted_model import Model
+from skfrna.preffect.input_counts import TissueCounts
 from skfrna.preffect.linear.model import LinearModel, LinearPrediction
 from skfrna.preffect.neighbours import Graph, Neighbours, nearest, strongest, supplied_edges
-from skfrna.preffect.state import Model
 from skfrna.preffect.tissues import same_gene_residuals
 from skfrna.typing import FloatArray, IntArray, NameArray
 

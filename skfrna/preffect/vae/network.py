@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from skfrna.preffect.state import Model, Structure, Tissue
+from skfrna.preffect.fitted_model import Model, Structure, Tissue
 from skfrna.preffect.vae.inputs import N_SUMMARIES, Inputs
 
 _N_GATES = 4
@@ -88,7 +88,7 @@ class TissueNetwork(nn.Module):
         latent, log_sd, attention = self.encode(rows)
         kl = 0.5 * (((latent - rows["own"]) / self.spread) ** 2 + (2 * log_sd).exp() - 1 - 2 * log_sd).sum(1)
         drawn = latent + self.spread * log_sd.exp() * rows["noise"] if "noise" in rows else latent
-        edge_loss = self.edge_loss(latent, rows) if "strangers" in rows else None
+        edge_loss = self.edge_loss(latent, rows) if "negatives" in rows else None
         mean, theta, dropout = self.decode(drawn, rows)
         return Decoded(
             mean=mean, theta=theta, dropout=dropout, latent=latent, kl=kl, attention=attention, edge_loss=edge_loss
@@ -147,7 +147,7 @@ class TissueNetwork(nn.Module):
     def edge_loss(self, latent: Tensor, rows: dict[str, Tensor]) -> Tensor:
         """Each row's cross-entropy of telling its neighbours from training samples drawn at random."""
         own, joined = latent.detach() / self.unit, rows["strengths"] > 0
-        near, far = (self.edges(own, self.anchors[rows[name]] / self.unit) for name in ("neighbours", "strangers"))
+        near, far = (self.edges(own, self.anchors[rows[name]] / self.unit) for name in ("neighbours", "negatives"))
         loss = (softplus(-near) * joined).sum(1) / joined.sum(1).clamp(min=1) + softplus(far).mean(1)
         return loss * joined.any(1)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from skfrna.preffect.fitted_model import Model
 from skfrna.preffect.holdout import Split
-from skfrna.preffect.state import Model
 from skfrna.preffect.vae.devices import Device, training_device
-from skfrna.preffect.vae.headroom import has_headroom
+from skfrna.preffect.vae.underfitting import underfits
 
 if TYPE_CHECKING:
     import torch
@@ -40,7 +40,7 @@ class Training(NamedTuple):
         if self.max_epochs != "auto" or self.model == "linear":
             return self
         needed = self.model == "vae" or has_context(model) or bool(self.callbacks) or model.weights is not None
-        wanted = needed or has_headroom(model.tissues[0].linear, split)
+        wanted = needed or underfits(model.tissues[0].linear, split)
         return self._replace(max_epochs=_USUAL_EPOCHS if wanted else 0)
 
 

@@ -17,7 +17,7 @@ from skorch.history import History
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from skfrna.preffect.state import Epoch, Model
+from skfrna.preffect.fitted_model import Epoch, Model
 from skfrna.preffect.vae.devices import device_or_cpu, training_device
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.loss import PreffectLoss
@@ -30,7 +30,7 @@ Minibatch = tuple[dict[str, list[dict[str, Tensor]]], list[Tensor]]
 # Even 60 samples then give the validation loss some thousands of counts.
 _VALIDATION_SHARE = 0.25
 # The random pairs that each row's edges are told from.
-_N_STRANGERS = 8
+_N_NEGATIVES = 8
 # In nats per count: smaller gains are within the noise of the validation loss.
 _LEAST_GAIN = 1e-3
 # A run has diverged when the loss of one step, or of a whole epoch, is this many times that at the start.
@@ -77,8 +77,8 @@ class Minibatches:
             for rows, n_anchors in zip(inputs["tissues"], self.n_anchors or [], strict=False):
                 rows["noise"] = torch.randn(rows["own"].shape, generator=self.generator).to(device)
                 if "neighbours" in rows:
-                    shape = (len(index), _N_STRANGERS)
-                    rows["strangers"] = torch.randint(n_anchors, shape, generator=self.generator).to(device)
+                    shape = (len(index), _N_NEGATIVES)
+                    rows["negatives"] = torch.randint(n_anchors, shape, generator=self.generator).to(device)
             yield inputs, targets
 
 
@@ -246,6 +246,6 @@ def _start_edge_decoders(module: Preffect, inputs: list[dict[str, Tensor]], gene
             continue
         joined = rows["strengths"] > 0
         own, neighbours = rows["own"][joined.nonzero()[:, 0]], rows["neighbours"][joined]
-        strangers = torch.randint(len(network.anchors), neighbours.shape, generator=generator).to(own.device)
-        near, far = ((own - network.anchors[ends]) / network.unit for ends in (neighbours, strangers))
+        negatives = torch.randint(len(network.anchors), neighbours.shape, generator=generator).to(own.device)
+        near, far = ((own - network.anchors[ends]) / network.unit for ends in (neighbours, negatives))
         network.edges.start_from(near, far)

@@ -15,14 +15,14 @@ from skfrna.typing import BoolArray, FloatArray, IntArray, NameArray
 
 
 class AnnotatedCounts(NamedTuple):
-    """The `counts` of every tissue, with NaN for gaps, and `rows`: their numbers under their annotated index."""
+    """The `counts` of every tissue, with NaN where missing, and `rows`: their numbers under their annotated index."""
 
     counts: FloatArray
     rows: pd.Series
 
     @classmethod
     def of(cls, counts: FloatArray, index: pd.Index | None, missing_values: float) -> Self:
-        """From `counts` in which `missing_values` marks a gap too."""
+        """From `counts` in which `missing_values` marks a missing value too."""
         if not np.isnan(missing_values):
             counts = np.where(counts == missing_values, np.nan, counts)
         return cls(counts, pd.Series(np.arange(len(counts)), index))
@@ -45,7 +45,7 @@ class AnnotatedCounts(NamedTuple):
 class TissueCounts:
     """Rows of one tissue. A sample without reads is not `present`, and its counts are taken as missing."""
 
-    counts: FloatArray  # single precision, less the background, NaN for gaps
+    counts: FloatArray  # single precision, less the background, NaN where missing
     background: FloatArray  # a column of zeros if no batch has any
     depth: FloatArray
     design: FloatArray

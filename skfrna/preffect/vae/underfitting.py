@@ -23,7 +23,7 @@ _MOST_COUNTS = 10_000
 _CHANCE = 4.6
 
 
-def has_headroom(linear: LinearModel, split: Split) -> bool:
+def underfits(linear: LinearModel, split: Split) -> bool:
     """Whether training is worth its time."""
     least = _LEAST_ON_A_PANEL if len(split.reader.columns) <= _PANEL_GENES else _LEAST_BEYOND
     return bool(len(split.rows)) and _gain_per_count(linear, split) > least

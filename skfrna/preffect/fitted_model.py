@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skfrna.preffect.data import AnnotatedCounts, Reader
+from skfrna.preffect.input_counts import AnnotatedCounts, Reader
 from skfrna.preffect.linear.model import LinearModel
 from skfrna.preffect.recognition import Match, recognise
 from skfrna.preffect.repair import Repair
