@@ -9,7 +9,7 @@ from skfrna.analysis.settings import BIOLOGICAL_ROLES, TECHNICAL_ROLES, Settings
 from skfrna.cohort import annotate, annotation
 from skfrna.cohort.aligner import COUNT_SCALES
 from skfrna.cohort.confounding import check_batch_is_categorical, check_batch_spares_traits
-from skfrna.cohort.names import level_name
+from skfrna.cohort.names import first_few, level_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.exceptions import InputError, Option
 from skfrna.io import CohortFiles
@@ -52,7 +52,8 @@ class DiscoveryCohort(ScreenedCohort):
 
 def discovery_cohort(given: Given, settings: Settings) -> DiscoveryCohort:
     """The cohort as the study uses it. Whatever would make the analysis wrong is refused here, at once."""
-    screened = screen(given, settings, settings.scale, settings.exclude)
+    tested = settings.columns("outcome", "compare", "design")
+    screened = screen(given, settings, settings.scale, tested, settings.exclude)
     X = screened.X
     if len(X) < MIN_SAMPLES:
         raise too_few_samples(X, screened.left_out, MIN_SAMPLES)
@@ -67,6 +68,9 @@ def discovery_cohort(given: Given, settings: Settings) -> DiscoveryCohort:
     if batch is not None:
         check_batch_is_categorical(X, batch)
         named = annotation(X, batch).map(level_name)
+        if settings.reference_batch is not None and level_name(settings.reference_batch) not in set(named):
+            finding = f" is none of the batches {first_few(named.unique(), 10)}."
+            raise InputError(Option("reference_batch", settings.reference_batch), finding)
         # One sample shows ComBat no spread. The denoiser takes a batch of any size.
         is_denoised = screened.scale in COUNT_SCALES and settings.runs("denoising")
         pooled = named if is_denoised else pool_small_batches(named, 2)

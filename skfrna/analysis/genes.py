@@ -117,7 +117,7 @@ def subtype_markers(samples: DiscoveryCohort, gene_sets: GeneSets, labels: IntAr
         )
     except InputError as error:
         # The user did not choose these groups, so the rest of the study should not fail for them.
-        record("left out", "the table", ["subtype_markers"], str(error).rstrip("."))
+        record("left out", "the table", ["subtype_markers"], "".join(map(str, error.parts)).rstrip("."))
         return {}
     tables = {
         "subtype_markers": found.genes.dropna(subset="pvalue").rename_axis(index=["cluster", "gene"], columns=None)

@@ -1,6 +1,7 @@
 """A study's co-expression modules, and the tables that describe them and put them to the test."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import pandas as pd
 
@@ -10,12 +11,11 @@ from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.results import Tables
 from skfrna.analysis.settings import Settings
 from skfrna.analysis.traits import has_few_levels
-from skfrna.analysis.validation_cohorts import ValidationCohort
+from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
 from skfrna.coexpression import module_preservation
 from skfrna.cohort import drop_annotations
-from skfrna.decisions import from_source, record
 from skfrna.enrichment import enrich
-from skfrna.exceptions import InputError, NoModuleError
+from skfrna.exceptions import NoModuleError
 from skfrna.prognosis import time_to_recurrence
 from skfrna.typing import Model
 
@@ -72,18 +72,5 @@ def preserve_modules(
     network: Model, logs: pd.DataFrame, cohorts: Mapping[str, ValidationCohort], settings: Settings
 ) -> Tables:
     """Whether each module's genes move together in each further cohort too."""
-    found = {}
-    for name, cohort in cohorts.items():
-        with from_source(f"cohort {name!r}"):
-            try:
-                found[name] = module_preservation(
-                    network,
-                    logs,
-                    cohort.X[cohort.unseen],
-                    n_permutations=_PERMUTATIONS,
-                    random_state=settings.seed,
-                    scale=cohort.scale,
-                )
-            except InputError as error:
-                record("left out", "the modules' preservation in", [name], str(error).rstrip("."))
-    return {"module_preservation": pd.concat(found, names=["cohort"])} if found else {}
+    test = partial(module_preservation, network, logs, n_permutations=_PERMUTATIONS, random_state=settings.seed)
+    return in_each_cohort(cohorts, "module_preservation", test)

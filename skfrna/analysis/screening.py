@@ -59,8 +59,13 @@ class ScreenedCohort:
     normals: list[str]
 
 
-def screen(given: Given, settings: Settings, scale: StatedScale, exclude: object = None) -> ScreenedCohort:
-    """Leave out what is excluded, empty, normal tissue or failed, and decide the scale and the patients."""
+def screen(
+    given: Given, settings: Settings, scale: StatedScale, tested: list[str], exclude: object = None
+) -> ScreenedCohort:
+    """Leave out what is excluded, empty or failed, and decide the scale and the patients.
+
+    Normal tissue is left out too, unless one of the `tested` annotations is the tissue.
+    """
     files = given if isinstance(given, CohortFiles) else None
     X = _checked_table(files.X if files else given, from_files=files is not None)
     ids = sample_ids(X).astype(str)
@@ -83,7 +88,7 @@ def screen(given: Given, settings: Settings, scale: StatedScale, exclude: object
     leave_out(_excluded(exclude, [*ids, *left_out]), "excluded", "exclude")
     leave_out(ids[is_empty(X.to_numpy())], "every value is zero or missing")
     normals = files.normal_samples if files else normal_barcodes(ids)
-    about_tissue = any(is_tissue(X, name, normals) for name in settings.columns("outcome", "compare", "design"))
+    about_tissue = any(is_tissue(X, name, normals) for name in tested)
     if not (settings.keep_normals or about_tissue):
         leave_out(normals, "normal tissue, by the barcode or the GDC's sheet", "keep_normals")
     X = remaining(X)
@@ -99,6 +104,8 @@ def screen(given: Given, settings: Settings, scale: StatedScale, exclude: object
     if not settings.keep_failed:
         leave_out(qc.index[qc["failed"]].astype(str), "failed libraries", "keep_failed")
     X = remaining(X)
+    # Libraries of genomic DNA resemble one another, whoever they are from.
+    copies = copies[copies[["sample_id", "copy_id"]].isin(set(sample_ids(X))).all(axis=1)]
     return ScreenedCohort(
         X=X,
         scale=decided,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
@@ -22,12 +23,12 @@ from skfrna.runtime.blas import one_blas_thread
 from skfrna.typing import Model
 
 
-# The cores go to the folds and the kernels. The tables are then the same on any number of them.
+# One BLAS thread, so that the results do not depend on the number of cores.
 @one_blas_thread()
-def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Results:
+def analyse(X: Given, validation_data: Mapping[str, Given], settings: Settings) -> Results:
     """Check the input, then run each stage that was asked for."""
     with recording() as decisions:
-        study = _read_input(X, further, settings)
+        study = _read_input(X, validation_data, settings)
         # Before the long fits, since a fold without events or a comparison that cannot be estimated is refused.
         splits = risk.plan_folds(study) if settings.runs("risk") else None
         if settings.runs("comparison"):
@@ -55,11 +56,11 @@ def analyse(X: Given, further: Mapping[str, Given], settings: Settings) -> Resul
     return replace(study, decisions=decision_table(decisions), tables=tables)
 
 
-def _read_input(X: Given, further: Mapping[str, Given], settings: Settings) -> Results:
+def _read_input(X: Given, validation_data: Mapping[str, Given], settings: Settings) -> Results:
     settings.check()
     samples = discovery_cohort(X, settings)
     outcome = None if settings.outcome is None else _outcome_of_tumours(samples, settings)
-    cohorts = validation_cohorts(further, samples, outcome, settings)
+    cohorts = validation_cohorts(validation_data, samples, outcome, settings)
     if settings.common_genes:
         samples = replace(samples, X=shared_genes(samples.X, cohorts))
     return Results(
@@ -134,7 +135,10 @@ def _find_modules(study: Results) -> Results:
     network = modules.find_modules(logs, settings) if settings.runs("modules") else None
     if network is None:
         return study
-    tables = modules.module_tables(network, logs, traits_of(study), study.outcome, study.tables.get("microenvironment"))
+    traits = traits_of(study)
+    if study.samples.are_counts and confounding.DEPTH not in traits:
+        traits = traits.assign(**{confounding.DEPTH: np.log10(study.samples.qc["depth"])})
+    tables = modules.module_tables(network, logs, traits, study.outcome, study.tables.get("microenvironment"))
     tables |= modules.module_enrichment(network, study.gene_sets)
     tables |= modules.preserve_modules(network, logs, study.cohorts, settings)
     return replace(study, network=network, tables=study.tables | tables)

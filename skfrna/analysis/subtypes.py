@@ -1,6 +1,7 @@
 """A study's subtypes, and the tables that describe them and put them to the test."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,12 @@ from skfrna.analysis.preparation import logs_of_all_genes, without_effects
 from skfrna.analysis.results import Tables
 from skfrna.analysis.settings import Settings
 from skfrna.analysis.traits import KNOWN_SUBTYPE, has_few_levels
-from skfrna.analysis.validation_cohorts import ValidationCohort
+from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
 from skfrna.cluster import annotation_agreement, replication
 from skfrna.cluster.parameters import mostly_missing
 from skfrna.cohort import annotate, annotation, drop_annotations, sample_ids
 from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT, patient_codes
-from skfrna.decisions import from_source, record
 from skfrna.exceptions import InputError, Option
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.metrics.groups import patient_means, welch_test
@@ -129,17 +129,8 @@ def replicate_subtypes(
     logs: pd.DataFrame, labels: IntArray, cohorts: Mapping[str, ValidationCohort], settings: Settings
 ) -> Tables:
     """Whether each subtype is found again when each further cohort is clustered on its own."""
-    found = {}
-    for name, cohort in cohorts.items():
-        with from_source(f"cohort {name!r}"):
-            try:
-                found[name] = replication(
-                    logs, labels, cohort.X[cohort.unseen], random_state=settings.seed, scale=cohort.scale
-                )
-            except InputError as error:
-                # A cohort that is too small or too narrow for this may still validate the risk model.
-                record("left out", "the subtypes' replication in", [name], str(error).rstrip("."))
-    return {"subtype_replication": pd.concat(found, names=["cohort"])} if found else {}
+    test = partial(replication, logs, labels, random_state=settings.seed)
+    return in_each_cohort(cohorts, "subtype_replication", test)
 
 
 def _cross_table(trait: pd.Series, labels: IntArray) -> pd.DataFrame:

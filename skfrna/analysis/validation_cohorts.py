@@ -1,12 +1,12 @@
 """The further cohorts in which a study's subtypes, modules and risk model are put to the test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.discovery import MIN_SAMPLES, DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome, check_unknown_labels, read_outcome
 from skfrna.analysis.screening import Given, ScreenedCohort, pool_small_batches, screen, with_roles
 from skfrna.analysis.settings import Settings
@@ -100,9 +100,26 @@ def shared_genes(X: pd.DataFrame, cohorts: Mapping[str, ValidationCohort]) -> pd
     return X
 
 
+def in_each_cohort(
+    cohorts: Mapping[str, ValidationCohort], table: str, test: Callable[..., pd.DataFrame]
+) -> dict[str, pd.DataFrame]:
+    """The `table` of a `test` on each cohort's new patients. A cohort too small for it may still validate the risk."""
+    found = {}
+    for name, cohort in cohorts.items():
+        with from_source(f"cohort {name!r}"):
+            try:
+                # In a handful of samples nothing is found again, which would read as a refutation.
+                if cohort.unseen.sum() < MIN_SAMPLES:
+                    raise InputError(f"it has under {MIN_SAMPLES} new samples")
+                found[name] = test(cohort.X[cohort.unseen], scale=cohort.scale)
+            except InputError as error:
+                record("left out", "its rows of the table", [table], "".join(map(str, error.parts)).rstrip("."))
+    return {table: pd.concat(found, names=["cohort"])} if found else {}
+
+
 def _screen(given: Given, settings: Settings) -> ScreenedCohort:
     try:
-        return screen(given, settings, settings.validation_scale)
+        return screen(given, settings, settings.validation_scale, settings.columns("outcome"))
     except InputError as error:
         error.args = tuple(_for_validation(part) for part in error.parts)
         raise
@@ -130,7 +147,8 @@ def _with_outcome(
     name: str, cohort: ValidationCohort, discovery: StudyOutcome, time_factor: float | None, settings: Settings
 ) -> ValidationCohort:
     X, table = cohort.X, annotation_table(cohort.X)
-    if list(table) == [PATIENT]:
+    # Other annotations without the outcome are more likely a misspelt column, which is refused below.
+    if set(table.dropna(axis=1, how="all")) <= {PATIENT, settings.patient}:
         record("left out", "the risk model's validation in", [name], "it has no annotations, and so no outcome")
         return cohort
     # Without a grade there is only less to compare with, and without a batch the cohort is one.

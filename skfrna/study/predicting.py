@@ -72,6 +72,11 @@ def predict_samples(
     """
     if not hasattr(model, "predict"):
         raise InputError("The model predicts nothing: it must end in a classifier, a survival model or a clusterer.")
+    infinite = np.isinf(X.select_dtypes("number").to_numpy(float, na_value=np.nan)).any(axis=1)
+    if infinite.any() and not infinite.all():
+        table, why = predict_samples(model, X[~infinite], reference, scale=scale, times=times), "a value is infinite"
+        record("left out", "samples", sample_ids(X)[infinite], why)
+        return with_unscored(table, table["reason"].reindex(sample_ids(X)).mask(infinite, why))
     batches = annotations_for(model, "batch", "cohort")
     if reference is None:
         X = on_model_scale(model, X, scale)

@@ -107,3 +107,35 @@ def test_times_in_another_unit_are_asked_about_and_then_converted():
     with pytest.raises(InputError, match="validation_time_factor="):
         validated(16)
     pd.testing.assert_frame_equal(validated(16, validation_time_factor=1 / 16), validated(1))
+
+
+def test_normal_tissue_validates_nothing_even_where_it_is_compared():
+    sheet = CLINICAL.assign(tissue=["normal"] * 12 + ["tumour"] * 78).set_axis(BARCODES)
+    X = LOGS.set_axis(BARCODES)
+    cohorts = {"later": skfrna.annotate(X[1::2], sheet)}
+    study = fit(X[::2], sheet, cohorts, compare="tissue", only=["comparison", "risk"], **SURVIVAL)
+    assert len(study.tables_["validation_predictions"]) == 39
+
+
+def test_a_cohort_without_a_sheet_is_no_error_and_a_tiny_one_refutes_nothing():
+    # The command reads the batch where a cohort has it, and otherwise gives an empty column.
+    bare = {"later": LOGS[60:86], "tiny": LOGS[86:]}
+    cohorts = {name: skfrna.annotate(X, pd.DataFrame({"batch": np.nan}, X.index)) for name, X in bare.items()}
+    study = fit(LOGS[:60], cohorts=cohorts, batch="batch", min_module_size=15, **SURVIVAL)
+    assert study.validation_ is None
+    for table in ("subtype_replication", "module_preservation"):
+        assert study.tables_[table].index.unique("cohort").tolist() == ["later"]
+
+
+def test_failed_libraries_are_nobodys_near_copies(with_failures, monkeypatch):
+    pairs = pd.DataFrame({"sample_id": ["S0000", "S0004"], "copy_id": ["S0001", "S0005"], "correlation": 0.99})
+    monkeypatch.setattr("skfrna.analysis.screening.near_copies", lambda *_, **__: pairs)
+    assert fit(with_failures[0], only="denoising").tables_["near_copies"].copy_id.tolist() == ["S0005"]
+
+
+def test_an_infinite_value_costs_only_its_sample():
+    model, new = fit(LOGS[:70], only="risk", **SURVIVAL).risk_model_, LOGS[70:].copy()
+    new.iloc[1, 3] = -np.inf
+    table = predict_samples(model, new)
+    assert table.reason.dropna().to_dict() == {"S0071": "a value is infinite"}
+    np.testing.assert_allclose(table.risk_score.dropna(), model.predict(new.drop("S0071")))

@@ -54,6 +54,7 @@ def test_skipping_other_stages_leaves_the_risk_model_as_it_is(time):
         ({"only": "clusters"}, "only= names 'clusters'"),
         ({"only": "risk"}, "needs outcome="),
         ({"only": "modules", "skip": "modules"}, "No stage is left"),
+        ({"batch": "batch", "reference_batch": "frozen"}, "reference_batch='frozen' is none of"),
         ({"contrast": "age"}, "contrast= needs design="),
         ({"centroids": LOGS.T.iloc[:, :2]}, "centring='cohort'"),
         ({"names": ["one", "two"], "batch": "batch"}, "2 names for 3 subtypes"),
