@@ -23,7 +23,7 @@ Degree: TypeAlias = Literal["no", "weakly", "partly", "largely"]
 # Stricter than 0.05, since a study has up to half a dozen of these checks.
 CHECK_ALPHA = 0.01
 # Cohen's medium and large association, which explain a tenth and a quarter of the variance.
-_MEDIUM, _LARGE = 0.3, 0.5
+MEDIUM, _LARGE = 0.3, 0.5
 # An AUC or C-index of 0.7 is all that most expression signatures reach.
 _AS_GOOD_AS_A_MODEL = 0.2
 
@@ -58,7 +58,7 @@ def factor_phrases(study: Results) -> dict[str, str]:
 
 def _check(study: Results, name: str, pvalue: float, effect: float, **fields: Any) -> Check:
     """The check of the factor `name`, whose `effect` runs from 0 to 1."""
-    degree: Degree = "largely" if effect >= _LARGE else "partly" if effect >= _MEDIUM else "weakly"
+    degree: Degree = "largely" if effect >= _LARGE else "partly" if effect >= MEDIUM else "weakly"
     return Check(
         factor=factor_phrases(study).get(name, name),
         pvalue=pvalue,
@@ -133,7 +133,7 @@ def _outcome_by_group(study: Results, name: str) -> Check:
         value = alone.loc["all folds", "value"]
         strength += f", and alone has {'a' if folds.is_timed else 'an'} {folds.measure} of {format_number(value)}"
         strong = strong or value - 0.5 >= _AS_GOOD_AS_A_MODEL
-    return _check(study, name, pvalue, _LARGE if strong else _MEDIUM, subject="outcome", strength=strength)
+    return _check(study, name, pvalue, _LARGE if strong else MEDIUM, subject="outcome", strength=strength)
 
 
 def _outcome_by_number(study: Results, name: str, values: FloatArray) -> Iterator[Check]:
@@ -151,5 +151,5 @@ def _outcome_by_number(study: Results, name: str, values: FloatArray) -> Iterato
         return
     pvalue, margin = float(pearsonr(pairs["rank"], pairs["residual"]).pvalue), abs(estimate.value - 0.5)
     strength = f"alone it has {'a C-index' if observed.is_timed else 'an AUC'} of {format_number(0.5 + margin)}"
-    effect = _LARGE if margin >= _AS_GOOD_AS_A_MODEL else _MEDIUM
+    effect = _LARGE if margin >= _AS_GOOD_AS_A_MODEL else MEDIUM
     yield _check(study, name, pvalue, effect, subject="outcome", strength=strength)

@@ -9,7 +9,7 @@ from skfrna.cohort.scale import MEANINGS
 from skfrna.plot.display import ALPHA
 from skfrna.report.performance import performance_of
 from skfrna.report.summary.samples import floor_sentence
-from skfrna.report.words import count, event_name, has_competing_events, listing, quoted
+from skfrna.report.words import count, event_name, has_competing_events, hazard_name, listing, quoted
 
 
 def methods_paragraph(study: Results) -> str:
@@ -29,7 +29,8 @@ def _names(study: Results, *roles: str) -> str:
 
 def _samples(study: Results) -> Iterator[str]:
     samples = study.samples
-    left_out = f", after leaving out {count(len(samples.left_out), 'sample')}" if len(samples.left_out) else ""
+    reasons = (f"{count(number, 'sample')} ({reason})" for reason, number in samples.left_out.value_counts().items())
+    left_out = f", after leaving out {listing(reasons)}" if len(samples.left_out) else ""
     common = " that all cohorts measure" if study.settings.common_genes and study.cohorts else ""
     yield (
         f"We analysed {count(samples.X.shape[1], 'gene')}{common} in {count(len(samples.X), 'sample')} from "
@@ -87,18 +88,19 @@ def _subtypes(study: Results) -> Iterator[str]:
     else:
         yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
     if not clusterer.in_fit_.all():
-        yield f"The clustering left out {count((~clusterer.in_fit_).sum(), 'shallow, failed or incomplete sample')}."
+        placed = count((~clusterer.in_fit_).sum(), "shallow or incomplete sample")
+        yield f"The clustering was fitted without {placed}, which it placed afterwards."
     if clusterer.n_clusters_ > 1:
         yield (
             f"A subtype's stability is its mean Jaccard index (Hennig 2007) over {clusterer.n_resamples} resamples of "
             "80% of the patients, which also give the consensus matrix (Monti et al. 2003). It was called distinct if, "
-            "on the line to its nearest subtype, fewer patients lay at the midpoint than at either centre (one-sided "
-            "binomial test)."
+            "on its linear discriminant with the nearest subtype, the patients on both sides of a cut lay farther from "
+            "it than a unimodal density allows (Johnson and Rogers 1951; one-sided p < 0.05)."
         )
     if "subtype_replication" in study.tables:
         yield (
-            "It was called replicated if its centred centroid correlated above 0.5 with that of a cluster found "
-            "independently in a further cohort (after Planey and Gevaert 2016)."
+            "It was called replicated if its centred centroid correlated above 0.5, and more than a random group's "
+            "would, with that of a cluster found independently in a further cohort (after Planey and Gevaert 2016)."
         )
     if "known_subtypes" in study.tables:
         centre = {"cohort": "centring genes on the cohort's medians", "none": "no centring"}.get(
@@ -109,6 +111,8 @@ def _subtypes(study: Results) -> Iterator[str]:
         method = "Aalen-Johansen" if has_competing_events(study) else "Kaplan-Meier"
         test = "Gray's test" if has_competing_events(study) else "the log-rank test"
         yield f"The time to the event was estimated in each subtype by the {method} method, and compared by {test}."
+    if "subtype_hazards" in study.tables:
+        yield f"Each subtype's {hazard_name(study)} against the rest is from Cox regression."
 
 
 def _genes(study: Results) -> Iterator[str]:
@@ -124,6 +128,13 @@ def _genes(study: Results) -> Iterator[str]:
             f"All expressed genes were tested for differential expression {listing(contrasts)} by moderated linear "
             f"models{weights}, on the values before any denoising or batch removal{design}."
         )
+        if study.samples.n_patients < len(study.samples.X) and study.samples.stated_patients:
+            yield "The tests allowed for the samples that share a patient."
+        if study.samples.are_counts:
+            yield (
+                "For these tests the commonest log fold change was taken as zero, and any groups that differed in "
+                "sequencing depth were first thinned to the same depth."
+            )
     if {"subtype_gene_sets", "comparison_gene_sets"} & set(study.tables):
         sets = (
             count(len(study.gene_sets), "gene set")
@@ -181,7 +192,7 @@ def _risk_model(study: Results) -> Iterator[str]:
             if isinstance(study.settings.prior, str)
             else "the given gene weights"
         )
-        prior = "" if final.prior_coef_ is None else f" A further term, {prior}, had a positive prior mean."
+        prior = "" if final.prior_coef_ is None else f" A further term was {prior}; its prior mean was positive."
         yield (
             f"The time to {event_name(study)} was modelled in {size} by ridge-penalised Cox regression on the genes"
             f"{covariates}.{prior} The score's effect was allowed to change with time, and the risk groups were cut "
@@ -204,11 +215,11 @@ def _validation(study: Results) -> Iterator[str]:
     if not evidence:
         return
     folds, group = evidence[-1], held_out(study)
-    whole = f" and each {quoted(group)}" if group else ""
+    whole = f", and of each {quoted(group)}," if group else ""
     yield (
-        f"The model was assessed by {len(folds.result.cohorts)}-fold cross-validation that kept each patient{whole} on "
-        "one side and refitted every step from the choice of genes on; the confidence intervals allow for the "
-        "folds' dependence."
+        f"The model was assessed by {len(folds.result.cohorts)}-fold cross-validation, with the samples of each "
+        f"patient{whole} in one fold. Every step from the choice of genes on was refitted in each, and the confidence "
+        "intervals allow for the folds' dependence."
     )
     if evidence[0].external:
         cohorts = evidence[0].result.cohorts

@@ -14,7 +14,7 @@ from skfrna.plot.text import format_interval, format_number, format_pvalue, term
 MOST_LISTED = 8
 _GENE_ID = re.compile(r"ENSG\d|GeneID:")
 # The words of the hallmarks' names that are no abbreviations.
-_PLAIN_WORD = re.compile(r"\b(?!(?:AKT|DN|DNA|JAK|KRAS|MTOR|MYC|NFKB|TGF|TNFA|UP|UV|WNT)\b)[A-Z]+\b")
+_PLAIN_WORD = re.compile(r"\b(?!(?:AKT|DNA|JAK|KRAS|MTOR|MYC|NFKB|TGF|TNFA|UV|WNT)\b)[A-Z]+\b")
 
 
 def count(number: float, noun: str) -> str:
@@ -83,10 +83,15 @@ def survival_test(study: Results) -> str:
     return "Gray's test" if has_competing_events(study) else "log-rank test"
 
 
-def hazard_ratio(row: pd.Series) -> str:
+def hazard_name(study: Results) -> str:
+    """What a Cox regression estimates. With competing events that is no ratio of cumulative incidences."""
+    return "cause-specific hazard ratio" if has_competing_events(study) else "hazard ratio"
+
+
+def hazard_ratio(study: Results, row: pd.Series) -> str:
     """A row of a Cox regression, with its confidence interval and q-value."""
     interval, test = format_interval(row["low"], row["high"]), format_pvalue(row["qvalue"], "q")
-    return f"hazard ratio {format_number(row['hazard_ratio'])}, 95% CI {interval}, {test}"
+    return f"{hazard_name(study)} {format_number(row['hazard_ratio'])}, 95% CI {interval}, {test}"
 
 
 def gene_names(study: Results, genes: Iterable[str]) -> list[str]:
@@ -103,11 +108,14 @@ def pathway_name(term: object) -> str:
 
     >>> pathway_name("HALLMARK_TNFA_SIGNALING_VIA_NFKB"), pathway_name("MY_SET")
     ('TNFA signaling via NFKB', 'MY SET')
+    >>> pathway_name("HALLMARK_KRAS_SIGNALING_DN")
+    'KRAS signaling (down-regulated genes)'
     """
     name = term_name(term)
     if not name.startswith("HALLMARK "):
         return name
-    return _PLAIN_WORD.sub(lambda word: word[0].lower(), name.removeprefix("HALLMARK "))
+    name = _PLAIN_WORD.sub(lambda word: word[0].lower(), name.removeprefix("HALLMARK "))
+    return re.sub(r" (up|dn)$", lambda word: f" ({'up' if word[1] == 'up' else 'down'}-regulated genes)", name)
 
 
 def population_name(column: str) -> str:

@@ -21,6 +21,7 @@ from skfrna.report.figures import study_figures
 from skfrna.report.methods import methods_paragraph
 from skfrna.report.page import write_report
 from skfrna.report.summary import summarise
+from skfrna.report.summary.confounding import cleared
 from skfrna.report.tables import study_tables
 
 ODD = r"<script>$\no$ 癌/.."
@@ -316,3 +317,30 @@ def test_a_subtypes_checks_keep_their_error_rate(clean):
         tests = subtype_confounding(study, clean.tables["subtypes"]["cluster"])["subtype_confounding"]
         found.append((tests["pvalue"] < 0.05).any())
     assert np.mean(found) <= 0.05
+
+
+def test_a_borderline_test_gives_no_reassurance(clean):
+    checks = technical_checks(clean)
+    assert list(cleared(checks))
+    assert not list(cleared([replace(checks[0], pvalue=0.03), *checks[1:]]))
+
+
+def test_a_subtype_is_described_by_what_sets_it_apart():
+    subtype = np.repeat([0, 1, 2], [60, 40, 20])
+    noise = np.random.default_rng(0).normal(size=(120, 160))
+    X = pd.DataFrame(8 + 3 * np.repeat(np.eye(4)[subtype], 40, axis=1) + noise, columns=GENES)
+    north = np.where(subtype == 2, np.arange(120) % 10 > 0, np.arange(120) % 4 == 0)
+    sheet = pd.DataFrame({"er": subtype != 1, "site": np.where(north, "north", "south")})
+    study = fit(X, sheet, traits=["er", "site"], only="subtypes")
+    assert says(study, "result", "By “site”, 18 of 20 (90%) are “north”, against 25% in the other subtypes.")
+
+
+def test_a_module_that_follows_a_technical_factor_carries_a_caution(clean):
+    X, sheet = cohort(1)
+    sheet["site"] = np.where(sheet["activity"] > 0, "north", "south")
+    study = fit(X, sheet, outcome="status", hold_out="site", only="modules")
+    module = study.tables["module_genes"].module["G100"]
+    assert {each.claim for each in findings(study, "modules") if each.level == "caution"} == {
+        f"{module} follows “site”."
+    }
+    assert not says(clean, "caution", "so the cause may be technical")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from skfrna.plot.display import ALPHA
 from skfrna.plot.text import format_pvalue
 from skfrna.report.confounders import Check, Degree
 from skfrna.report.summary.finding import Finding, Level, sentences
@@ -22,7 +23,8 @@ def confounded(checks: Iterable[Check]) -> Iterator[Finding]:
 
 def cleared(checks: Sequence[Check]) -> Iterator[Finding]:
     """The factors in which no test found anything, each with only the results that it was tested against."""
-    suspects = {check.factor for check in checks if check.degree != "no"}
+    # A p-value between the two thresholds raises no caution, but is no reassurance either.
+    suspects = {check.factor for check in checks if check.pvalue < ALPHA}
     passed = [check for check in checks if check.factor not in suspects]
     subjects: dict[str, list[str]] = {}
     for subject in dict.fromkeys(check.subject for check in passed):
@@ -47,7 +49,8 @@ def _wording(check: Check) -> tuple[str, str]:
     if check.subject == "gradient":
         return f"The cohort's gradient {follows}", "Genes and modules that go with it may do so too."
     if check.cluster == -1:
-        return f"Having no subtype {follows}", "The subtypes therefore describe a selected part of the cohort."
+        claim = f"Which samples have no subtype {follows}"
+        return claim, "The subtypes therefore describe a selected part of the cohort."
     consequence = "The cause may be technical, so do not report it as biology without other evidence."
     if check.is_purity:
         consequence = "What differs may be the samples' mix of cells, and not the tumour cells themselves."

@@ -1,14 +1,17 @@
 """What the summary says of differential expression and of the modules."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from skfrna.analysis.confounding import purity_columns
 from skfrna.analysis.results import Results
 from skfrna.analysis.traits import NON_TUMOUR
 from skfrna.cohort import annotation_table
 from skfrna.plot.display import ALPHA
 from skfrna.plot.text import format_number
+from skfrna.report.confounders import MEDIUM, factor_phrases
 from skfrna.report.performance import has_enough_events
 from skfrna.report.summary.finding import Finding, sentences
 from skfrna.report.words import count, gene_names, hazard_ratio, listing, pathway_name, population_name, quoted
@@ -28,8 +31,10 @@ def comparisons(study: Results) -> Iterator[Finding]:
     known = annotation_table(study.samples.X)[study.settings.columns("compare", "design")].notna().all(axis=1)
     for name, genes in study.tables["comparison_genes"].groupby("comparison", sort=False):
         found, own_sets = genes.query(f"qvalue < {ALPHA}"), None if sets is None else sets[sets["comparison"] == name]
-        where = f"by {quoted(study.settings.compare)} ({name})" if study.settings.compare else f"in {quoted(name)}"
+        where = _compared(study, str(name))
         claim = f"{len(found):,} of {count(len(genes), 'gene')} {'differs' if len(found) == 1 else 'differ'} {where}."
+        if found.empty:
+            claim = f"None of {count(len(genes), 'gene')} was shown to differ {where}."
         if has_several_levels(genes):
             biology = sentences(
                 _labelled("Top genes", gene_names(study, found.index[:_GENES_NAMED])),
@@ -37,12 +42,21 @@ def comparisons(study: Results) -> Iterator[Finding]:
             )
         else:
             up, down = (found.index[sign * found["log_fold_change"] > 0] for sign in (1, -1))
-            biology = sentences(
-                _labelled(f"{len(up):,} are higher, led by", gene_names(study, up[:_GENES_NAMED]), ""),
-                _labelled(f"{len(down):,} are lower, led by", gene_names(study, down[:_GENES_NAMED]), ""),
-                pathways(own_sets),
-            )
+            biology = sentences(_direction(study, up, "higher"), _direction(study, down, "lower"), pathways(own_sets))
         yield Finding(claim, sentences(biology, f"The tests are of {count(known.sum(), 'sample')}, at q < {ALPHA}."))
+
+
+def _compared(study: Results, name: str) -> str:
+    """A comparison in a sentence. A formula's name for a level does not show the direction."""
+    if study.settings.compare:
+        return f"by {quoted(study.settings.compare)} ({name})"
+    term = re.fullmatch(r"(\w+)\[T\.([^\]]+)\]", name)
+    return f"in {quoted(name)}" + (f" ({term[2]} vs the reference level of {quoted(term[1])})" if term else "")
+
+
+def _direction(study: Results, genes: pd.Index, word: str) -> str:
+    leading = listing(gene_names(study, genes[:_GENES_NAMED]))
+    return f"{count(len(genes), 'gene')} {_is(genes)} {word}, led by {leading}." if leading else ""
 
 
 def has_several_levels(genes: pd.DataFrame) -> bool:
@@ -71,20 +85,16 @@ def modules(study: Results) -> Iterator[Finding]:
     prognostic, n_genes = prognostic_modules(study), len(study.tables["module_genes"])
     detail = [f"Modules hold {table['n_genes'].sum():,} of the {count(n_genes, 'gene')} analysed."]
     if "module_survival" in study.tables and has_enough_events(study):
-        verb = "are" if len(prognostic) > 1 else "is"
-        detail.append(f"{len(prognostic) or 'None'} {verb} associated with the time to the event at q < {ALPHA}.")
+        number = f"{len(prognostic) or 'None'} of the modules {_is(prognostic)}"
+        detail.append(f"{number} associated with the time to the event at q < {ALPHA}.")
     if "module_preservation" in study.tables:
         for name, tests in study.tables["module_preservation"].groupby("cohort", sort=False):
             strongly = (tests["z_summary"] > PRESERVED).sum()
             detail.append(f"Strongly preserved in {quoted(name)}: {strongly} (Zsummary above {PRESERVED}).")
     if len(table) > _MODULES_DESCRIBED:
-        detail.append(
-            f"Here are {_MODULES_DESCRIBED}: "
-            + ("those first, and then the largest." if len(prognostic) else "the largest.")
-        )
-    yield Finding(
-        f"{count(len(table), 'gene module')} {'was' if len(table) == 1 else 'were'} found.", sentences(*detail)
-    )
+        detail.append(f"The {_MODULES_DESCRIBED} {'most prognostic or ' if len(prognostic) else ''}largest follow.")
+    claim = f"{count(len(table), 'gene module')} {'was' if len(table) == 1 else 'were'} found."
+    yield Finding(claim, sentences(*detail), "result", tuple(_technical_modules(study, table.index)))
     for name in ranked_modules(study)[:_MODULES_DESCRIBED]:
         yield _module(study, name, name in prognostic)
 
@@ -141,8 +151,9 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     if is_prognostic:
         row = study.tables["module_survival"].loc[name]
         fared = "worse" if row["hazard_ratio"] > 1 else "better"
-        detail.append(f"Patients in whom it is higher fared {fared} (per standard deviation, {hazard_ratio(row)}).")
-    qualifiers = []
+        evidence = f"per standard deviation, {hazard_ratio(study, row)}; unadjusted"
+        detail.append(f"Patients in whom it is higher fared {fared} ({evidence}).")
+    qualifiers = list(_technical_modules(study, [name]))
     if "module_preservation" in study.tables:
         for cohort, z in study.tables["module_preservation"].xs(name, level="module")["z_summary"].dropna().items():
             where = f"in {quoted(cohort)} (Zsummary {format_number(z, 1)})."
@@ -153,10 +164,31 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     return Finding(claim, sentences(*detail), "result", tuple(qualifiers))
 
 
+def _technical_modules(study: Results, names: Sequence[str] | pd.Index) -> Iterator[Finding]:
+    """A caution for each technical factor, the tumour content apart, that any of these modules follows."""
+    if "module_traits" not in study.tables:
+        return
+    tests = study.tables["module_traits"].loc[names].reset_index()
+    tests = tests[(tests["qvalue"] < ALPHA) & (tests["correlation"].abs() >= MEDIUM)]
+    phrases = factor_phrases(study)
+    for factor in (name for name in phrases if name not in (NON_TUMOUR, *purity_columns(study.settings))):
+        # A trait with levels has a row for each.
+        rows = tests[(tests["trait"] == factor) | tests["trait"].str.startswith(f"{factor}=")]
+        strongest = rows["correlation"].abs().groupby(rows["module"]).max().sort_values(ascending=False)
+        if len(strongest):
+            claim = f"{listing(strongest.index)} {'follows' if len(strongest) == 1 else 'follow'} {phrases[factor]}."
+            size = f"{'is' if len(strongest) == 1 else 'reaches'} {format_number(strongest.iloc[0])}"
+            yield Finding(claim, f"The correlation {size} (q < {ALPHA}), so the cause may be technical.", "caution")
+
+
+def _is(subjects: pd.Index) -> str:
+    return "are" if len(subjects) > 1 else "is"
+
+
 def _top_sets(tests: pd.DataFrame) -> list[str]:
     found = tests.query(f"qvalue < {ALPHA}")
     return [pathway_name(name) for name in found.index[:_PATHWAYS_NAMED]]
 
 
-def _labelled(label: str, names: list[str], mark: str = ":") -> str:
-    return f"{label}{mark} {listing(names)}." if names else ""
+def _labelled(label: str, names: list[str]) -> str:
+    return f"{label}: {listing(names)}." if names else ""

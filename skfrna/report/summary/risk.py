@@ -92,8 +92,9 @@ def _changing_hazards(study: Results, evidence: Sequence[Performance]) -> Iterat
 
 def period_name(study: Results, period: str) -> str:
     """A period of follow-up, such as "0 to 5" or "after 5", in a sentence."""
-    unit = f" {study.settings.time_unit}" if study.settings.time_unit else ""
-    return f"{'' if period.startswith('after') else 'from '}{period}{unit}"
+    preposition, times = "after" if period.startswith("after") else "from", period.removeprefix("after ")
+    unit = study.settings.time_unit
+    return f"{preposition} {times} {unit}" if unit else f"{preposition} time {times}"
 
 
 def _in_other_cohorts(evidence: Performance) -> tuple[str, str, Level]:

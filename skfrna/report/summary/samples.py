@@ -17,10 +17,9 @@ from skfrna.report.words import count, listing, quoted
 def findings(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
     """What was analysed and what was not, and the technical factors that explain nothing."""
     samples = study.samples
-    n_read, n_patients = len(samples.qc), samples.annotations[PATIENT].nunique()
-    patients = f" from {count(n_patients, 'patient')}" if n_patients < n_read else ""
-    passed = f", and {len(samples.X):,} passed quality control" if len(samples.X) < n_read else ""
-    claim = f"{count(n_read, 'sample')}{patients} were taken as {MEANINGS[samples.scale]}{passed}."
+    given = f" of {len(samples.X) + len(samples.left_out):,}" if len(samples.left_out) else ""
+    patients = f", from {count(samples.n_patients, 'patient')}" if samples.n_patients < len(samples.X) else ""
+    claim = f"{len(samples.X):,}{given} samples were analysed{patients}, as {MEANINGS[samples.scale]}."
     detail = sentences(floor_sentence(study), *_left_out(study), _flagged(study), *_copies(study))
     yield Finding(claim, detail, "result", tuple(_swaps(study)))
     yield from cleared(checks)

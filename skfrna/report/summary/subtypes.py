@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from scipy.special import ndtr
 
+from skfrna.analysis.confounding import DEPTH
 from skfrna.analysis.results import Results
 from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR
 from skfrna.cohort.patients import PATIENT
@@ -103,7 +104,7 @@ def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Find
     detail = sentences(
         _associated_traits(study),
         _survival(study),
-        "" if "subtype_replication" in study.tables else "They were not sought in another cohort.",
+        "" if "subtype_replication" in study.tables else "No other cohort has tested them.",
         f"The {MOST_LISTED} largest follow." if len(clusters) > MOST_LISTED else "",
     )
     qualifiers = []
@@ -123,6 +124,9 @@ def _unassigned(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
     unassigned, n_failed = (study.tables["subtypes"]["cluster"] < 0).sum(), len(study.samples.qc) - len(study.samples.X)
     if unassigned:
         detail = f"Failed libraries account for {n_failed:,}." if n_failed else ""
+        if n_failed == unassigned:
+            # That failed libraries are shallow is no news.
+            checks = [check for check in checks if check.factor != factor_phrases(study).get(DEPTH)]
         yield Finding(
             f"No subtype was given to {count(unassigned, 'sample')}.", detail, "result", tuple(confounded(checks))
         )
@@ -160,7 +164,7 @@ def _subtype(study: Results, label: int, checks: Sequence[Check]) -> Finding:
     detail = sentences(
         pathways(of_subtype(study, "subtype_gene_sets", label)),
         _microenvironment(of_subtype(study, "subtype_microenvironment", label)),
-        _commonest_class(study, label),
+        _typical_class(study, label),
         _hazard(study, label),
         _evidence(study, label, row),
     )
@@ -183,17 +187,26 @@ def _microenvironment(tests: pd.DataFrame | None) -> str:
     return f"It scores {', and '.join(clauses)}." if clauses else ""
 
 
-def _commonest_class(study: Results, label: int) -> str:
-    """What most of the subtype is, by the centroids or else by the trait that goes best with the subtypes."""
-    classes = study.tables.get("subtype_classes")
-    names = [] if classes is None else classes.index.unique("annotation")
-    name = next((name for name in [KNOWN_SUBTYPE, *_related_traits(study).index] if name in names), None)
-    if classes is None or name is None or not classes.loc[name, f"cluster[{label}]"].any():
+def _typical_class(study: Results, label: int) -> str:
+    """The known subtype that sets this one apart most or, without centroids, the level of a related trait that does."""
+    if "subtype_classes" not in study.tables:
         return ""
-    counts = classes.loc[name, f"cluster[{label}]"]
-    level = outcome_names(study)[int(counts.idxmax())] if name == study.settings.outcome else counts.idxmax()
+    classes = study.tables["subtype_classes"].drop(columns="cluster[-1]", errors="ignore")
+    names = [KNOWN_SUBTYPE] if "known_subtypes" in study.tables else _related_traits(study).index
+    classes = classes[classes.index.isin(names, level="annotation")]
+    here = classes[f"cluster[{label}]"]
+    others = classes.sum(axis=1) - here
+    known, others_known = (counts.groupby("annotation").transform("sum") for counts in (here, others))
+    share, elsewhere = here / known, others / others_known
+    if not (share > elsewhere).any():
+        return ""
+    name, level = row = (share - elsewhere).idxmax()
+    level = outcome_names(study)[int(level)] if name == study.settings.outcome else level
     source = "the centroids" if name == KNOWN_SUBTYPE else quoted(name)
-    return f"By {source}, {counts.max():,} of {counts.sum():,} are {quoted(level)}."
+    return (
+        f"By {source}, {here[row]:,} of {known[row]:,} ({percent(share[row])}) are {quoted(level)}, against "
+        f"{percent(elsewhere[row])} in the other subtypes."
+    )
 
 
 def _hazard(study: Results, label: int) -> str:
@@ -204,7 +217,7 @@ def _hazard(study: Results, label: int) -> str:
     verdict = "were not shown to fare differently from"
     if row["qvalue"] < ALPHA:
         verdict = "fared worse than" if row["hazard_ratio"] > 1 else "fared better than"
-    return f"Its patients {verdict} the rest ({hazard_ratio(row)})."
+    return f"Its patients {verdict} the rest ({hazard_ratio(study, row)})."
 
 
 def _evidence(study: Results, label: int, row: pd.Series) -> str:

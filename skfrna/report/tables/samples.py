@@ -41,10 +41,10 @@ def sample_tables(study: Results, checks: Sequence[Check]) -> Iterator[Table]:
         "Technical factor": [sentence_case(check.factor) for check in checks],
         "Strength": [sentence_case(check.strength) for check in checks],
         "p": [format_pvalue(check.pvalue) for check in checks],
-        "Follows it?": [sentence_case(check.degree) for check in checks],
+        "Follows it?": ["Not shown" if check.degree == "no" else sentence_case(check.degree) for check in checks],
     }
     note = (
-        f"Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. The answer is no unless "
+        f"Association runs from 0 to 1. An AUC or a C-index of 0.5 is chance. To be shown takes "
         f"p < {CHECK_ALPHA}. Each subtype was also tested against the rest, and is listed where that found something."
     )
     yield Table.of("checks", "Do the results follow anything technical?", columns, note)
