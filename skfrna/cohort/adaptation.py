@@ -31,6 +31,11 @@ def adapt(model: Model, cohort: Cohort, scale: StatedScale = "auto") -> Model:
     is taken to be the training cohort's. :func:`~skfrna.cohort.gives_relative_risks` tells which happened. Either
     way, a risk is that of a training patient with such a tumour: only outcomes show if the new patients fare alike.
 
+    Counts and log(count + 1) go through a model of counts as they are, at any depth. For a model of logs or linear
+    values, `GeneAligner` takes logs if need be, correcting counts for depth, and `ComBat` learns every batch afresh.
+    Fractional values are taken for counts, unless the model was trained on linear values or would refuse them as
+    counts.
+
     Parameters
     ----------
     model : fitted Pipeline, search such as GridSearchCV, or single step

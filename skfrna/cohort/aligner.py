@@ -263,6 +263,13 @@ def unusable_samples(model: Model, X: Cohort) -> pd.Series:
     A sample is unusable if it has under 5% of the genes of the `GeneAligner` that the model starts with, or is on
     another scale. If most are on another scale, a `ScaleError` names :func:`skfrna.adapt`.
 
+    A sample of logs is judged by its level, its spread, its typical gene's distance from the mean and, for TPM, its
+    total. Whole counts pass at any depth; fractions are judged by their total and their profile. A sample is refused if
+    a measure lies beyond the training samples' range by more than a margin, whatever is scored beside it. The whole
+    call, even of one sample, is refused if its median does so by a narrower margin. A margin is what another run may
+    add (0.5 log2 in level, a tenth in spread) plus a prediction interval, which widens with fewer training samples and
+    fewer genes.
+
     Examples
     --------
     >>> logs = np.random.default_rng(0).normal(8, size=(40, 100))

@@ -16,6 +16,10 @@ Result = TypeVar("Result", pd.DataFrame, pd.Series, np.ndarray)
 def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """Join annotations to the row index of `X`, by sample id.
 
+    As terms of a model, numbers are numeric; text, booleans and categoricals are levels, compared with the first in
+    sorted or category order. In tables and plots, up to 12 whole numbers that recur are groups too, and -1 among
+    unnamed cluster labels is no group.
+
     Parameters
     ----------
     X : DataFrame of shape (n_samples, n_genes)

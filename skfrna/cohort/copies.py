@@ -46,9 +46,12 @@ class _Neighbours(NamedTuple):
 def near_copies(X: Cohort, other: Cohort | None = None, *, scale: StatedScale = "auto") -> pd.DataFrame:
     """Pairs of samples that are the same tumour twice, within `X` or between `X` and `other`.
 
-    Unrelated samples can correlate highly, so no level of correlation makes a pair. Each of the two must be several
-    times nearer to the other than to any third, and than samples usually are to their neighbours. Up to five samples
-    of one tumour are found, and any number of exact copies. Tables of under 50 genes have no near copies.
+    Unrelated samples can correlate highly, so no level of correlation makes a pair. Up to five samples of one tumour
+    are found, and any number of exact copies. Tables of under 50 genes have no near copies.
+
+    The distance is 1 − r over standardised genes. Each of a pair is three times nearer to the other than to its next
+    neighbour (twice, between two cohorts), by a step that chance does not explain. Within a cohort they are also three
+    times nearer than neighbours usually are, which a small subtype's members are not.
 
     Parameters
     ----------

@@ -46,6 +46,10 @@ _LOG_BASES = (2.0, float(np.e), 10.0)
 def decide_scale(X: Cohort, scale: StatedScale = "auto", *, ask: bool = False) -> Scale:
     """The scale of `X`: the stated one if its values can be that, or else the one that they fit.
 
+    Counts may be fractional, and ``log_counts`` may be to base 2, e or 10. From 50 genes up, an estimator that takes
+    counts refuses logs, and the reverse. Where ``linear`` values have zeros or negatives, the smallest positive ones
+    are mostly noise, so the floor lies above as large a share of them, up to half.
+
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)

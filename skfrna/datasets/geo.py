@@ -31,7 +31,11 @@ def fetch_geo(
 ) -> pd.DataFrame:
     """Download a GEO series as an annotated cohort with gene symbols.
 
-    Files that are in the cache already are used without any network.
+    The series comes from ``ftp.ncbi.nlm.nih.gov/geo``, and the platform from GEO's ``acc.cgi`` or, failing that, the
+    FTP tree's ``annot.gz``. To work offline, put them in the cache, named as ``GSE19161_series_matrix.txt.gz`` and
+    ``GPL9717.soft``, ``.soft.gz`` or ``.annot.gz``.
+
+    Controls are left out. A trait whose name is taken ends in its channel, as in ``tissue_ch2`` or ``sample_ch1``.
 
     Parameters
     ----------

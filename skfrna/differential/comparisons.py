@@ -57,6 +57,10 @@ def differential_expression(
     Samples that share the annotation ``patient`` are correlated, and are fitted by generalised least squares. If every
     patient is on both sides of the comparison, the test is paired.
 
+    An F test compares all groups, so where one has under a quarter of the median depth, the others are also fitted
+    without it. Their fold changes come from that fit, and the F test is the better of the two, with its p-value
+    doubled.
+
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)
@@ -88,10 +92,11 @@ def differential_expression(
     -------
     DataFrame
         For every gene of `X`, in its order: ``log_fold_change`` (log2, or per unit of a number), the moderated t as
-        ``statistic``, ``pvalue``, ``qvalue`` (Benjamini–Hochberg) and ``mean_expression``. A gene that is not
-        expressed has NaN. With several contrasts, as for three groups, ``statistic`` is the F for any difference, each
-        has a column ``log_fold_change[name]``, and ``log_fold_change`` is the largest of those. ``columns.name`` says
-        what was compared. ``attrs["shift"]`` is what was added to every log fold change, after TMM, to make the
+        ``statistic``, ``pvalue``, ``qvalue`` (Benjamini–Hochberg) and ``mean_expression``. A gene has NaN if it has
+        under 15 reads in all, never varies, or is missing in a whole group. With several contrasts, as for three
+        groups, ``statistic`` is the F for any difference, each has a column ``log_fold_change[name]``, and
+        ``log_fold_change`` is the largest of those. ``columns.name`` says what was compared.
+        ``attrs["shift"]`` is what was added to every log fold change, after TMM, to make the
         commonest one zero: a number or, for several contrasts, a dict of them.
 
     Examples

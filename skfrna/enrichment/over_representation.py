@@ -28,6 +28,10 @@ def enrich(
 
     Genes match under any of their names, as in :func:`~skfrna.genome.match_genes`, and in any letter case.
 
+    Where a module of n genes and a set of K share a, in a universe of N, the odds ratio is
+    a(N − n − K + a) / max((n − a)(K − a), 1). With ``universe=20000`` the p-values, odds ratios and scores are
+    Enrichr's. Its q-values are lower, since it counts only the sets that share a gene.
+
     Parameters
     ----------
     modules : fitted model with a WGCNATransformer, or dict of name to genes

@@ -58,6 +58,11 @@ def gene_set_test(
     from rotating the samples (Wu et al. 2010), which allows for the genes' correlation. Only what exceeds that noise is
     shuffled between genes. Shuffling all of it, as preranked GSEA does, finds sets in groups drawn at random.
 
+    That excess is what each t has beyond the 95th percentile that rotations give its rank, so random groups have next
+    to none. It is scaled to each gene's precision. With repeated samples, the rotated residuals are those within
+    patients or between them, whichever the contrast rests on most. A set whose enrichment score and mean normal score
+    disagree in sign has p = 1.
+
     Parameters
     ----------
     X, group, reference, covariates, design, contrast, batch, scale

@@ -30,7 +30,8 @@ def match_genes(
 
     An exact name wins. An Ensembl id, of any version, names its gene. A current symbol is never an alias. Any other
     alias matches if exactly one of its genes is in the other list and still unmatched. Numbers are Entrez ids only
-    after :func:`as_entrez_ids`. No table is read if all names match exactly.
+    after :func:`as_entrez_ids`. No table is read if all names match exactly. Two names that each stand for several
+    genes never match.
 
     Parameters
     ----------

@@ -28,10 +28,17 @@ def read_annotations(
 ) -> pd.DataFrame:
     """Read a clinical sheet: CSV, TSV, their gzip forms, Excel, Parquet, an h5ad's ``obs`` or GEO's traits.
 
-    Columns of numbers become numbers, and the others text. Labels that differ only in case or stray spaces
-    become one level, under its commonest spelling, unless they have one or two characters, as genotypes do.
-    The column names that you pass match in any case.
-    A sample may have several rows, as in the GDC's table, if they agree in the columns that are read.
+    The column names that you pass match in any case. A sample may have several rows, as in the GDC's table, if they
+    agree in the columns that are read. The cells are read by these rules:
+
+    - Empty cells, ``NA``, ``[Not Available]`` and the GDC's ``'--`` are missing values. ``-``, ``None`` and ``unknown``
+      are missing among numbers and ids, and levels among labels.
+    - Numbers become numbers, and ``45%`` becomes 45. Ids, codes with leading zeros, stages such as ``1, 2, 2b`` and
+      dates stay as typed.
+    - Labels that differ only in case, spaces or a final full stop are one level, under the commonest spelling.
+    - ``>90`` among ages, ``1.1`` beside ``1.10``, and ids or labels of one or two characters that differ only in case,
+      as genotypes do, are errors unless in `text_columns`. :func:`read_cohort` without `columns` keeps them as typed,
+      on the record.
 
     Parameters
     ----------

@@ -40,7 +40,15 @@ class CohortFiles:
     scale : {"counts", "log_counts", "linear", "log"} or None
         The scale that the caller stated, or else the one that a tool's own file states. None for a plain table.
     control_qc : DataFrame or None
-        For NanoString, what each sample's control probes show, with ``outlier`` and ``reason``.
+        For NanoString, what each sample's control probes show, with ``outlier`` and ``reason``. A lane passes with:
+
+        - an ``imaged_share`` of the fields of view of 0.75 or more;
+        - a ``binding_density`` of 0.1 to 2.25 (SPRINT's upper limit of 1.8 is not checked);
+        - a ``positive_linearity``, the R² of POS_A to POS_E against their concentrations in logs, of 0.95 or more;
+        - a ``detection_margin`` of 0 or more: POS_E less the ``background``, which is the negative controls' mean plus
+          two standard deviations;
+        - a ``positive_factor``, the cohort's mean of the geometric ``positive_mean`` over the sample's, of 0.3 to 3;
+        - a ``housekeeping_factor``, the same for ``housekeeping_mean``, of 0.1 to 10.
     patient_column : str or None
         The column that became the annotation ``patient``; ``"TCGA barcode"`` if the sample ids gave it.
     empty_samples : list of str
@@ -121,9 +129,9 @@ def read_cohort(
     gene_map, protein_coding, length_correction, gene_ids, genes_in, strand, decimal, sheet, drop_dates
         As for :func:`read_expression`.
     sample_column : str, optional
-        The column of ids by which to join the sheets that have it. By default one that is headed as ids, else the only
-        one that holds them. Two that would join differently are an error, and a running number is a key only if it
-        is named here or headed as ids.
+        The column of ids by which to join the sheets that have it. By default one that is headed as ids (``sample``
+        before ``id``), else the only one that holds them. Two that would join differently are an error. A running
+        number matches by chance, so it is a key only if named here, or if headed as ids with no better column.
     annotations_sheet : str, optional
         The sheet of a clinical workbook with several tables.
 

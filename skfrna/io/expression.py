@@ -54,9 +54,31 @@ def read_expression(
     """Read counts or log expression from a table, or from the files of a counting tool.
 
     It reads CSV, TSV, their gzip forms, Excel, Parquet and h5ad, and the outputs of featureCounts, HTSeq, STAR,
-    the GDC, RSEM, salmon, kallisto, tximport and NanoString, GCT, cBioPortal and GEO series matrices. Text,
-    coordinates, sums and controls are left out, which is logged. A gene that occurs twice is summed if the values are
-    counts, and averaged if they are logs. :func:`read_cohort` also joins the clinical sheets.
+    the GDC, RSEM, salmon, kallisto, tximport and NanoString, GCT, cBioPortal and GEO series matrices.
+    :func:`read_cohort` also joins the clinical sheets.
+
+    A plain table is read by these rules:
+
+    - Its orientation comes from the sheet's ids, well-known gene and sample names, its shape or its corner cell, in
+      that order.
+    - Values and place leave a column out: text, ids, the sum or mean of the others, a block of coordinates with its
+      chromosome, or detection p-values. Of several measures for every sample (``T1_count``, ``T1_FPKM``), the counts
+      are read.
+    - A name only raises a question: ``Length`` or ``T1_SD`` among the samples, ``OS`` or ``Total`` among the genes, or
+      a column without a digit in its name that does not follow the genes' levels. A sheet answers it: such a column is
+      left out if the sheet lists only the other samples, and such a gene if the sheet has it as a column.
+    - HTSeq's and STAR's summaries, spike-ins, and the controls of NanoString, HTG and Agilent are no genes.
+      Affymetrix's ``AFFX`` probes stay.
+    - A repeated gene is summed if the values are counts or TPM, and averaged if they are logs or an array's probes.
+      Genes without a name (``NA``, ``---``) are never merged. A repeated sample is an error.
+
+    STAR's strand is forward if 80% or more of a file's stranded reads are, reverse at 20% or less, and unstranded at
+    35% to 65%. In between, or with under 200 reads, `strand` is needed.
+
+    In free memory, gzip files and workbooks need four times their unpacked size, tables 16 bytes a number and 64 a cell
+    of text, and an h5ad its arrays and 8 bytes a dense cell. Thousands marks and unusual words for missing values make
+    a table be read as text. A workbook's sheet is refused if under 1 in 200 cells of its used rows and columns is
+    filled. Tables are parsed on all cores, or on ``OMP_NUM_THREADS``.
 
     Parameters
     ----------
@@ -80,7 +102,8 @@ def read_expression(
     include : iterable
         Samples and genes to keep although their names suggest something else, as ``Total`` or ``RIN`` do.
     gene_map : path, optional
-        A file for :func:`read_gene_map`, by which ids become symbols and transcripts are summed to genes.
+        A file for :func:`read_gene_map`, by which ids become symbols and transcripts are summed to genes. Transcripts
+        that it lacks are left out; if they hold most of the reads, that is an error. GENCODE's long names need no map.
     symbols : bool, default=False
         Name the genes by the file's own column of symbols, as the GDC's files have one.
     protein_coding : bool, default=False

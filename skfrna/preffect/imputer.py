@@ -70,7 +70,8 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
         A dict gives one for each tissue. Self-edges are ignored, an isolated sample rests on its own counts, and one
         with edges and no counts is placed among its neighbours. A sample that the graph lacks is an error.
     tissues : list of str, optional
-        Matched tissues, whose columns are named ``tissue:gene``. The count outputs hold the first.
+        Matched tissues, whose columns are named ``tissue:gene``. The count outputs hold the first. A column of no
+        named tissue is an error.
     output : {"denoised", "imputed", "expected", "frequencies", "latent"}, default="denoised"
         Each rate given its count, unbiased on the log scale; the counts with only their missing values filled (and
         so not adjusted); the model's means; those as shares of 1; or `n_latent` coordinates. Fractional counts are
@@ -80,7 +81,11 @@ class PreffectImputer(TransformerMixin, CohortEstimator):
     device : "auto", str or torch.device, default="auto"
         Where the networks run. ``"auto"`` takes a CUDA device if there is one.
     warm_start : bool, default=False
-        Whether a further `fit` fine-tunes the model on the new cohort.
+        Whether a further `fit` fine-tunes the model on a new cohort, with the same genes, annotations, likelihood and
+        layer sizes. The earlier samples keep informing the covariance, the dispersions and the networks start from
+        their earlier values, and the latent axes stay. With `batch`, new batches are learned, known ones keep their
+        effects, and the output stays adjusted to the first cohort. Without it, the gene levels become the new
+        cohort's. A model from ``for_sharing`` cannot tell if the new cohort repeats some of its own samples.
     random_state : int, RandomState or None
     model : {"auto", "linear", "vae"}, default="auto"
         ``"linear"`` never trains the networks, and ``"vae"`` always does. ``"auto"`` does where they can help: with a

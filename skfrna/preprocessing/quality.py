@@ -99,6 +99,10 @@ def sample_qc(
     An outlier is one of the :func:`failed_libraries`, or lies on the bad side of the cohort's median both by 3.5
     robust standard deviations and by a margin that matters. The flag depends on the other samples, and removes none.
 
+    The margins keep a uniform cohort from flagging harmless differences. For counts they are a depth under a quarter of
+    the median, and a share of the top genes that is higher by 0.15; for logs, a shift of 2 units; and for both, 1.5
+    times the median distance.
+
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)

@@ -51,6 +51,8 @@ class MetaGeneSurvival(CohortEstimator):
     these hold for new patients, however well the model fits its own. If the outcome has competing events, they get a
     second cause-specific model, and the risks are cumulative incidences.
 
+    Tied events are put in a random order, so times in whole years give unbiased risks.
+
     Parameters
     ----------
     covariates : str or list of str, optional

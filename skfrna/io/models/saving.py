@@ -25,6 +25,16 @@ def save(model: Model, path: FilePath, *, trusted: Trusted = ()) -> None:
     The content is loaded once before it is written, so a model that could not be opened again is refused now.
     The file is replaced in one step.
 
+    Besides estimators, a model may hold:
+
+    - skfrna's and scikit-learn's splitters, named scorers, arrays, tables, paths and scipy's distributions;
+    - torch's optimiser and scheduler classes, and skorch's ``EarlyStopping``, ``LRScheduler`` and
+      ``GradientNormClipping``, without their training state;
+    - frozen sets and a dict's keys or values, which come back as lists;
+    - a joblib ``Memory``, which comes back as its folder's name, as ``Pipeline`` takes it. Loading creates no folder.
+
+    Lambdas, local functions, generators and tensors are refused.
+
     Parameters
     ----------
     model : estimator
