@@ -53,6 +53,11 @@ def limma(counts: pd.DataFrame, frozen: pd.Series, new: pd.DataFrame) -> pd.Data
     return logs(new) - logs(counts[~frozen]).mean()
 
 
+def frozen_mean(counts: pd.DataFrame, frozen: pd.Series, new: pd.DataFrame) -> pd.DataFrame:
+    """The same profile for everyone, which ignores the library: shrinkage alone. It has no correlation."""
+    return pd.DataFrame(0.0, new.index, new.columns)
+
+
 def combat_seq(counts: pd.DataFrame, batch: pd.Series) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(Path(folder, "in"), np.column_stack([batch.factorize()[0], counts]))
@@ -109,7 +114,8 @@ def against_twins(name: str, method: Method) -> tuple[float, float]:
         repaired = method(counts[known], meta.frozen[known], counts.loc[test.ffpe])
         twins = logs(counts.loc[test.frozen]).set_axis(repaired.index) - logs(counts[known & meta.frozen]).mean()
         errors += list(((repaired - twins) ** 2).mean(axis=1))
-        correlations += list(repaired.corrwith(twins, axis=1))
+        with np.errstate(invalid="ignore"):  # the frozen mean does not vary
+            correlations += list(repaired.corrwith(twins, axis=1))
     return np.mean(errors), np.mean(correlations)
 
 
@@ -120,9 +126,8 @@ def compare(methods: dict[str, Method]) -> Iterator[Row]:
 
 
 def twins() -> Iterator[Row]:
-    return compare(
-        {"limma": limma, "ComBat-seq": with_combat_seq, "frozen batch": frozen_batch, "frozen cohort": frozen_cohort}
-    )
+    baselines = {"frozen mean": frozen_mean, "limma": limma, "ComBat-seq": with_combat_seq}
+    return compare(baselines | {"frozen batch": frozen_batch, "frozen cohort": frozen_cohort})
 
 
 def ffpe_alone() -> Iterator[Row]:
