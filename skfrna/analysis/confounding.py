@@ -10,7 +10,7 @@ from skfrna.analysis.discovery import DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.results import Results, Tables
 from skfrna.analysis.settings import BIOLOGICAL_ROLES, Settings
-from skfrna.analysis.traits import NON_TUMOUR
+from skfrna.analysis.traits import NON_TUMOUR, depth_name
 from skfrna.cohort import annotation
 from skfrna.cohort.confounding import batch_confounding, is_strong, share_between
 from skfrna.cohort.groups import is_categorical
@@ -19,7 +19,6 @@ from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.metrics.groups import patient_means
 from skfrna.typing import FloatArray
 
-DEPTH = "depth"
 _PURITY = re.compile(r"purity|cellularity|tumou?r.?(content|fraction|cell|nuclei)", re.IGNORECASE)
 
 
@@ -31,7 +30,7 @@ def technical_factors(study: Results) -> pd.DataFrame:
         [name for name in dict.fromkeys(names) if name not in (None, PATIENT, settings.patient)]
     ]
     if samples.are_counts:
-        factors = factors.assign(**{DEPTH: samples.qc["depth"]})
+        factors = factors.assign(**{depth_name(settings): samples.qc["depth"]})
     if NON_TUMOUR in study.tables.get("microenvironment", ()):
         factors = factors.assign(**{NON_TUMOUR: study.tables["microenvironment"][NON_TUMOUR]})
     return factors
@@ -52,7 +51,7 @@ def subtype_confounding(study: Results, labels: pd.Series) -> Tables:
     rows, patients = {}, study.samples.annotations[PATIENT]
     groups = np.unique(labels)
     for name, values in technical_factors(study).items():
-        has_levels = name == study.samples.batch or (name != DEPTH and is_categorical(values))
+        has_levels = name == study.samples.batch or (name != depth_name(study.settings) and is_categorical(values))
         for label in groups:
             # Failed libraries would set every subtype apart from the rest.
             compared = (labels >= 0) | (label < 0)

@@ -15,7 +15,7 @@ from skfrna.analysis.preparation import prepare_expression
 from skfrna.analysis.results import Results, Tables
 from skfrna.analysis.screening import Given, is_tissue
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.traits import traits_of
+from skfrna.analysis.traits import depth_name, traits_of
 from skfrna.analysis.validation_cohorts import DISCOVERY, ValidationCohort, shared_genes, validation_cohorts
 from skfrna.cohort import sample_ids
 from skfrna.decisions import announce, decision_table, readable_table, record, recording
@@ -136,8 +136,8 @@ def _find_modules(study: Results) -> Results:
     if network is None:
         return study
     traits = traits_of(study)
-    if study.samples.are_counts and confounding.DEPTH not in traits:
-        traits = traits.assign(**{confounding.DEPTH: np.log10(study.samples.qc["depth"])})
+    if study.samples.are_counts:
+        traits = traits.assign(**{depth_name(settings): np.log10(study.samples.qc["depth"])})
     tables = modules.module_tables(network, logs, traits, study.outcome, study.tables.get("microenvironment"))
     tables |= modules.module_enrichment(network, study.gene_sets)
     tables |= modules.preserve_modules(network, logs, study.cohorts, settings)

@@ -13,7 +13,7 @@ from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.preparation import logs_of_all_genes, without_effects
 from skfrna.analysis.results import Tables
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.traits import KNOWN_SUBTYPE, has_few_levels
+from skfrna.analysis.traits import KNOWN_SUBTYPE, depth_name, has_few_levels
 from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
 from skfrna.cluster import annotation_agreement, replication
 from skfrna.cluster.parameters import mostly_missing
@@ -70,9 +70,10 @@ def subtype_tables(samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFr
         summary = summary.assign(name=as_names(settings.names))
         calls["name"] = calls["cluster"].map(summary["name"])
     resolutions = clusterer.resolutions_
-    annotated = annotate(drop_annotations(samples.X), traits.join(annotation(samples.X, PATIENT)))
-    depth = samples.qc["depth"][ids] if samples.are_counts else None
-    agreement = annotation_agreement(annotated, labels, depth=depth)
+    tested = traits.join(annotation(samples.X, PATIENT))
+    if samples.are_counts:
+        tested[depth_name(settings)] = samples.qc["depth"].astype(float)
+    agreement = annotation_agreement(annotate(drop_annotations(samples.X), tested), labels)
     tables = {
         "subtypes": calls,
         "subtype_summary": summary,

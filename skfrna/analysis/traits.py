@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from skfrna.analysis.results import Results
-from skfrna.analysis.settings import OUTCOME_ROLES
+from skfrna.analysis.settings import OUTCOME_ROLES, Settings
 from skfrna.cohort import annotation_table
 from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.patients import PATIENT
@@ -26,6 +26,11 @@ def traits_of(study: Results) -> pd.DataFrame:
         if table in tables and column in tables[table] and column not in traits:
             traits[column] = tables[table][column]
     return traits.loc[:, traits.nunique() > 1]
+
+
+def depth_name(settings: Settings) -> str:
+    """What the tables call the sequencing depth. A sheet's own "depth", such as that of invasion, keeps its name."""
+    return "sequencing_depth" if "depth" in settings.columns() else "depth"
 
 
 def has_few_levels(trait: pd.Series) -> bool:

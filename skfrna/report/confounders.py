@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import pearsonr, rankdata, spearmanr
 
-from skfrna.analysis.confounding import DEPTH, purity_columns, technical_factors, technical_groups
+from skfrna.analysis.confounding import purity_columns, technical_factors, technical_groups
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import NON_TUMOUR
+from skfrna.analysis.traits import NON_TUMOUR, depth_name
 from skfrna.cohort import annotation, sample_ids
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.text import format_number
@@ -49,7 +49,7 @@ def technical_checks(study: Results) -> list[Check]:
 def factor_phrases(study: Results) -> dict[str, str]:
     """A phrase for each of the technical factors."""
     phrases = {name: f"the tumour content ({quoted(name)})" for name in purity_columns(study.settings)}
-    phrases |= {DEPTH: "the sequencing depth"} if study.samples.are_counts else {}
+    phrases |= {depth_name(study.settings): "the sequencing depth"} if study.samples.are_counts else {}
     phrases[NON_TUMOUR] = "the immune and stromal content"
     if study.samples.batch is not None:
         phrases[study.samples.batch] = f"the batch ({quoted(study.samples.batch)})"

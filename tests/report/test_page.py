@@ -341,6 +341,6 @@ def test_a_module_that_follows_a_technical_factor_carries_a_caution(clean):
     study = fit(X, sheet, outcome="status", hold_out="site", only="modules")
     module = study.tables["module_genes"].module["G100"]
     assert {each.claim for each in findings(study, "modules") if each.level == "caution"} == {
-        f"{module} follows “site”."
+        f"{module} is correlated with “site”."
     }
     assert not says(clean, "caution", "so the cause may be technical")

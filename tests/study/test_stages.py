@@ -134,3 +134,12 @@ def test_ensembl_ids_reach_the_report_as_symbols_pathways_and_cell_scores(tmp_pa
     assert "non_tumour" in study.tables_["microenvironment"]
     summary = page_of(study, tmp_path).partition('<h2 id="comparison">')[0]
     assert "Higher pathways: E2F targets" in summary and "ENSG" not in summary
+
+
+def test_a_trait_called_depth_is_not_the_sequencing_depth(tmp_path):
+    sheet = CLINICAL.assign(depth=np.where(CLINICAL.subtype == "A", "deep", "superficial"))
+    study = fit(COUNTS[:70], sheet, batch="batch", traits="depth", min_module_size=15)
+    association = study.tables_["subtype_agreement"].association
+    assert association["depth"] > 0.9 and association["sequencing_depth"] < 0.3
+    page = page_of(study, tmp_path)
+    assert "are “deep”" in page and "correlated with the sequencing depth" not in page

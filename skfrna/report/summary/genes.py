@@ -176,7 +176,7 @@ def _technical_modules(study: Results, names: Sequence[str] | pd.Index) -> Itera
         rows = tests[(tests["trait"] == factor) | tests["trait"].str.startswith(f"{factor}=")]
         strongest = rows["correlation"].abs().groupby(rows["module"]).max().sort_values(ascending=False)
         if len(strongest):
-            claim = f"{listing(strongest.index)} {'follows' if len(strongest) == 1 else 'follow'} {phrases[factor]}."
+            claim = f"{listing(strongest.index)} {_is(strongest.index)} correlated with {phrases[factor]}."
             size = f"{'is' if len(strongest) == 1 else 'reaches'} {format_number(strongest.iloc[0])}"
             yield Finding(claim, f"The correlation {size} (q < {ALPHA}), so the cause may be technical.", "caution")
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from scipy.special import ndtr
 
-from skfrna.analysis.confounding import DEPTH
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR
+from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, depth_name
 from skfrna.cohort.patients import PATIENT
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.plot.display import ALPHA
@@ -126,7 +125,8 @@ def _unassigned(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
         detail = f"Failed libraries account for {n_failed:,}." if n_failed else ""
         if n_failed == unassigned:
             # That failed libraries are shallow is no news.
-            checks = [check for check in checks if check.factor != factor_phrases(study).get(DEPTH)]
+            depth = factor_phrases(study).get(depth_name(study.settings))
+            checks = [check for check in checks if check.factor != depth]
         yield Finding(
             f"No subtype was given to {count(unassigned, 'sample')}.", detail, "result", tuple(confounded(checks))
         )

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from skfrna.analysis.confounding import DEPTH
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR
+from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, depth_name
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import subtype_name
 from skfrna.plot.text import format_number, format_pvalue
@@ -16,7 +15,7 @@ from skfrna.report.tables.table import Table, whole
 from skfrna.report.words import outcome_names, percent, population_name, quoted, sentence_case
 
 _MARKERS_NAMED = 6
-_TRAITS = {DEPTH: "Sequencing depth", NON_TUMOUR: "Immune and stromal content", KNOWN_SUBTYPE: "Known subtype"}
+_TRAITS = {NON_TUMOUR: "Immune and stromal content", KNOWN_SUBTYPE: "Known subtype"}
 
 
 def subtype_tables(study: Results) -> Iterator[Table]:
@@ -27,9 +26,9 @@ def subtype_tables(study: Results) -> Iterator[Table]:
     yield _overview(study)
     if "subtype_microenvironment" in tables:
         yield _microenvironment(tables["subtype_microenvironment"])
-    agreement = tables["subtype_agreement"]
+    agreement, phrases = tables["subtype_agreement"], _TRAITS | {depth_name(study.settings): "Sequencing depth"}
     columns = {
-        "Trait": [_TRAITS.get(name, name) for name in agreement.index],
+        "Trait": [phrases.get(name, name) for name in agreement.index],
         "Samples": whole(agreement["n_samples"]),
         "Association": map(format_number, agreement["association"]),
         "p": map(format_pvalue, agreement["pvalue"]),
