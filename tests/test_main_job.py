@@ -85,7 +85,7 @@ def test_an_empty_library_changes_no_module_and_gets_no_risk(study):
     model, without = risk_pipeline().fit(X, y), risk_pipeline().fit(X[1:], y[1:])
     assert adjusted_rand_score(model[-2].labels_, without[-2].labels_) > 0.9
     assert model[-1].left_out_.tolist() == ["S0000"]
-    with pytest.raises(ValueError, match="NaN for samples 'S0000'"):
+    with pytest.raises(ValueError, match="missing for samples 'S0000'"):
         model.predict_proba(X[:5])
 
 

@@ -84,9 +84,9 @@ result = cross_validate_risk(model, X, y, times=[24, 36])
 result.concordance[["n", "events", "c_index", "low", "high"]].round(2)
 
 # %%
-# The 95% confidence interval holds 0.5, so nothing shows that this model predicts survival. It is also wide enough to hold a useful
-# model, so nothing shows that these genes are worthless: the series is too small to tell. The held-out risk groups say
-# the same.
+# The 95% confidence interval holds 0.5, so nothing shows that this model predicts survival. It is also wide enough to
+# hold a useful model, so nothing shows that these genes are worthless: the series is too small to tell. The held-out
+# risk groups say the same.
 
 plot.KaplanMeierDisplay.from_result(result, time_label="Months")
 

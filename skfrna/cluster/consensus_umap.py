@@ -22,9 +22,9 @@ from skfrna.cluster.plan import ChosenSamples, Plan, plan_fit
 from skfrna.cluster.predict import (
     Axes,
     Classifier,
+    ComponentProjection,
     Novelty,
     Placement,
-    Projection,
     learn_axes,
     learn_classifier,
     place,
@@ -186,7 +186,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         metrics="metrics_",
         n_neighbors="n_neighbors_",
         flat_rule=Part("flat_rule_", FlatRule, Schema(genes="genes", levels="levels", least_slope="least_slope")),
-        projection=Part("projection_", Projection, _PROJECTION),
+        projection=Part("projection_", ComponentProjection, _PROJECTION),
         novelty=Part("novelty_", Novelty, _NOVELTY),
         classifier=Part("classifier_", Classifier, Schema(weights="weights", intercepts="intercepts")),
     )

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from skfrna.cluster.consensus.clusterers import CLUSTERERS, Clusterer
 from skfrna.cluster.consensus.resolution import Rule
-from skfrna.cluster.consensus.runs import Recipe
+from skfrna.cluster.consensus.runs import RunSettings
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
 from skfrna.cluster.graph.cohort_views import default_metrics, default_neighbor_counts
 from skfrna.cluster.graph.views import METRICS, Metric
@@ -128,7 +128,7 @@ def consensus_rule(estimator: Model, n_samples: int, engine: Engine = "skfrna") 
     )
 
 
-def run_recipe(estimator: Model, geometry: GeometryName, clusterers: list[Clusterer], n_samples: int) -> Recipe:
+def run_recipe(estimator: Model, geometry: GeometryName, clusterers: list[Clusterer], n_samples: int) -> RunSettings:
     """The validated parameters of each run."""
     check_number("n_embeddings", estimator.n_embeddings, 1, whole=True)
     check_choice("geometry", geometry, GEOMETRIES)
@@ -138,7 +138,7 @@ def run_recipe(estimator: Model, geometry: GeometryName, clusterers: list[Cluste
     if estimator.min_cluster_size is not None:
         check_number("min_cluster_size", estimator.min_cluster_size, 2, n_samples, whole=True)
     n_clusters = None if isinstance(estimator.n_clusters, str) else estimator.n_clusters
-    return Recipe(geometry, clusterers, estimator.min_cluster_size, n_clusters)
+    return RunSettings(geometry, clusterers, estimator.min_cluster_size, n_clusters)
 
 
 def draw_seed(random_state: Seed) -> int:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skfrna.cluster import parameters
 from skfrna.cluster.consensus.resolution import Rule
-from skfrna.cluster.consensus.runs import Recipe, Runs, run_ensemble
+from skfrna.cluster.consensus.runs import Runs, RunSettings, run_ensemble
 from skfrna.cluster.consensus.spectral import GraphSpectrum
 from skfrna.cluster.consensus.umap_learn import run_umap_learn
 from skfrna.cluster.graph.cohort_views import CohortViews, sum_of, view_cohort
@@ -51,7 +51,7 @@ class Plan:
     engine: parameters.Engine
     metrics: list[Metric]
     counts: list[int]
-    recipe: Recipe
+    recipe: RunSettings
     rule: Rule
     seed: int
     views: CohortViews

@@ -33,7 +33,7 @@ _UNLIKE = 3.0
 
 
 @dataclass(kw_only=True)
-class Projection:
+class ComponentProjection:
     """From expression to scores: ``((values[:, genes] - means) * weights) @ axes``, with orthonormal axes."""
 
     genes: IntArray
@@ -111,7 +111,7 @@ class Placement(NamedTuple):
     unlike: BoolArray
 
 
-class Fold(NamedTuple):
+class TrainingSplit(NamedTuple):
     """The features of some samples on axes that were learned without those that are `held_out`."""
 
     rows: IntArray
@@ -122,10 +122,10 @@ class Fold(NamedTuple):
 class Axes(NamedTuple):
     """All that prediction needs and that does not depend on the clusters."""
 
-    projection: Projection
+    projection: ComponentProjection
     novelty: Novelty
     features: FloatArray
-    folds: list[Fold]
+    folds: list[TrainingSplit]
 
 
 def learn_axes(views: CohortViews) -> Axes:
@@ -144,14 +144,14 @@ def learn_axes(views: CohortViews) -> Axes:
     for fold in range(_N_FOLDS):
         held_out = fold_of == fold
         features, distances[held_out] = _hold_out(chosen, genes.weights, held_out, n_axes, novelty)
-        folds.append(Fold(rows, held_out, features))
+        folds.append(TrainingSplit(rows, held_out, features))
     novelty.usual = float(np.median(distances))
     # Few samples can underrate the spread, but not below that of a sum of independent genes.
     novelty.spread = float(max(median_abs_deviation(distances, scale="normal"), (2 * len(genes.genes)) ** -0.5))
     return Axes(projection, novelty, views.wide.scores[:, :n_axes].astype(float), folds)
 
 
-def learn_classifier(features: FloatArray, labels: IntArray, folds: list[Fold]) -> Classifier:
+def learn_classifier(features: FloatArray, labels: IntArray, folds: list[TrainingSplit]) -> Classifier:
     """A logistic regression, with its logits scaled so that they are calibrated on the held-out samples of `folds`."""
     n_clusters = labels.max() + 1
     classifier = _logistic(features, labels, n_clusters)
@@ -168,7 +168,7 @@ def learn_classifier(features: FloatArray, labels: IntArray, folds: list[Fold]) 
     return Classifier(scale * classifier.weights, scale * classifier.intercepts)
 
 
-def place(values: FloatArray, projection: Projection, novelty: Novelty | None) -> Placement:
+def place(values: FloatArray, projection: ComponentProjection, novelty: Novelty | None) -> Placement:
     """Project samples, each on its own."""
     features, unlike = [], []
     for rows in gene_blocks(values.T, 1024):
@@ -184,7 +184,7 @@ def probabilities(features: FloatArray, classifier: Classifier) -> FloatArray:
     return softmax(classifier.logits(features), axis=1)
 
 
-def _projection(genes: GeneChoice, centred: FloatArray, axes: FloatArray) -> tuple[Projection, Novelty]:
+def _projection(genes: GeneChoice, centred: FloatArray, axes: FloatArray) -> tuple[ComponentProjection, Novelty]:
     """The projection on `axes`, and the distance from them before it is calibrated."""
     n_genes, scores = len(axes), centred @ axes
     n_spanning = min(axes.shape[1], _MOST_AXES // 2, int(_MOST_SPANNED * n_genes))
@@ -194,7 +194,7 @@ def _projection(genes: GeneChoice, centred: FloatArray, axes: FloatArray) -> tup
     if genes.has_brightness:
         axes = np.column_stack([np.full(n_genes, n_genes**-0.5, axes.dtype), axes])
         ridge, n_spanning = np.r_[0, ridge], n_spanning + 1
-    projection = Projection(**genes._asdict(), axes=axes, ridge=ridge, has_brightness=genes.has_brightness)
+    projection = ComponentProjection(**genes._asdict(), axes=axes, ridge=ridge, has_brightness=genes.has_brightness)
     return projection, Novelty(n_spanning, variances)
 
 

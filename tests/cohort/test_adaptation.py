@@ -97,7 +97,7 @@ def test_one_patients_fpkm_is_refused_by_a_model_of_tpm(form):
     for patient in range(100, 160, 6):
         tpm = TPM[patient : patient + 1]
         # FPKM is TPM over the mean length of the sample's transcripts in kilobases.
-        with pytest.raises(ScaleError, match="as FPKM would"):
+        with pytest.raises(ScaleError, match="as FPKM do"):
             aligner.transform(form(tpm / 1.5))
         assert aligner.transform(form(tpm)).notna().all(axis=None)
         assert aligner.transform(form(tpm).iloc[:, ::2]).count(axis=1).item() == 200
@@ -190,5 +190,5 @@ def test_tpm_passes_without_a_gene_that_takes_a_third_of_one_tumour(real_cohort)
 def test_fpkm_is_refused_where_a_floor_raises_the_training_totals(real_cohort):
     counts = real_cohort("sarcoma_ffpe_ff")[0]
     tpm = counts.div(counts.sum(axis=1), axis=0) * 1e6
-    with pytest.raises(ScaleError, match="as FPKM would"):
+    with pytest.raises(ScaleError, match="as FPKM do"):
         GeneAligner("linear").fit(tpm[:41]).transform(tpm[41:42] / 1.7)

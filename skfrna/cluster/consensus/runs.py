@@ -14,7 +14,7 @@ from skfrna.runtime import require_memory, run_tasks
 from skfrna.typing import FloatArray, IntArray
 
 
-class Recipe(NamedTuple):
+class RunSettings(NamedTuple):
     """How each run is made. `n_clusters` is for the agglomerative clusterer."""
 
     geometry: GeometryName
@@ -32,7 +32,7 @@ class Runs(NamedTuple):
 
 def run_ensemble(
     graphs: Sequence[sparse.csr_array],
-    recipe: Recipe,
+    recipe: RunSettings,
     n_runs: int,
     seed: int,
     n_jobs: int | None,
@@ -48,7 +48,7 @@ def run_ensemble(
     return Runs(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _run_block(graph: sparse.csr_array, recipe: Recipe, n_runs: int, seed: tuple[int, int]) -> Runs:
+def _run_block(graph: sparse.csr_array, recipe: RunSettings, n_runs: int, seed: tuple[int, int]) -> Runs:
     rng, geometry = np.random.default_rng(seed), GEOMETRIES[recipe.geometry]
     embeddings = lay_out(graph, geometry, rng)[:n_runs]
     settings = geometry, recipe.clusterers, recipe.min_cluster_size, recipe.n_clusters

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from skfrna.cluster.consensus.clusterers import cluster_layout
-from skfrna.cluster.consensus.runs import Recipe, Runs
+from skfrna.cluster.consensus.runs import Runs, RunSettings
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
 from skfrna.cluster.graph.cohort_views import CohortViews
 from skfrna.cluster.graph.views import Comparison, Metric
@@ -21,7 +21,7 @@ _OUTPUT_METRICS = {"euclidean": "euclidean", "spherical": "haversine", "hyperbol
 def run_umap_learn(
     views: CohortViews,
     settings: Sequence[tuple[Metric, int]],
-    recipe: Recipe,
+    recipe: RunSettings,
     n_runs: int,
     seed: int,
     n_jobs: int | None,
@@ -36,7 +36,7 @@ def run_umap_learn(
     return Runs(*map(np.array, zip(*runs, strict=True)))
 
 
-def _run(points: FloatArray, comparison: Comparison, n_neighbors: int, recipe: Recipe, seed: int) -> Runs:
+def _run(points: FloatArray, comparison: Comparison, n_neighbors: int, recipe: RunSettings, seed: int) -> Runs:
     from hdbscan import HDBSCAN
     from umap import UMAP
 
