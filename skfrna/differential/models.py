@@ -39,7 +39,7 @@ class GeneModels(NamedTuple):
 
     `contrasts` are the hypothesis's, as weights of the tested effects, and `shift` is what the last step of
     normalisation added to those effects. `fit` is `moderated` before the genes' variances were shared. `weights` and
-    `residuals` are samples × genes.
+    `residuals` are samples × genes. `thinned` is whether any sample lost reads to make the depths equal.
     """
 
     genes: IntArray
@@ -51,6 +51,7 @@ class GeneModels(NamedTuple):
     shift: FloatArray
     weights: FloatArray | None
     residuals: FloatArray
+    thinned: bool
 
 
 def fit_models(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, whole: bool) -> list[GeneModels]:
@@ -67,7 +68,7 @@ def fit_models(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, who
         raise model.refusal(patients, whole=whole)
     values, ids, are_counts = observed.values, sample_ids(observed.samples), observed.are_counts
     fits = [_model_genes(values, ids, are_counts, design, model.contrasts, hypothesis.title)]
-    if not are_counts or design.n_tested == 1 or (deep := in_deep_groups(values, cells)).all():
+    if not fits[0].thinned or design.n_tested == 1 or (deep := in_deep_groups(values, cells)).all():
         return fits
     matrix = hypothesis.matrix._replace(values=hypothesis.matrix.values[deep])
     model = Reparametrised(hypothesis._replace(matrix=matrix))
@@ -84,10 +85,10 @@ def _model_genes(
 ) -> GeneModels:
     """Normalise, weigh and fit the genes for the comparison that the record calls `title`."""
     shift: FloatArray = np.zeros(design.n_tested)
+    kept = np.ones(len(values))
     require_memory(_MATRICES * values.nbytes, "Testing the genes", "Keep fewer genes.")
     if are_counts:
         depth, shift = effective_depths(values, design)
-        kept = np.ones(len(values))
         for _ in range(_THINNINGS):
             shares = shares_to_keep(depth, design)
             if shares is None:
@@ -123,6 +124,7 @@ def _model_genes(
         fit=fit,
         moderated=moderate(fit),
         shift=shift,
+        thinned=bool(kept.min() < 1),
         weights=weights,
         residuals=logs,
     )

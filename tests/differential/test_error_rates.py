@@ -170,3 +170,15 @@ def test_a_few_nearly_empty_libraries_as_a_group(tumours, depth):
     rng, is_case = np.random.default_rng(0), np.arange(36) < 3
     X = pd.DataFrame(rng.binomial(tumours[:36], np.where(is_case, depth, 0.1)[:, None]))
     assert (differential_expression(X, is_case, scale="counts")["qvalue"] < 0.05).sum() <= 2
+
+
+def test_a_group_whose_depth_the_batch_explains_stays_in_the_rest():
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2], 20)
+    degraded = np.arange(60) % 20 < np.where(groups == 0, 14, 4)
+    means = np.outer(np.where(degraded, 0.01, 1) * rng.lognormal(0, 0.5, 60), rng.lognormal(7, 1, 300))
+    # The first gene is high in groups 0 and 1, so against the rest group 1 has half of its rise.
+    means[groups < 2, 0] *= 16
+    counts = pd.DataFrame(rng.poisson(means)).add_prefix("g")
+    X = annotate(counts, pd.DataFrame({"batch": np.where(degraded, "FFPE", "frozen")}))
+    markers = marker_genes(X, groups, batch="batch", scale="counts")
+    assert markers.log_fold_change[1, "g0"] == pytest.approx(2, abs=0.3)
