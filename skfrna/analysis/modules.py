@@ -1,6 +1,7 @@
 """A study's co-expression modules, and the tables that describe them and put them to the test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import pandas as pd
@@ -17,6 +18,7 @@ from skfrna.cohort import drop_annotations
 from skfrna.enrichment import enrich
 from skfrna.exceptions import NoModuleError
 from skfrna.prognosis import time_to_recurrence
+from skfrna.runtime import meanwhile, worker_count
 from skfrna.typing import Model
 
 # Zsummary needs only the mean and the spread of its null distribution.
@@ -36,6 +38,15 @@ def find_modules(logs: pd.DataFrame, settings: Settings) -> Model | None:
         return unfitted_network(settings).fit(logs)
     except NoModuleError:
         return None
+
+
+def network_meanwhile(
+    logs: pd.DataFrame | None, settings: Settings
+) -> AbstractContextManager[Callable[[], Model | None]]:
+    """Start `find_modules` beside the caller's work, if it is asked for. It yields the function that waits for it."""
+    if logs is None or not settings.runs("modules"):
+        return nullcontext(lambda: None)
+    return meanwhile(partial(find_modules, logs, settings), in_parallel=worker_count(settings.jobs) > 1)
 
 
 def module_tables(

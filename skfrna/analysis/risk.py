@@ -59,9 +59,11 @@ def folds_meanwhile(study: Results, folds: list[Fold]) -> AbstractContextManager
     one_fit = _BYTES_PER_VALUE * X.size + on_modules * _BYTES_PER_GENE_PAIR * n_genes**2
     n_cores = worker_count(study.settings.jobs)
     # The caller's own fit needs its memory too.
-    n_jobs = min(n_cores, available_memory() // one_fit - 1)
+    n_fits = min(n_cores, available_memory() // one_fit - 1)
+    # The subtypes take about as long as folds without a network, so then a core is left to the caller.
+    n_jobs = min(n_fits, n_cores - 1) if study.settings.runs("subtypes") and not on_modules else n_fits
     work = partial(_cross_validate, study, folds, on_modules, n_jobs if n_jobs > 1 else None)
-    return meanwhile(work, in_parallel=n_jobs > 1)
+    return meanwhile(work, in_parallel=n_fits > 1)
 
 
 def with_risk_model(study: Results, folds: list[Fold], wait_for_folds: Callable[[], Validation]) -> Results:

@@ -38,19 +38,24 @@ def analyse(X: Given, validation_data: Mapping[str, Given], settings: Settings) 
         announce(decisions)
         n_announced = len(decisions)
 
-        stages = {"Preparing": _prepare, "Subtypes": _find_subtypes, "Modules": _find_modules}
         cross_validation = nullcontext() if splits is None else risk.folds_meanwhile(study, splits)
-        progress = tqdm(total=len(stages) + 1, disable=settings.quiet, bar_format="{desc:<12}{bar:30} {elapsed}")
-        with cross_validation as wait_for_folds, progress:
-            for name, stage in stages.items():
-                progress.set_description_str(name)
-                study = stage(study)
-                progress.update()
-            if splits is not None and wait_for_folds is not None:
-                progress.set_description_str("Risk")
-                study = risk.with_risk_model(study, splits, wait_for_folds)
-            progress.set_description_str("Fitted")
+        progress = tqdm(desc="Preparing", total=4, disable=settings.quiet, bar_format="{desc:<12}{bar:30} {elapsed}")
+
+        def begin(stage: str) -> None:
+            progress.set_description_str(stage)
             progress.update()
+
+        with cross_validation as wait_for_folds, progress:
+            study = _prepare(study)
+            with modules.network_meanwhile(study.expression, settings) as wait_for_network:
+                begin("Subtypes")
+                study = _find_subtypes(study)
+                begin("Modules")
+                study = _describe_modules(study, wait_for_network())
+            begin("Risk")
+            if splits is not None and wait_for_folds is not None:
+                study = risk.with_risk_model(study, splits, wait_for_folds)
+            begin("Fitted")
     announce(decisions[n_announced:])
     tables = study.tables | genes.with_symbols(study.tables, study.symbols) | {"decisions": readable_table(decisions)}
     return replace(study, decisions=decision_table(decisions), tables=tables)
@@ -130,9 +135,8 @@ def _find_subtypes(study: Results) -> Results:
     return replace(study, clusterer=clusterer, subtype_model=study.prepared_for(clusterer), tables=tables)
 
 
-def _find_modules(study: Results) -> Results:
+def _describe_modules(study: Results, network: Model | None) -> Results:
     settings, logs = study.settings, study.expression
-    network = modules.find_modules(logs, settings) if settings.runs("modules") else None
     if network is None:
         return study
     traits = traits_of(study)

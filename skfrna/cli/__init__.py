@@ -17,10 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = make_parser().parse_args(argv)
     arguments.line = ["skfrna", *(sys.argv[1:] if argv is None else argv)]
-    if argv is None:
-        # The process is ours. Importing torch and scikit-learn makes a million objects, none of them garbage.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+    # Importing scikit-learn and drawing make a million objects, none of them garbage.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with notes_to_standard_error(arguments):
             # Imported late, so that --help answers at once.
@@ -31,4 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("skfrna: interrupted.", file=sys.stderr)
         return _INTERRUPTED
+    finally:
+        gc.set_threshold(*thresholds)
     return 0

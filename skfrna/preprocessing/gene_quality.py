@@ -11,6 +11,7 @@ from skfrna.cohort.validation import check_values
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.genome import annotate_genes
+from skfrna.numerics.blocks import spread_evenly
 from skfrna.numerics.moments import gene_moments
 from skfrna.typing import Cohort, FloatArray
 
@@ -21,6 +22,8 @@ _EXPRESSED = 10
 # As shares of the sample's upper quartile. The gap between them is for tumours that have lost Y, and for contamination.
 _Y_ABSENT, _Y_PRESENT = 1 / 100, 1 / 30
 _SEXES = {"f": "female", "female": "female", "woman": "female", "m": "male", "male": "male", "man": "male"}
+# These place a sample's quantiles within a percentile.
+_GENES_FOR_QUANTILES = 4000
 
 
 def gene_qc(X: Cohort, sex: str | None = None, *, scale: StatedScale = "auto") -> pd.DataFrame:
@@ -72,7 +75,9 @@ def gene_qc(X: Cohort, sex: str | None = None, *, scale: StatedScale = "auto") -
         table["mitochondrial_share"] = np.nansum(values[:, mitochondrial], axis=1) / np.where(depth > 0, depth, np.nan)
     # Normalised values do not show how few reads they rest on, so Y genes alone would call shallow libraries male.
     if on_y.sum() > len(_Y_GENES) / 2 and (counted or xist.any()):
-        table["inferred_sex"] = _infer_sex(values + 1 if counted else np.exp2(values), on_y, xist)
+        some = np.union1d(spread_evenly(np.arange(len(genes)), _GENES_FOR_QUANTILES), np.flatnonzero(on_y | xist))
+        levels = values[:, some] + 1 if counted else np.exp2(values[:, some])
+        table["inferred_sex"] = _infer_sex(levels, on_y[some], xist[some])
         if stated is not None:
             known = table["inferred_sex"].notna() & stated.notna()
             table["sex_mismatch"] = known & (table["inferred_sex"] != stated)
