@@ -233,3 +233,11 @@ def test_blas_keeps_its_threads(fitted):
         before = blas_threads()
         Parallel(2, prefer="threads")(delayed(clone(estimator).fit)(X, y) for _ in range(2))
         assert blas_threads() == before
+
+
+def test_numpy_strings_are_gene_names(fitted, tmp_path):
+    estimator, X, y = fitted
+    refitted = clone(estimator).fit(X.set_axis(list(np.array(X.columns, dtype=str)), axis=1), y)
+    skfrna.save(refitted, tmp_path / "model.skfrna")
+    assert_array_equal(refitted.feature_names_in_, X.columns)
+    assert_allclose(result(skfrna.load(tmp_path / "model.skfrna"), X), result(estimator, X), rtol=1e-4, atol=1e-6)

@@ -160,8 +160,8 @@ def numeric_part(X: Cohort) -> Cohort:
 
 
 def with_text_gene_names(X: Cohort) -> Cohort:
-    """`X` with numeric gene ids (Entrez, probes) as text: scikit-learn ignores other column names."""
-    if not isinstance(X, pd.DataFrame) or X.columns.inferred_type == "string":
+    """`X` with each gene's name as a plain `str`: scikit-learn ignores numeric ids, and NumPy's strings too."""
+    if not isinstance(X, pd.DataFrame) or set(map(type, X.columns.to_numpy())) == {str}:
         return X
     if X.columns.equals(pd.RangeIndex(X.shape[1])):
         return X
