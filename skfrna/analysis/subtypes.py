@@ -20,7 +20,7 @@ from skfrna.cluster.parameters import mostly_missing
 from skfrna.cohort import annotate, annotation, drop_annotations, sample_ids
 from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT, patient_codes
-from skfrna.exceptions import InputError, Option
+from skfrna.decisions import record
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.metrics.groups import patient_means, welch_test
 from skfrna.prognosis import cumulative_incidence, gray_test, hazard_ratios, kaplan_meier, logrank_test
@@ -36,14 +36,7 @@ def find_subtypes(logs: pd.DataFrame, samples: DiscoveryCohort, settings: Settin
         n_embeddings=_EMBEDDINGS, n_clusters=settings.clusters, n_jobs=settings.jobs, random_state=settings.seed
     )
     shallow = samples.qc["low_depth"][sample_ids(logs)].to_numpy()
-    clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy()))
-    if settings.names and len(as_names(settings.names)) != clusterer.n_clusters_:
-        raise InputError(
-            Option("names"),
-            f" has {len(as_names(settings.names))} names for {clusterer.n_clusters_} subtypes. Give one for each, in "
-            "the order of their numbers in a run without names.",
-        )
-    return clusterer
+    return clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy()))
 
 
 def known_subtypes(samples: DiscoveryCohort, settings: Settings) -> Tables:
@@ -66,9 +59,13 @@ def subtype_tables(samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFr
     calls = pd.concat([calls, failed]).loc[samples.qc.index]
     if clusterer.is_gradient_:
         calls["gradient_position"] = pd.Series(clusterer.gradient_position_, ids)
-    if settings.names:
-        summary = summary.assign(name=as_names(settings.names))
+    names = as_names(settings.names)
+    if names and len(names) == len(summary):
+        summary = summary.assign(name=names)
         calls["name"] = calls["cluster"].map(summary["name"])
+    else:
+        # The number is known only now, and the user needs these results to choose the right names.
+        record("left out", "the subtypes' names", names, f"the number of subtypes is {clusterer.n_clusters_}", "names")
     resolutions = clusterer.resolutions_
     tested = traits.join(annotation(samples.X, PATIENT))
     if samples.are_counts:

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skfrna import __version__
 from skfrna.analysis.results import Results
-from skfrna.cohort.names import as_names
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import named_subtypes
 from skfrna.report.confounders import technical_checks
@@ -32,7 +31,7 @@ class _Shown:
 
 def write_report(study: Results, folder: Path) -> None:
     """Write ``report.html`` into `folder`, and each of its figures as an SVG file under ``figures``."""
-    with named_subtypes(as_names(study.settings.names)):
+    with named_subtypes(study.tables.get("subtype_summary", {}).get("name", ())):
         (folder / "report.html").write_text(_page(study, _write_figures(study, folder)), encoding="utf-8", newline="\n")
 
 

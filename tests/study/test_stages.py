@@ -57,7 +57,7 @@ def test_skipping_other_stages_leaves_the_risk_model_as_it_is(time):
         ({"batch": "batch", "reference_batch": "frozen"}, "reference_batch='frozen' is none of"),
         ({"contrast": "age"}, "contrast= needs design="),
         ({"centroids": LOGS.T.iloc[:, :2]}, "centring='cohort'"),
-        ({"names": ["one", "two"], "batch": "batch"}, "2 names for 3 subtypes"),
+        ({"names": ["one", "two"], "clusters": 3}, "2 names for clusters=3"),
     ],
 )
 def test_settings_that_cannot_hold_are_refused(settings, cause):
@@ -100,7 +100,15 @@ def test_subtypes_and_modules_are_sought_again_without_an_outcome(tmp_path):
     assert preserved["noise"] < 2 < preserved["real"]
     page = page_of(study, tmp_path)
     assert "It was replicated in “real”" in page and "and not replicated in “noise”" in page
+    assert '<td class="short">1</td><td class="short">Y</td>' in page
     assert "<b>X (" in page and "Subtype 0" not in page + (tmp_path / "figures/embedding.svg").read_text("utf-8")
+
+
+def test_names_for_another_number_of_subtypes_do_not_cost_the_results(tmp_path):
+    study = fit(LOGS, batch="batch", names=["one", "two"], only="subtypes")
+    assert "name" not in study.tables_["subtypes"]
+    assert study.decisions_.set_index("option").why["names"] == "the number of subtypes is 3"
+    assert "<b>Subtype 0 (" in page_of(study, tmp_path)
 
 
 def test_known_subtypes_are_called_and_crossed_with_the_found_ones():

@@ -55,6 +55,9 @@ def _overview(study: Results) -> Table:
         f"Stability is the mean Jaccard index over resamples of patients, and is doubtful under {STABLE}. A subtype is "
         "distinct if a gap separates it from its nearest one."
     )
+    if "name" in clusters:
+        columns = {"Cluster": list(map(str, clusters.index))} | columns
+        note += " The CSV files and skfrna predict give a subtype as its cluster's number."
     if "subtype_replication" in study.tables:
         for name, found in study.tables["subtype_replication"].groupby(level="cohort", sort=False):
             columns[f"Replicated in {quoted(name)}"] = [
