@@ -50,10 +50,10 @@ class DiscoveryCohort(ScreenedCohort):
         return self.X.iloc[rows, :1]
 
 
-def discovery_cohort(given: Given, settings: Settings) -> DiscoveryCohort:
+def discovery_cohort(given: Given, settings: Settings, exclude: list[str]) -> DiscoveryCohort:
     """The cohort as the study uses it. Whatever would make the analysis wrong is refused here, at once."""
     tested = settings.columns("outcome", "compare", "design")
-    screened = screen(given, settings, settings.scale, tested, settings.exclude)
+    screened = screen(given, settings, settings.scale, tested, exclude)
     X = screened.X
     if len(X) < MIN_SAMPLES:
         raise too_few_samples(X, screened.left_out, MIN_SAMPLES)

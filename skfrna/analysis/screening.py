@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from skfrna.analysis.settings import Settings
@@ -60,7 +59,7 @@ class ScreenedCohort:
 
 
 def screen(
-    given: Given, settings: Settings, scale: StatedScale, tested: list[str], exclude: object = None
+    given: Given, settings: Settings, scale: StatedScale, tested: list[str], exclude: list[str]
 ) -> ScreenedCohort:
     """Leave out what is excluded, empty or failed, and decide the scale and the patients.
 
@@ -73,6 +72,9 @@ def screen(
     if files:
         for decision in decisions_in(files.decisions):
             record(**vars(decision))
+            if (decision.action, decision.option) == ("left out", "exclude"):
+                # The reader has seen to these, which may also be genes or traits.
+                exclude = [name for name in exclude if name not in decision.names]
         left_out |= dict.fromkeys(files.empty_samples, "every value is zero or missing")
         left_out |= dict.fromkeys(files.excluded_samples, "excluded")
 
@@ -85,7 +87,10 @@ def screen(
         dropped = sample_ids(table).astype(str).isin(list(left_out))
         return table[~dropped] if dropped.any() else table
 
-    leave_out(_excluded(exclude, [*ids, *left_out]), "excluded", "exclude")
+    unknown = [name for name in exclude if name not in ids and name not in left_out]
+    if unknown:
+        raise InputError(Option("exclude"), f" names {first_few(unknown)}; the samples are {first_few(ids)}.")
+    leave_out(exclude, "excluded", "exclude")
     leave_out(ids[is_empty(X.to_numpy())], "every value is zero or missing")
     normals = files.normal_samples if files else normal_barcodes(ids)
     about_tissue = any(is_tissue(X, name, normals) for name in tested)
@@ -166,15 +171,6 @@ def _checked_table(X: pd.DataFrame, *, from_files: bool) -> pd.DataFrame:
         if look_like(GENE_NAME, rows) and not look_like(GENE_NAME, columns):
             raise InputError(f"The rows ({first_few(rows)}) are genes. A study takes samples × genes: pass X.T.")
     return with_text_gene_names(X)
-
-
-def _excluded(exclude: object, ids: list[str]) -> list[str]:
-    """From None, one id or several. An id may be a number."""
-    names = [] if exclude is None else list(map(str, np.atleast_1d(np.array(exclude, object))))
-    unknown = [name for name in names if name not in ids]
-    if unknown:
-        raise InputError(Option("exclude"), f" names {first_few(unknown)}; the samples are {first_few(ids)}.")
-    return names
 
 
 def _decide_scale(X: pd.DataFrame, stated: StatedScale) -> Scale:

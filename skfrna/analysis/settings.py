@@ -1,9 +1,11 @@
 """What a user asks of a study: the roles of the annotations, and the settings of the analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
 import pandas as pd
 
 from skfrna.cohort.names import as_names, first_few
@@ -157,6 +159,8 @@ class Settings:
         names = as_names(self.names)
         if len(set(names)) < len(names) or not all(isinstance(name, str) and name.strip() for name in names):
             raise InputError(Option("names"), f" must be different words; got {first_few(names, 10)}.")
+        if names and self.clusters not in (None, len(names)):
+            raise InputError(Option("names"), f" has {len(names)} names for ", Option("clusters", self.clusters), ".")
 
     def _annotations_in(self, role: str) -> list[str]:
         if role != "design" or self.design is None:
@@ -164,6 +168,31 @@ class Settings:
         from skfrna.differential import design_annotations
 
         return design_annotations(self.design)
+
+
+def excluded_by_cohort(exclude: object, further: Iterable[str]) -> dict[str, list[str]]:
+    """What to `exclude` from the main cohort, under "", and from each `further` one. Cohorts may share their ids.
+
+    >>> excluded_by_cohort([7, "new:S1", "run:2"], ["new"])
+    {'': ['7', 'run:2'], 'new': ['S1']}
+    """
+    names: dict[str, list[str]] = {cohort: [] for cohort in ("", *further)}
+    for name in () if exclude is None else map(str, np.atleast_1d(np.array(exclude, object))):
+        cohort = next((cohort for cohort in names if cohort and name.startswith(f"{cohort}:")), "")
+        names[cohort].append(name.removeprefix(f"{cohort}:") if cohort else name)
+    return names
+
+
+@contextmanager
+def respelt(name: str, spell: Callable[[Option], Option]) -> Iterator[None]:
+    """Meanwhile, an error that advises the option `name` gives it as a further cohort needs it."""
+    try:
+        yield
+    except InputError as error:
+        error.args = tuple(
+            spell(part) if isinstance(part, Option) and part.name == name else part for part in error.parts
+        )
+        raise
 
 
 def _is_given(value: object) -> bool:

@@ -14,7 +14,7 @@ from skfrna.analysis.outcome import StudyOutcome, read_outcome, record_labels
 from skfrna.analysis.preparation import prepare_expression
 from skfrna.analysis.results import Results, Tables
 from skfrna.analysis.screening import Given, is_tissue
-from skfrna.analysis.settings import Settings
+from skfrna.analysis.settings import Settings, excluded_by_cohort
 from skfrna.analysis.traits import depth_name, traits_of
 from skfrna.analysis.validation_cohorts import DISCOVERY, ValidationCohort, shared_genes, validation_cohorts
 from skfrna.cohort import sample_ids
@@ -63,7 +63,7 @@ def analyse(X: Given, validation_data: Mapping[str, Given], settings: Settings) 
 
 def _read_input(X: Given, validation_data: Mapping[str, Given], settings: Settings) -> Results:
     settings.check()
-    samples = discovery_cohort(X, settings)
+    samples = discovery_cohort(X, settings, excluded_by_cohort(settings.exclude, validation_data)[""])
     outcome = None if settings.outcome is None else _outcome_of_tumours(samples, settings)
     cohorts = validation_cohorts(validation_data, samples, outcome, settings)
     if settings.common_genes:

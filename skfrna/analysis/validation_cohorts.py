@@ -8,8 +8,8 @@ import pandas as pd
 
 from skfrna.analysis.discovery import MIN_SAMPLES, DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome, check_unknown_labels, read_outcome
-from skfrna.analysis.screening import Given, ScreenedCohort, pool_small_batches, screen, with_roles
-from skfrna.analysis.settings import Settings
+from skfrna.analysis.screening import Given, pool_small_batches, screen, with_roles
+from skfrna.analysis.settings import Settings, excluded_by_cohort, respelt
 from skfrna.cohort import annotate, annotation, annotation_table
 from skfrna.cohort.copies import near_copies
 from skfrna.cohort.design import MIN_NEW_BATCH
@@ -65,9 +65,13 @@ def validation_cohorts(
 ) -> dict[str, ValidationCohort]:
     """Each cohort as the study uses it. A patient validates once, and never if the study has learned from them."""
     cohorts, earlier = {}, [(DISCOVERY, samples.X)]
+    excluded = excluded_by_cohort(settings.exclude, given)
     for (name, each), factor in zip(given.items(), _time_factors(settings, len(given)), strict=True):
         with located(f"Cohort {name!r}"), from_source(f"cohort {name!r}", scale="validation_scale"):
-            screened = _screen(each, settings)
+            with respelt("scale", lambda option: option._replace(name="validation_scale")):
+                screened = screen(
+                    each, settings, settings.validation_scale, settings.columns("outcome"), excluded[name]
+                )
             cohort = ValidationCohort(
                 X=screened.X,
                 scale=screened.scale,
@@ -115,18 +119,6 @@ def in_each_cohort(
             except InputError as error:
                 record("left out", "its rows of the table", [table], "".join(map(str, error.parts)).rstrip("."))
     return {table: pd.concat(found, names=["cohort"])} if found else {}
-
-
-def _screen(given: Given, settings: Settings) -> ScreenedCohort:
-    try:
-        return screen(given, settings, settings.validation_scale, settings.columns("outcome"))
-    except InputError as error:
-        error.args = tuple(_for_validation(part) for part in error.parts)
-        raise
-
-
-def _for_validation(part: str | Option) -> str | Option:
-    return Option("validation_scale", part.value) if isinstance(part, Option) and part.name == "scale" else part
 
 
 def _time_factors(settings: Settings, n_cohorts: int) -> list[float | None]:

@@ -145,7 +145,7 @@ def _add_cohort(command: ArgumentParser) -> None:
     add("expression", nargs="+", metavar="EXPRESSION", help="a table, or a tool's files or their folder")
     add("--annotations", metavar="SHEET", action="append", help="the clinical sheet; repeatable")
     add("--scale", choices=_SCALES, default="auto", help="counts, log2(count + 1), TPM or intensities, or logs")
-    add("--exclude", metavar="SAMPLE", nargs="+", action="extend", help="samples to leave out")
+    add("--exclude", metavar="SAMPLE", nargs="+", action="extend", help="to leave out; COHORT:SAMPLE in a further one")
     add = command.add_argument_group("genes, and files that leave a doubt").add_argument
     add("--include", metavar="NAME", nargs="+", action="extend", help="samples or genes that only look like traits")
     add("--gene-ids", choices=["entrez"], help="what genes named by bare numbers are")

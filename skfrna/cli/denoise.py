@@ -33,16 +33,15 @@ def main(arguments: Namespace) -> None:
     roles = [arguments.batch, *(arguments.remove or []), *(arguments.preserve or []), arguments.tissue]
     named = list(dict.fromkeys(filter(None, [*roles, arguments.graph_by])))
     # From one h5ad to another, all of obs goes along.
-    cohort = read_main_cohort(arguments, None if suffix == ".h5ad" and not arguments.annotations else named)
+    columns = None if suffix == ".h5ad" and not arguments.annotations else named
+    cohort = read_main_cohort(arguments, ["reference"] if arguments.reference_cohort else [], columns)
     X, batch = _counts(cohort), arguments.batch
     if arguments.tissue:
         X, batch = _by_patient(X, arguments)
     reference_cohort = None
     if arguments.reference_cohort:
         with located("The reference cohort"):
-            reference_cohort = _counts(
-                read_further_cohort(arguments, arguments.reference_cohort, [], [], scale=arguments.scale)
-            )
+            reference_cohort = _counts(read_further_cohort(arguments, "reference", arguments.reference_cohort))
     imputer = PreffectImputer(
         model=arguments.denoiser,
         likelihood=arguments.likelihood,

@@ -1,10 +1,11 @@
 """From the command's arguments to cohorts."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from skfrna.analysis.settings import excluded_by_cohort, respelt
 from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import announce, decisions_in
 from skfrna.io import CohortFiles, read_cohort
@@ -38,31 +39,37 @@ _FILES = (
 )
 
 
-def read_main_cohort(arguments: Namespace, columns: Sequence[str] | None, optional: Sequence[str] = ()) -> CohortFiles:
-    """The cohort that the positional arguments name, with these `columns` of its sheets; None for all."""
+def read_main_cohort(
+    arguments: Namespace, further: Iterable[str], columns: Sequence[str] | None, optional: Sequence[str] = ()
+) -> CohortFiles:
+    """The cohort that the positional arguments name, with these `columns` of its sheets; None for all.
+
+    `further` names the command's other cohorts.
+    """
     return read_cohort(
         arguments.expression,
         arguments.annotations,
         columns=columns,
         optional_columns=optional,
         patient=getattr(arguments, "patient", None),
-        exclude=arguments.exclude or (),
+        exclude=excluded_by_cohort(arguments.exclude, further)[""],
         **_reading_options(arguments, arguments.scale),
     )
 
 
 def read_further_cohort(
     arguments: Namespace,
+    name: str,
     expression: Sequence[str],
-    sheets: Sequence[str],
-    columns: Sequence[str],
+    sheets: Sequence[str] = (),
+    columns: Sequence[str] = (),
     optional: Sequence[str] = (),
-    scale: StatedScale = "auto",
 ) -> CohortFiles:
-    """Another cohort, read with the same options."""
-    return read_cohort(
-        expression, sheets, columns=columns, optional_columns=optional, **_reading_options(arguments, scale)
-    )
+    """Another cohort, read with the same options. ``--exclude`` knows it by `name`."""
+    options = _reading_options(arguments, getattr(arguments, "validation_scale", arguments.scale))
+    exclude = excluded_by_cohort(arguments.exclude, [name])[name]
+    with respelt("exclude", lambda option: option._replace(value=f"{name}:NAME")):
+        return read_cohort(expression, sheets, columns=columns, optional_columns=optional, exclude=exclude, **options)
 
 
 def print_decisions(cohort: CohortFiles) -> None:

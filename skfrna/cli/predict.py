@@ -27,12 +27,14 @@ def main(arguments: Namespace) -> None:
         arguments.symbols = False
     adjusted_for = annotations_for(model, "remove", "preserve")
     required = [*adjusted_for, *annotations_for(model, "covariates")]
-    cohort = read_main_cohort(arguments, required, annotations_for(model, "batch", "cohort"))
+    cohort = read_main_cohort(
+        arguments, ["adapt"] if arguments.adapt else [], required, annotations_for(model, "batch", "cohort")
+    )
     print_decisions(cohort)
     reference = None
     if arguments.adapt:
         sheets = (arguments.annotations or []) if adjusted_for else []
-        reference = read_further_cohort(arguments, arguments.adapt, sheets, adjusted_for, scale=arguments.scale).X
+        reference = read_further_cohort(arguments, "adapt", arguments.adapt, sheets, adjusted_for).X
     # Each of the model's steps and resamples would say the same.
     with recording() as decisions:
         table = predict_samples(model, cohort.X, reference, scale=cohort.scale or "auto", times=arguments.times)

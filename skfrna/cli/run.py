@@ -25,8 +25,9 @@ def main(arguments: Namespace) -> None:
     study.check()
     check_folder(Path(arguments.out), inputs)
     required = study.columns() + study.columns("patient", "sex")
-    cohort = read_main_cohort(arguments, required, () if study.sex else ("sex", "gender"))
-    study.fit(cohort, _validation_cohorts(arguments, study))
+    further = _validation_files(arguments)
+    cohort = read_main_cohort(arguments, further, required, () if study.sex else ("sex", "gender"))
+    study.fit(cohort, {name: _validation_cohort(arguments, study, name, *files) for name, files in further.items()})
     publish(study, arguments, inputs)
 
 
@@ -36,15 +37,19 @@ def publish(study: Study, arguments: Namespace, inputs: list[Path]) -> None:
     print(f"Wrote {Path(arguments.out, REPORT)}, with the tables and models beside it.")
 
 
-def _validation_cohorts(arguments: Namespace, study: Study) -> dict[str, CohortFiles]:
-    required = study.columns("outcome", "time", "covariates", "remove", "preserve")
+def _validation_files(arguments: Namespace) -> dict[str, list[str]]:
+    """Each validation cohort's files, under the stem of its first."""
+    named: dict[str, list[str]] = {}
+    for files in arguments.validate or []:
+        stem = Path(files[0]).name.partition(".")[0]
+        named[files[0] if stem in named else stem] = files
+    return named
+
+
+def _validation_cohort(arguments: Namespace, study: Study, name: str, expression: str, *sheets: str) -> CohortFiles:
+    required = study.columns("outcome", "time", "covariates", "remove", "preserve") if sheets else []
     optional = study.columns("follow_up", "batch", "grade", "patient")
-    cohorts: dict[str, CohortFiles] = {}
-    for expression, *sheets in arguments.validate or []:
-        name, columns = Path(expression).name.partition(".")[0], required if sheets else []
-        cohort = read_further_cohort(arguments, [expression], sheets, columns, optional, arguments.validation_scale)
-        cohorts[expression if name in cohorts else name] = cohort
-    return cohorts
+    return read_further_cohort(arguments, name, [expression], sheets, required, optional)
 
 
 def _prior(arguments: Namespace) -> pd.Series | str | None:

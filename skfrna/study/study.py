@@ -79,7 +79,7 @@ class Study(Settings, BaseEstimator):
     contrast : str or list of str, optional
         What to test in the `design`. Each is a comparison of its own; commas within one make an F test.
     exclude : str or list of str, optional
-        Samples to leave out.
+        Samples to leave out. One of a further cohort follows that cohort's name, as in ``"name:sample"``.
     keep_normals : bool, default=False
         Keep what a TCGA barcode or the GDC's sheet calls normal tissue. It is kept in any case if the outcome or the
         comparison is the tissue.
@@ -98,7 +98,7 @@ class Study(Settings, BaseEstimator):
     clusters : int, optional
         The number of subtypes; by default the data decide.
     names : list of str, optional
-        A name for each subtype, in the order of their numbers.
+        A name for each subtype, in the order of their numbers. If another number is found, they go unnamed.
     centroids : DataFrame of shape (n_genes, n_subtypes), optional
         Known subtypes to call, such as PAM50's, and to cross with those that are found. Needs `centring` or `balance`.
     centring : {"cohort", "none"}, optional

@@ -37,6 +37,15 @@ def test_another_scale_is_refused_until_adapted(command, files, other):
     assert roc_auc_score(files[1].query("batch == 'run4'").relapsed, risks) > 0.7
 
 
+def test_a_column_of_the_cohort_to_adapt_to_is_excluded_as_the_error_advises(command, tmp_path):
+    counts = pd.read_csv("new.tsv", sep="\t", index_col=0).astype(object)
+    counts.iloc[3, -1] = "oops"
+    counts.to_csv(tmp_path / "run.tsv", sep="\t")
+    predict = f"{PREDICT} patient.tsv --adapt {tmp_path}/run.tsv"
+    assert "--exclude adapt:NAME" in command(predict)[2]
+    assert command(f"{predict} --exclude adapt:{counts.columns[-1]}")[0] == 0
+
+
 def test_an_empty_library_is_an_empty_row_with_its_reason(command):
     pd.read_csv("patient.tsv", sep="\t", index_col=0).assign(failed=0).to_csv("two.tsv", sep="\t")
     status, printed, said = command(f"{PREDICT} two.tsv")

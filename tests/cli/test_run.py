@@ -79,6 +79,23 @@ def test_an_excluded_sample_needs_no_row_and_is_named(command, files, tmp_path):
     assert (len(subtypes), subtypes.cluster.max()) == (149, 1)
 
 
+def test_a_validation_cohorts_sample_is_excluded_as_the_error_advises(command, files, tmp_path):
+    sample = pd.read_csv("array.csv", index_col=0).index[0]
+    files[1].drop(sample).to_csv(tmp_path / "sheet.csv")
+    run = "run logs.csv --annotations clinical.csv --outcome relapsed --time time --only risk --quiet --jobs 1"
+    run += f" --validate array.csv {tmp_path}/sheet.csv --out {tmp_path}/out"
+    assert "--exclude array:NAME" in command(run)[2]
+    assert command(f"{run} --exclude array:{sample} S0007")[0] == 0
+    left_out = pd.read_csv(tmp_path / "out/left_out.csv")
+    assert left_out[["cohort", "sample"]].to_numpy().tolist() == [["discovery", "S0007"], ["array", sample]]
+
+
+def test_a_gene_can_be_excluded(command, tmp_path):
+    gene = pd.read_csv("logs.csv", index_col=0).columns[0]
+    assert command(f"run logs.csv --only modules --quiet --exclude {gene} --out {tmp_path}")[0] == 0
+    assert read_expression(tmp_path / "expression.tsv").shape[1] == 599
+
+
 def test_repeated_patients_do_not_pass_for_skill(command, tmp_path):
     logs = pd.read_csv("logs.csv", index_col=0)[2:122]
     logs.to_csv(tmp_path / "twice.csv")
