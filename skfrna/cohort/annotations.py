@@ -6,9 +6,10 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.names import first_few, refuse_duplicates
+from skfrna.cohort.names import first_few, level_name, refuse_duplicates
+from skfrna.decisions import record
 from skfrna.exceptions import InputError
-from skfrna.typing import Cohort
+from skfrna.typing import Cohort, PerSample
 
 Result = TypeVar("Result", pd.DataFrame, pd.Series, np.ndarray)
 
@@ -25,7 +26,8 @@ def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     X : DataFrame of shape (n_samples, n_genes)
         Indexed by sample id. Annotations that it already has are kept, unless `table` has the same name.
     table : DataFrame or named Series
-        One row per sample, in any order, indexed by sample id. Further samples are ignored.
+        One row per sample, in any order, indexed by sample id. Further samples are ignored. A column that
+        has the ids' name but other values gets the suffix ``_annotation``.
 
     Returns
     -------
@@ -46,8 +48,7 @@ def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     table, ids = pd.DataFrame(table), sample_ids(X)
     refuse_duplicates(ids, "sample ids in X")
     refuse_duplicates(table.columns, "annotation names")
-    # As text, so that 7 from a spreadsheet meets "7" from a header.
-    wanted, listed = ids.astype(str), sample_ids(table).astype(str)
+    wanted, listed = _as_text(ids), _as_text(sample_ids(table))
     positions = listed.get_indexer_for(wanted)
     if (positions < 0).any():
         absent = wanted.difference(listed, sort=False)
@@ -58,7 +59,10 @@ def annotate(X: pd.DataFrame, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     refuse_duplicates(listed[positions], "sample ids in the annotations")
     levels = _annotations(X) | {name: column.array[positions] for name, column in table.items()}
     id_name = ids.name or "sample"
-    levels.pop(id_name, None)
+    namesake = levels.pop(id_name, ids)
+    if not _as_text(pd.Index(namesake)).equals(wanted):
+        levels[f"{id_name}_annotation"] = namesake
+        record("renamed", "annotations", [id_name], f"the ids have that name, so it becomes '{id_name}_annotation'")
     annotated = X.copy(deep=False)
     annotated.index = pd.MultiIndex.from_arrays([ids, *levels.values()], names=[id_name, *levels])
     return annotated
@@ -79,6 +83,26 @@ def drop_annotations(result: Result) -> Result:
 def sample_ids(X: Cohort | pd.Series) -> pd.Index:
     """The sample ids of a cohort; row numbers for an array."""
     return _index(X).get_level_values(0)
+
+
+def check_order(values: PerSample, X: Cohort | PerSample, name: str) -> None:
+    """Raise an `InputError` if `values`, which are to be paired with `X` row by row, have a sample in another row."""
+    if not (isinstance(values, pd.DataFrame | pd.Series) and isinstance(X, pd.DataFrame | pd.Series)):
+        return
+    mine, theirs, row_numbers = sample_ids(values), sample_ids(X), pd.RangeIndex(len(X))
+    # The row numbers that pandas gives by default are no ids.
+    if len(mine) != len(theirs) or mine.equals(theirs) or mine.equals(row_numbers) or theirs.equals(row_numbers):
+        return
+    # Nor are those that a split has shuffled, which may meet some numbered samples by chance.
+    may_be_row_numbers = "i" in (mine.dtype.kind, theirs.dtype.kind)
+    mine, theirs = _as_text(mine), _as_text(theirs)
+    shared = mine.isin(theirs)
+    moved = mine[shared & (mine != theirs)]
+    if len(moved) and (shared.all() or not may_be_row_numbers):
+        raise InputError(
+            f"{name} lists the samples in another order, from {first_few(moved, 3)}.",
+            advice="Reorder it with .loc[sample ids].",
+        )
 
 
 def annotation_table(X: Cohort | pd.Series) -> pd.DataFrame:
@@ -105,6 +129,11 @@ def annotation(X: Cohort | pd.Series, name: str, *, allow_missing: bool = False)
     if not allow_missing and values.hasnans:
         raise ValueError(f"The annotation {name!r} is missing for samples {first_few(ids[values.isna()])}.")
     return pd.Series(values, ids, name=name)
+
+
+def _as_text(ids: pd.Index) -> pd.Index:
+    """Ids as text, so that 7 and 7.0 from a spreadsheet meet "7" from a header."""
+    return pd.Index(map(level_name, ids), dtype=object)
 
 
 def _annotations(X: Cohort | pd.Series) -> dict[Hashable, pd.Index]:

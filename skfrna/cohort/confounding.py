@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfrna.cohort.annotations import annotation
+from skfrna.cohort.annotations import annotation, check_order
 from skfrna.cohort.groups import MOST_CODES, is_categorical
 from skfrna.cohort.names import as_names, first_few, level_name
 from skfrna.cohort.patients import patient_codes
@@ -97,6 +97,7 @@ def batch_confounding(X: Cohort, batch: str, values: PerSample) -> Confounding:
     >>> round(found.share, 2), found.strong
     (0.81, True)
     """
+    check_order(values, X, "values")
     batches = annotation(X, batch).map(level_name).reset_index(drop=True)
     trait = pd.Series(values).reset_index(drop=True).infer_objects()
     if len(trait) != len(batches):

@@ -24,7 +24,7 @@ _NO_EVENT = _labels(
     survived, survivor, good, good prognosis, low risk, normal"""
 )
 # "Yes" to these may mean no event. Survival is as often coded 1 for the living, and CNSR is CDISC's name for censored.
-_OPPOSITE = re.compile(r"alive|living|surviv|censor|cnsr|free\b|cured|healthy|\b(no|non|not|without) (?!yes)")
+_OPPOSITE = re.compile(r"alive|living|surviv|cens[ou]r|cnsr|free\b|cured|healthy|\b(no|non|not|without) (?!yes)")
 _UNKNOWN = _labels(
     """unknown, unk, missing, ?, , na, n/a, n.a., nan, nd, n/d, n.d., pending, tbd, indeterminate, '--, discrepancy,
     not known, not reported, not available, not applicable, not evaluable, not evaluated, not assessed, not done"""
@@ -84,4 +84,5 @@ def _says_no_event(text: str) -> bool:
     """Whether a heading or label may speak of no event, as ``is_alive`` does and ``disease_free_event`` does not."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)).casefold()
     words = re.sub(r".* free .*event$|survival (status|event)", "event", words)
-    return bool(_OPPOSITE.search(words)) or any(f" {phrase} " in f" {words} " for phrase in _NO_EVENT)
+    # A heading may run its words together, as "norelapse" does.
+    return bool(_OPPOSITE.search(words) or re.search(rf"\b({'|'.join(_NO_EVENT).replace(' ', ' ?')})\b", words))

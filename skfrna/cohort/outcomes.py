@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skfrna.cohort.annotations import sample_ids
+from skfrna.cohort.annotations import check_order, sample_ids
 from skfrna.cohort.names import first_few, level_name
 from skfrna.cohort.outcome_words import DASHES, is_coded, label_key, meanings, means_lost, means_unknown
 from skfrna.cohort.patients import has_patients, patient_codes
@@ -32,12 +32,8 @@ class Events(NamedTuple):
 
 
 def per_sample(values: PerSample, X: Cohort | PerSample, name: str) -> np.ndarray:
-    """One value per sample of `X`. A Series of the same samples in another order is refused, not misread."""
-    if isinstance(values, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
-        mine, theirs = sample_ids(values), sample_ids(X)
-        # The row numbers that pandas gives by default are no ids.
-        if not (mine.equals(theirs) or mine.equals(pd.RangeIndex(len(mine))) or theirs.equals(pd.RangeIndex(len(X)))):
-            _refuse_other_order(mine.astype(str), theirs.astype(str), name)
+    """One value per sample of `X`. A Series with samples in another order is refused, not misread."""
+    check_order(values, X, name)
     plain = isinstance(values, np.ndarray | pd.Series) and values.ndim == 1 and isinstance(values.dtype, np.dtype)
     column = np.asarray(values) if plain else column_or_1d(values, warn=True)
     if len(column) != len(sample_ids(X)):
@@ -225,12 +221,4 @@ def _ask_if_competing(without_event: dict[str, str], what: str) -> None:
             Option("competing"),
             " which labels rule the event out, as death from another cause does. The rest are then censored.",
             advice="If none does, pass competing=[].",
-        )
-
-
-def _refuse_other_order(mine: pd.Index, theirs: pd.Index, name: str) -> None:
-    if len(mine) == len(theirs) and not mine.equals(theirs) and mine.isin(theirs).all():
-        raise ValueError(
-            f"{name} lists the samples in another order, from {first_few(mine[mine != theirs], 3)}. "
-            "Reorder it with .loc[sample ids]."
         )

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from skfrna.cohort.annotations import annotate, annotation, sample_ids
 from skfrna.cohort.copies import copy_positions
+from skfrna.cohort.names import level_name
 from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import record
 from skfrna.typing import Cohort, IntArray, Outcome, PerSample
@@ -37,7 +38,8 @@ def patient_codes(X: Cohort, scale: StatedScale = "auto") -> IntArray:
     n_samples = len(sample_ids(X))
     if not has_patients(X):
         return linked_samples(*copy_positions(X, scale), n_samples)
-    codes = pd.factorize(annotation(X, PATIENT, allow_missing=True))[0]
+    # As text, since sheets that were put together may have one patient as 7 and as "7".
+    codes = pd.factorize(annotation(X, PATIENT, allow_missing=True).map(level_name, na_action="ignore"))[0]
     return pd.factorize(np.where(codes < 0, n_samples + np.arange(n_samples), codes))[0]
 
 

@@ -17,7 +17,7 @@ from skfrna.cohort.scale import LARGEST_LOG_VALUE, can_be
 from skfrna.exceptions import InputError
 from skfrna.runtime import require_memory
 from skfrna.schema import Schema
-from skfrna.typing import BoolArray, Cohort, FloatArray
+from skfrna.typing import BoolArray, Cohort, FloatArray, NameArray
 
 # One type to convert to, or a list of those that pass as they are.
 Dtypes: TypeAlias = type[np.number] | list[type[np.number]]
@@ -69,6 +69,8 @@ def check_cohort(
     X = with_text_gene_names(X)
     if isinstance(X, pd.DataFrame):
         refuse_duplicates(X.columns, "gene names", "Merge them, for example with skfrna.GeneMapper.")
+        if not reset:
+            _refuse_moved_numbers(X.columns, getattr(estimator, "feature_names_in_", None))
         # Before the values, so that absent genes are reported as such.
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     values = check_values(
@@ -181,6 +183,15 @@ def check_number(name: str, value: object, low: float, high: float = np.inf, *, 
     if not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:
         span = f"of {low:g} or more" if high == np.inf else f"from {low:g} to {high:g}"
         raise ValueError(f"{name} must be a {'whole ' if whole else ''}number {span}; got {value!r}.")
+
+
+def _refuse_moved_numbers(genes: pd.Index, fitted: NameArray | None) -> None:
+    """Columns 0, 1, 2, … count as unnamed, so scikit-learn would pair them by position with a shuffle of themselves."""
+    if (fitted is None) == genes.equals(pd.RangeIndex(len(genes))):
+        return
+    named, positions = list(genes if fitted is None else fitted), list(map(str, range(len(genes))))
+    if named != positions and set(named) == set(positions):
+        raise InputError("The genes have the same numbers as in fit, in another order. Sort the columns in both.")
 
 
 def _as_array(X: Cohort, user: str, dtype: Dtypes) -> np.ndarray:

@@ -187,10 +187,13 @@ def read_cohort(
         patient_column, patients = find_patients(links, samples, cell_options)
         record_unused(links, None if columns is None else [*table, *filter(None, [patient_column])])
         if patient_column is not None:
+            if PATIENT in table and heading(patient_column) != PATIENT:
+                record("left out", "columns", [PATIENT], f"the patients come from {patient_column!r}", "patient")
             table[PATIENT] = patients
+        X = annotate(X, table) if len(table.columns) else X
     excluded = [each.names for each in decisions if (each.what, each.option) == ("samples", "exclude")]
     return CohortFiles(
-        X=annotate(X, table) if len(table.columns) else X,
+        X=X,
         scale=found.scale,
         control_qc=_control_qc(found, samples),
         patient_column=patient_column,

@@ -16,7 +16,15 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix
-from skfrna.io.vocabulary import PATIENT_HEADINGS, SAMPLE_HEADINGS, describes_genes, find_traits, heading, is_summary
+from skfrna.io.vocabulary import (
+    PATIENT_HEADINGS,
+    SAMPLE_HEADINGS,
+    all_headings,
+    describes_genes,
+    find_traits,
+    heading,
+    is_summary,
+)
 from skfrna.typing import BoolArray, FloatArray
 
 # As `heading` gives them, the most useful first.
@@ -64,7 +72,10 @@ def sample_columns(matrix: Matrix, options: ReadingOptions) -> Matrix:
     detection = np.array([heading(name).startswith("detection") for name in names], bool)
     leave_out(detection & ~(values > 1).any(axis=0), "they hold detection p-values")
     if options.samples:
-        leave_out(suspect, "the name suggests a measure of the genes, and the clinical sheet lists no such sample")
+        # An id that the sheet spells a little differently may well be this sample's.
+        misspelt = pd.Index(all_headings(matrix.columns)).isin(all_headings(list(options.samples)))
+        why = "the name suggests a measure of the genes, and the clinical sheet lists no such sample"
+        leave_out(suspect & ~misspelt, why)
     if (suspect & kept).any():
         raise _question(names[suspect & kept], "samples", "annotations or further measures of the genes")
     odd = unlisted[kept] & _unrelated(values[:, kept], names[kept].tolist())

@@ -78,3 +78,9 @@ def test_repeated_samples_add_no_evidence():
     )
     found = [batch_confounding(X, "site", X.index.get_level_values("trait")) for X in (once, thrice)]
     assert found[0][:3] == found[1][:3]
+
+
+def test_a_trait_in_another_order_is_refused():
+    X = cohort(batch=list("aabb")).rename(index=str)
+    with pytest.raises(InputError, match="another order"):
+        batch_confounding(X, "batch", pd.Series([0, 1, 0, 1], list("0213")))

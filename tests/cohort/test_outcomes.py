@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from skfrna.cohort.follow_up import check_survival, check_time_units, survival_outcome
-from skfrna.cohort.outcomes import events, read_events
+from skfrna.cohort.outcomes import events, per_sample, read_events
 from skfrna.exceptions import InputError, Option
 
 
@@ -187,3 +187,24 @@ def test_times_in_another_unit_are_asked_about():
     for other in (12 * years, years / 12):
         with pytest.raises(InputError, match="validation_time_factor="):
             check_time_units(years, other)
+
+
+@pytest.mark.parametrize("form", [pd.Series, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("ids", "listed"),
+    [("abc", "bac"), ("abc", "bax"), ("abc", "bcd"), ([7, 8, 9], [8.0, 7.0, 9.0]), ([7, 8, 9], "879")],
+)
+def test_an_outcome_with_a_sample_in_another_row_is_refused(form, ids, listed):
+    with pytest.raises(InputError, match="another order"):
+        per_sample(form(pd.Series([0, 1, 1], list(listed))), pd.DataFrame(index=list(ids)), "y")
+
+
+@pytest.mark.parametrize(("ids", "listed"), [("abc", "abx"), ("abc", "xyz"), ([3, 1, 4], [2, 0, 3])])
+def test_other_ids_and_shuffled_row_numbers_pair_row_by_row(ids, listed):
+    assert per_sample(pd.Series([0, 1, 1], list(listed)), pd.DataFrame(index=list(ids)), "y").tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("heading", ["norelapse", "NOEVENT", "censure"])
+def test_a_heading_in_one_word_may_say_the_opposite(heading):
+    with pytest.raises(InputError, match="event="):
+        read_events(pd.Series([0, 1], name=heading))

@@ -127,3 +127,8 @@ def test_near_copies_are_found_under_other_gene_names():
     genes = annotate_genes(hallmarks()["HALLMARK_E2F_TARGETS"]).dropna(subset="ensembl_id")
     X = pd.DataFrame(population(np.random.default_rng(0), 30, len(genes)), columns=genes.index)
     assert near_copies(X, X[4:5].set_axis(genes.ensembl_id, axis=1) + 0.01).sample_id.tolist() == [4]
+
+
+def test_a_patient_is_the_same_as_a_number_and_as_text():
+    X = annotate(pd.DataFrame({"ESR1": range(4)}), pd.Series([7, "7", 7.0, None], name="patient"))
+    assert patient_codes(X).tolist() == [0, 0, 0, 1]

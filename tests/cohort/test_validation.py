@@ -58,3 +58,10 @@ def test_numeric_gene_ids_are_names():
 def test_a_copy_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match="X as floats needs about"):
         CountNormalizer().fit(np.broadcast_to(1, (10**6, 10**6)))
+
+
+@pytest.mark.parametrize("fitted, given", [([0, 1, 2], [2, 0, 1]), ([2, 0, 1], [0, 1, 2])])
+def test_numbered_columns_are_never_paired_by_position_with_their_shuffle(fitted, given):
+    X = pd.DataFrame([[10, 200, 3000], [20, 100, 5000]])
+    with pytest.raises(ValueError, match="another order"):
+        CountNormalizer().fit(X[fitted]).transform(X[given])

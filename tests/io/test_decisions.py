@@ -277,3 +277,16 @@ def test_a_listed_sample_with_words_can_be_excluded_as_the_error_advises(file):
 def test_a_total_that_includes_an_excluded_sample_is_no_sample(file):
     table = counts(SIX).assign(Summe=lambda table: table.sum(axis=1))
     assert list(cohort(file, table, None, exclude=["u"]).X.index) == SIX[1:]
+
+
+def test_a_column_that_has_the_name_of_the_ids_or_the_patients_is_not_lost_in_silence(file):
+    sheet = {"sample_id": SIX, "sample": ["tumour", "normal"] * 3, "patient": ["yes", "no"] * 3, "donor_id": SIX}
+    found = cohort(file, counts(SIX), sheet)
+    assert annotation_table(found.X).sample_annotation.tolist() == sheet["sample"]
+    assert (recorded(found, "renamed"), recorded(found)) == ({"sample"}, {"patient"})
+
+
+@pytest.mark.parametrize(("name", "typed"), [("End", "end"), ("A1_SE", "A1-SE")])
+def test_a_misspelt_id_does_not_settle_that_a_column_is_no_sample(file, name, typed):
+    with pytest.raises(InputError, match=f"'{name}' may be no samples"):
+        cohort(file, counts(["A1", "A2", name]), {"sample": ["A1", "A2", typed], "age": 50})
