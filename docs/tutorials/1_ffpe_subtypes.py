@@ -53,8 +53,8 @@ counts = counts[~qc["outlier"].to_numpy()]
 clinical = annotation_table(counts)
 
 # %%
-# Remove the damage and the batch effect
-# --------------------------------------
+# Remove the noise and the batch effect
+# -------------------------------------
 #
 # `GeneAligner` will match later samples' genes by name. `GeneFilter` drops the genes that are hardly expressed, and of
 # a whole transcriptome keeps the 5,000 most variable. `PreffectImputer` :doc:`denoises </denoising>` the counts, fills
@@ -77,15 +77,15 @@ plot.BatchAdjustmentDisplay.from_cohorts(uncorrected, expression, "batch")
 # Find the subtypes
 # -----------------
 #
-# `ConsensusUMAPClusterer` clusters many UMAP embeddings, and keeps what they agree on. It chooses the number of
+# `ConsensusUMAPClusterer` clusters the samples' UMAP neighbour graph. It chooses the number of
 # :doc:`subtypes </subtypes>` itself, and reports a single one if it finds no evidence for more. A `stability` of 1
-# means that every run finds the subtype.
+# means that every resample of the patients finds the subtype.
 
 clusterer = skfrna.ConsensusUMAPClusterer(random_state=0).fit(expression)
 clusterer.clusters_.round(2)
 
 # %%
-# The next figure shows why it chose three. Each row cuts the same consensus into another number of clusters. Past
+# The next figure shows why it chose three. Each row cuts the same graph into another number of clusters. Past
 # three, the cuts only break pieces off the subtypes, and the evidence falls. `clusterer.labels_at(4)` gives any of
 # these cuts without a new fit.
 
@@ -131,13 +131,13 @@ markers.groupby("group").head(2)[["log_fold_change", "statistic", "mean_expressi
 # Which pathways?
 # ---------------
 #
-# `GeneSetScorer` gives each sample an ssGSEA score for each :doc:`gene set </enrichment>`, and the scores are tested as
-# the genes were. With real data, take the sets from a GMT file such as MSigDB's: ``skfrna.io.read_gmt("sets.gmt")``.
-# Here they are the seven planted programs, of which the last three belong to the subtypes.
+# `markers_and_sets` :doc:`tests gene sets </pathways>` in each subtype against the rest, and `GeneSetScorer` gives each
+# sample an :doc:`ssGSEA score </enrichment>` for the heat map. With real data, leave `gene_sets` out to get MSigDB's
+# hallmarks. Here they are the seven planted programs, of which the last three belong to the subtypes.
 
 gene_sets = {f"Program {number}": counts.columns[simulated.modules == number] for number in range(1, 8)}
 scores = skfrna.GeneSetScorer(gene_sets).fit_transform(counts)
-pathways = marker_genes(scores, clusterer.labels_, batch="batch", scale="log")
+pathways = skfrna.enrichment.markers_and_sets(counts, clusterer.labels_, gene_sets, batch="batch").sets
 plot.SetScoreDisplay.from_result(pathways, scores, clusterer)
 
 # %%

@@ -59,8 +59,8 @@ plot.KaplanMeierDisplay.from_outcome(y, time_label="Months")
 # Fit a model
 # -----------
 #
-# We set the last patient aside, to stand for one who comes later. `make_survival_pipeline` matches genes by name, finds
-# their modules, and fits a ridge Cox :doc:`model </survival>` to the genes and the modules together.
+# We set the last patient aside, to stand for one who comes later. `make_survival_pipeline` matches genes by name, fits
+# a ridge Cox :doc:`model </survival>` to them, and explains its score by their co-expression modules.
 
 X, y, patient = X[:-1], y[:-1], X[-1:]
 model = skfrna.make_survival_pipeline().fit(X, y)
