@@ -7,7 +7,7 @@ from joblib import Memory
 
 from skfrna.coexpression.blocks import split_into_blocks
 from skfrna.coexpression.chance import exceeds_chance
-from skfrna.coexpression.correlation import Profiles
+from skfrna.coexpression.correlation import Profiles, pearson
 from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules, module_members
 from skfrna.coexpression.linkage import average_linkage, join_trees
 from skfrna.coexpression.overlap import overlap_in_place
@@ -116,7 +116,11 @@ def _without_weak_members(labels: IntArray, eigengenes: Eigengenes, network: Net
     while True:
         kept, members = np.zeros_like(labels), module_members(labels)
         for genes, module in zip(members, eigengenes.of(members), strict=True):
-            strong = genes[_membership(module, network) >= cut.min_kme]
+            is_strong, own = _membership(module.loadings, network) >= cut.min_kme, eigengenes.values[:, genes]
+            if np.isnan(own).any():
+                # The loadings rest on imputed values, which follow the module more than the measured ones may.
+                is_strong &= _membership(pearson(own, module.scores[:, None])[:, 0], network) >= cut.min_kme
+            strong = genes[is_strong]
             if len(strong) >= min(cut.min_size, len(genes)):
                 kept[strong] = labels[strong]
         if np.array_equal(kept, labels):
@@ -124,9 +128,9 @@ def _without_weak_members(labels: IntArray, eigengenes: Eigengenes, network: Net
         labels = number_by_size(kept)
 
 
-def _membership(module: Eigengene, network: NetworkType) -> FloatArray:
+def _membership(kme: FloatArray, network: NetworkType) -> FloatArray:
     """Each member's kME, as the network counts it."""
-    return np.abs(module.loadings) if network == "unsigned" else module.loadings
+    return np.abs(kme) if network == "unsigned" else kme
 
 
 def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resources) -> Branches:
@@ -165,7 +169,7 @@ def _single_module(whole: Eigengene, network: NetworkType, min_size: int) -> np.
 
     Where one factor drives every gene, the tree has no branch that stands out from the rest.
     """
-    follows = _membership(whole, network) > 2 / np.sqrt(len(whole.scores) - 1)  # two standard errors
+    follows = _membership(whole.loadings, network) > 2 / np.sqrt(len(whole.scores) - 1)  # two standard errors
     return follows & (follows.sum() >= max(min_size, 2 * len(follows) / 3))
 
 

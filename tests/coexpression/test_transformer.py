@@ -343,3 +343,10 @@ def test_every_member_reaches_min_kme(simulate, network):
     assert 0.3 <= least_kme(model) < 0.33
     assert model.labels_[10 : len(truth)].all()
     assert model.labels_[:10].all() == (network == "unsigned")
+
+
+def test_min_kme_holds_for_the_measured_values_where_some_are_missing():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(100, 3)), 100, axis=1) * rng.uniform(0.2, 1.5, 300) + rng.normal(size=(100, 300))
+    X[rng.random(X.shape) < 0.15] = np.nan
+    assert 0.3 <= WGCNATransformer(3).fit(X).genes_["kme"].abs().min() < 0.33
