@@ -13,14 +13,17 @@ from skfrna.cluster.graph.views import gene_scales, unit_rows, variable_genes
 from skfrna.cluster.labels import check_labels
 from skfrna.cluster.parameters import mostly_missing
 from skfrna.cluster.plan import plan_fit
+from skfrna.cohort.annotations import annotate
 from skfrna.cohort.names import first_few
+from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.cohort.scale import StatedScale
 from skfrna.cohort.validation import check_values, with_text_gene_names
 from skfrna.exceptions import FewGenesError, InputError
+from skfrna.metrics.groups import patient_means
 from skfrna.numerics.moments import gene_moments
 from skfrna.preprocessing.other_cohort import logs_of_genes
 from skfrna.runtime.blas import one_blas_thread
-from skfrna.typing import Cohort, FloatArray, PerSample, Seed
+from skfrna.typing import Cohort, FloatArray, IntArray, PerSample, Seed
 
 # A subtype and its match then share a quarter of their variance. Matches in another cancer seldom reach it.
 REPLICATED = 0.5
@@ -35,8 +38,9 @@ def replication(
 
     ``predict`` is no such evidence, since it gives a subtype to samples of any kind. Here `other` is cut into 2 to 10
     clusters, on the 2,000 shared genes that vary most in `X`. A subtype's centroid, less its cohort's mean, is
-    correlated with those of all the clusters of five samples or more. Immune and stromal subtypes can recur in another
-    cancer, and a subtype can be missed where the two cohorts' mixes of patients differ much.
+    correlated with those of all the clusters of five patients or more, and a patient's samples count once in the test.
+    Immune and stromal subtypes can recur in another cancer, and a subtype can be missed where the two cohorts' mixes of
+    patients differ much.
 
     Parameters
     ----------
@@ -81,30 +85,34 @@ def replication(
             f"Only {shared.sum()} of the clustered genes{examples} vary in both cohorts, and {_LEAST_GENES} are needed."
         )
     genes = variable_genes(scales._replace(deviations=scales.deviations * shared))[0].genes
-    centred, codes = values[:, genes][codes >= 0] - scales.means[genes], codes[codes >= 0]
+    known = codes >= 0
+    means, subtypes = patient_means(values[:, genes][known], codes[known], patient_codes(X)[known])
+    centred, members = means - gene_moments(means).mean, indicators(subtypes)
 
-    clusters, theirs = _clusters_of(others[:, genes], random_state)
-    correlations = _centroids(centred, indicators(codes)) @ theirs.T
+    clusters, theirs = _clusters_of(others[:, genes], patient_codes(other, scale), random_state)
+    correlations = _centroids(centred, members) @ theirs.T
     best = correlations.argmax(axis=1)
-    pvalues = len(theirs) * _chance_of_leaning(np.nan_to_num(centred) @ theirs[best].T, indicators(codes))
-    table = pd.DataFrame({"size": np.bincount(codes), "correlation": correlations.max(axis=1)}, names)
+    pvalues = len(theirs) * _chance_of_leaning(np.nan_to_num(centred) @ theirs[best].T, members)
+    table = pd.DataFrame({"size": np.bincount(codes[known]), "correlation": correlations.max(axis=1)}, names)
     table["pvalue"] = np.minimum(pvalues, 1)
     table["replicated"] = (table["correlation"] > REPLICATED) & (table["pvalue"] < 0.05)
     return table.join(clusters.iloc[best].set_axis(names)).assign(n_genes=len(genes))
 
 
 @one_blas_thread()
-def _clusters_of(values: FloatArray, random_state: Seed) -> tuple[pd.DataFrame, FloatArray]:
+def _clusters_of(values: FloatArray, patients: IntArray, random_state: Seed) -> tuple[pd.DataFrame, FloatArray]:
     """A cohort's clusters at every k, but for those of a few outliers: their sizes and k, and their centroids."""
-    plan = plan_fit(ConsensusUMAPClusterer(random_state=random_state), values, mostly_missing(np.isnan(values)))
+    cohort = annotate(pd.DataFrame(values), pd.Series(patients, name=PATIENT))
+    plan = plan_fit(ConsensusUMAPClusterer(random_state=random_state), cohort, mostly_missing(np.isnan(values)))
     values, runs = values[plan.samples.in_fit], plan.run(WIDTH, plan.seed, None, None)
     cuts = cut_at(range(2, min(LEVELS, len(values)) + 1), runs.labels[:, 0], plan.rule, plan.spectrum)
     members = np.hstack([indicators(cut) for cut in cuts])
     counts = [cut.max() + 1 for cut in cuts]
     clusters = pd.DataFrame({"match_size": members.sum(axis=0).astype(int), "n_clusters": np.repeat(counts, counts)})
-    kept = clusters["match_size"].between(SMALLEST_GROUP, len(values) - 1).to_numpy()
+    n_patients = pd.DataFrame(members).groupby(plan.views.patients).max().sum().to_numpy()
+    kept = (n_patients >= SMALLEST_GROUP) & ~members.all(axis=0)
     if not kept.any():
-        raise InputError(f"The other cohort's {len(values)} samples form no cluster of {SMALLEST_GROUP} or more.")
+        raise InputError(f"The other cohort's {len(values)} samples form no cluster of {SMALLEST_GROUP} patients.")
     return clusters[kept], _centroids(values - gene_moments(values).mean, members[:, kept])
 
 
@@ -115,7 +123,7 @@ def _centroids(centred: FloatArray, members: FloatArray) -> FloatArray:
 
 
 def _chance_of_leaning(projections: FloatArray, members: FloatArray) -> FloatArray:
-    """For each column, the chance that as many random samples as it has `members` have as high a mean.
+    """For each column, the chance that as many random patients as it has `members` have as high a mean.
 
     Even a random group's centroid lies along the cohort's main axes, and so correlates with some real subtype's.
     """

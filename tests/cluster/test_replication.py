@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from skfrna import ConsensusUMAPClusterer, CountNormalizer
+from skfrna import ConsensusUMAPClusterer, CountNormalizer, annotate
 from skfrna.cluster import replication
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.exceptions import FewGenesError, InputError
@@ -69,6 +69,25 @@ def test_a_sample_or_two_are_no_cluster(groups):
     assert table["replicated"][:2].all()
     with pytest.raises(InputError, match="no cluster of 5"):
         replication(X[first], truth[first], X[[0, 1, 2, 40, 41, 42]])
+
+
+def repeated(X, times):
+    patients = pd.Series(np.repeat(range(len(X)), times), name="patient")
+    noise = np.random.default_rng(0).normal(0, 0.1, (len(patients), X.shape[1]))
+    return annotate(pd.DataFrame(X[patients] + noise), patients)
+
+
+def test_a_patients_repeated_samples_are_no_further_evidence(groups):
+    X, truth = groups([40, 40, 11], n_genes=200, spacing=2)
+    labels = np.random.default_rng(0).integers(3, size=40)
+    once = replication(X[:80:2], labels, X[1:80:2], random_state=0)
+    often = replication(repeated(X[:80:2], 5), np.repeat(labels, 5), X[1:80:2], random_state=0)
+    np.testing.assert_allclose(often["pvalue"], once["pvalue"], atol=0.05)
+
+    other = np.r_[0:20, 40:60, 90]
+    first = np.delete(np.arange(91), other)
+    table = replication(X[first], truth[first], repeated(X[other], 6), random_state=0)
+    assert table["match_size"].min() >= 5 * 6
 
 
 def test_what_cannot_be_compared_is_refused(halves):
