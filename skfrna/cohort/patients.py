@@ -60,7 +60,7 @@ def fold_units(X: Cohort, copies: pd.DataFrame | None = None) -> IntArray:
     return linked_samples(patients[first[present]], patients[second[present]], len(samples))[patients]
 
 
-def with_fold_units(X: pd.DataFrame, copies: pd.DataFrame) -> pd.DataFrame:
+def with_fold_units(X: pd.DataFrame, copies: pd.DataFrame | None = None) -> pd.DataFrame:
     """`X` annotated with its `fold_units`, so that no step or fold searches for the near `copies` again."""
     return annotate(X, pd.Series(fold_units(X, copies), sample_ids(X), name=_FOLD_UNIT))
 

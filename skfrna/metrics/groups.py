@@ -50,15 +50,20 @@ def anova(groups: Sequence[FloatArray]) -> ColumnTests:
 
 
 def patient_means(values: FloatArray, labels: NameArray, patients: IntArray) -> tuple[FloatArray, NameArray]:
-    """One row, and its label, for each patient with each label: what a test may count as independent.
+    """One row, and its label, for each patient with each label: what a test may count as independent."""
+    if len(np.unique(patients)) == len(patients):
+        return values, labels
+    first, unit = patient_units(labels, patients)
+    return pd.DataFrame(values).groupby(unit).mean().to_numpy(), labels[first]
+
+
+def patient_units(labels: NameArray, patients: IntArray) -> tuple[IntArray, IntArray]:
+    """A unit is a patient with one label: the first sample of each unit, and the unit of each sample.
 
     `labels` may have several columns, such as an event and its time.
     """
-    if len(np.unique(patients)) == len(patients):
-        return values, labels
-    keys = np.column_stack([patients, labels])
-    _, first, row = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return pd.DataFrame(values).groupby(row.ravel()).mean().to_numpy(), labels[first]
+    _, first, unit = np.unique(np.column_stack([patients, labels]), axis=0, return_index=True, return_inverse=True)
+    return first, unit.ravel()
 
 
 def correlation_pvalue(correlation: FloatArray, n: IntArray) -> FloatArray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
+from skfrna.metrics.groups import patient_units
 from skfrna.prognosis.held_out import HeldOut
 from skfrna.prognosis.logistic import fit_logistic
 from skfrna.prognosis.observed import ObservedOutcome
@@ -46,14 +47,13 @@ def calibration_bins(sets: Sequence[HeldOut], column: str, summary: str | None) 
 
     rows = {}
     for name, observed, risk, _, _ in _cohorts(sets, column, summary):
-        n_bins = np.clip(len(np.unique(observed.patients)) // _PATIENTS_PER_BIN, 1, _MOST_BINS)
+        n_bins = np.clip(len(risk) // _PATIENTS_PER_BIN, 1, _MOST_BINS)
         bins = np.searchsorted(np.quantile(risk, np.arange(1, n_bins) / n_bins), risk)
         for number, members in enumerate((bins == code for code in np.unique(bins)), start=1):
             part = observed.take(members)
             rate = _observed(part, part.status.event)
-            by_patient = np.bincount(part.patients, part.status.weights)
-            # Kish's effective size: unequal weights, and a patient's repeated samples, count for less.
-            size = np.nan if np.isnan(rate) else by_patient.sum() ** 2 / np.sum(by_patient**2)
+            # Kish's effective size: unequal weights count for less.
+            size = np.nan if np.isnan(rate) else part.status.weights.sum() ** 2 / np.sum(part.status.weights**2)
             low, high = proportion_confint(rate * size, size, method="wilson")
             rows[name, number] = (members.sum(), risk[members].mean(), rate, low, high)
     index = pd.MultiIndex.from_tuples(rows, names=["cohort", "bin"])
@@ -78,7 +78,7 @@ def _calibration_line(
 def _cohorts(
     sets: Sequence[HeldOut], column: str, summary: str | None
 ) -> Iterator[tuple[str, ObservedOutcome, FloatArray, IntArray, bool]]:
-    """Of each set and of all folds together: the name, outcome, risks and folds, and whether the risks only rank."""
+    """Of each set and of all folds together: the name; by patient, outcome, risk and fold; and if risks only rank."""
     # A model gives no risk for a time beyond the follow-up that it was trained on.
     with_risks = [held for held in sets if held.risks[column].notna().all()]
     groups = {held.name: [held] for held in with_risks}
@@ -88,13 +88,11 @@ def _cohorts(
     for name, members in groups.items():
         risk = np.concatenate([held.risks[column] for held in members])
         fold = np.repeat(np.arange(len(members)), [len(held.risks) for held in members])
-        yield (
-            name,
-            ObservedOutcome.join([held.observed for held in members]),
-            risk,
-            fold,
-            any(held.ranking_only for held in members),
-        )
+        observed = ObservedOutcome.join([held.observed for held in members])
+        outcomes = observed.event if observed.time is None else np.column_stack(observed.survival)
+        first, unit = patient_units(outcomes, observed.patients)
+        ranking_only = any(held.ranking_only for held in members)
+        yield name, observed.take(first), np.bincount(unit, risk) / np.bincount(unit), fold[first], ranking_only
 
 
 def _observed(observed: ObservedOutcome, values: np.ndarray) -> float:

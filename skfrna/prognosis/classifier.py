@@ -10,17 +10,17 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import design_matrix, learn_coding, term_names
-from skfrna.cohort.follow_up import check_survival, is_survival
+from skfrna.cohort.follow_up import Survival, check_survival, is_survival
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.outcomes import Label, Labels, class_codes, events
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import CohortEstimator, check_number
 from skfrna.exceptions import InputError, LostModuleError, Option
 from skfrna.metrics.estimates import concordant_share
-from skfrna.metrics.groups import ColumnTests, anova, by_group, patient_means, welch_test
+from skfrna.metrics.groups import ColumnTests, anova, by_group, patient_means, patient_units, welch_test
 from skfrna.metrics.roc import case_control_pairs
 from skfrna.numerics.moments import gene_moments
-from skfrna.prognosis.censoring import Status, check_within_follow_up, status_at
+from skfrna.prognosis.censoring import check_within_follow_up, status_at
 from skfrna.prognosis.logistic import class_probabilities, fit_logistic
 from skfrna.prognosis.meta_genes import check_meta_genes
 from skfrna.prognosis.wald import ratio_table
@@ -123,9 +123,9 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
             check_number("max_modules", self.max_modules, 1, whole=True)
         values = check_meta_genes(self, X, reset=True)
         samples = X if isinstance(X, pd.DataFrame) else values
-        self.classes_, codes, weights = self._read_outcome(y, samples)
-        known = np.ones(len(codes), bool) if weights is None else weights > 0
         patients = patient_codes(samples)
+        self.classes_, codes, weights = self._read_outcome(y, samples, patients)
+        known = weights > 0
         self._select(*patient_means(values[known], codes[known], patients[known]))
 
         complete = ~np.isnan(values[:, self.columns_]).any(axis=1)
@@ -139,9 +139,10 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         if self.class_weight is not None:
             labels = self.classes_[codes]
             by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=labels, sample_weight=weights)
-            weights = by_class[codes] * (1 if weights is None else weights)
+            weights = by_class[codes] * weights
         terms = self._terms(X, values)
-        fit = fit_logistic(terms[rows], codes[rows], None if weights is None else weights[rows], patients[rows])
+        is_plain = self.horizon is None and self.class_weight is None and len(set(patients)) == len(patients)
+        fit = fit_logistic(terms[rows], codes[rows], None if is_plain else weights[rows], patients[rows])
         self.intercept_, self.coef_ = fit.coefficients[:, 0], fit.coefficients[:, 1:]
         self.standard_errors_, self.penalized_ = fit.errors[:, 1:], fit.penalized
         return self
@@ -164,7 +165,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
         """The accuracy for labels; for a survival outcome, the AUC at the horizon with weights for censoring."""
         if not is_survival(y):
             return float(super().score(X, y, sample_weight))
-        event, weights = self._status(y, X)
+        event, weights = status_at(self._timed_outcome(y, X), self.horizon)
         weights = weights if sample_weight is None else weights * np.asarray(sample_weight)
         return concordant_share(case_control_pairs(event, self.decision_function(X), weights), event.sum()).value
 
@@ -188,23 +189,27 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     def _forget_samples(self) -> None:
         self.left_out_ = np.array([], str)
 
-    def _read_outcome(self, y: Outcome, X: Cohort) -> tuple[NameArray, IntArray, FloatArray | None]:
-        """The classes, each sample's position among them and, for a survival outcome, its weight."""
+    def _read_outcome(self, y: Outcome, X: Cohort, patients: IntArray) -> tuple[NameArray, IntArray, FloatArray]:
+        """The classes, each sample's position among them, and its share of its patient's weight."""
         if self.horizon is None and not is_survival(y):
-            return *class_codes(y, X), None
-        event, weights = self._status(y, X)
-        check_within_follow_up(self.horizon, check_survival(y).time.max(), "horizon")
+            classes, codes = class_codes(y, X)
+            unit = patient_units(codes, patients)[1]
+            return classes, codes, 1 / np.bincount(unit)[unit]
+        outcome = self._timed_outcome(y, X)
+        check_within_follow_up(self.horizon, outcome.time.max(), "horizon")
+        first, unit = patient_units(np.column_stack(outcome), patients)
+        event, weights = status_at(outcome.take(first), self.horizon)
         n_events, n_free = event.sum(), np.sum(~event & (weights > 0))
         if min(n_events, n_free) < 2:
             raise InputError(
-                f"By the time {self.horizon:g}, {n_events} of the samples have had the event and {n_free} are known "
+                f"By the time {self.horizon:g}, {n_events} of the patients have had the event and {n_free} are known "
                 "to be free of it. Each needs two or more: choose another ",
                 Option("horizon"),
                 ".",
             )
-        return np.arange(2), event.astype(int), weights
+        return np.arange(2), event[unit].astype(int), (weights / np.bincount(unit))[unit]
 
-    def _status(self, y: Outcome, X: Cohort) -> Status:
+    def _timed_outcome(self, y: Outcome, X: Cohort) -> Survival:
         if self.horizon is None:
             raise InputError(
                 "y is a survival outcome: say with ",
@@ -213,7 +218,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
                 advice="MetaGeneSurvival needs none.",
             )
         check_number("horizon", self.horizon, 0)
-        return status_at(check_survival(y, X), self.horizon)
+        return check_survival(y, X)
 
     def _select(self, values: FloatArray, codes: IntArray) -> None:
         tests = welch_test(values, codes == 1) if len(self.classes_) == 2 else anova(by_group(values, codes))

@@ -71,7 +71,8 @@ class TrainingSet:
     """What the models of all causes learn from.
 
     `columns` are standardised, and `ridge` holds them centred as need be, in the `ridge_unit` that makes their
-    penalty one. `folds` is samples × inner folds, True where a sample is held out.
+    penalty one. `folds` is samples × inner folds, True where a sample is held out. The `weights`, a column, add up to
+    one for each patient: those who relapse are often sampled more, which would raise every risk.
     """
 
     columns: FloatArray
@@ -80,6 +81,7 @@ class TrainingSet:
     covariates: FloatArray
     strata: IntArray
     folds: BoolArray
+    weights: FloatArray
     times: FloatArray
 
     def fit_cause(self, outcome: Survival, prior: FloatArray | None = None) -> tuple[CauseHazard, FloatArray]:
@@ -87,28 +89,29 @@ class TrainingSet:
 
         `prior` has the columns' weights in a score of unit variance.
         """
-        weights, held_out = self._fit_scores(outcome, np.zeros(self.columns.shape[1]) if prior is None else prior)
+        loadings, held_out = self._fit_scores(outcome, np.zeros(self.columns.shape[1]) if prior is None else prior)
         spreads = np.where(held_out.std(axis=0) > 0, held_out.std(axis=0), 1)
-        weights, held_out = weights / spreads, held_out / spreads
+        loadings, held_out = loadings / spreads, held_out / spreads
 
         in_period = np.searchsorted(self.times, outcome.time)[:, None] == np.arange(len(self.times))
         outcome = _without_ties(outcome)
         terms, weak = np.column_stack([held_out[:, 0], self.covariates]), np.array([1 / PRIOR_STD**2])
-        slopes = fit_ridge_cox(terms, RiskSets(outcome, self.strata), weak, first_at_least=_LEAST_SLOPE)[:, 0]
-        coef, risk_score = weights[:, 0] * slopes[0], terms @ slopes
+        risk_sets = RiskSets(outcome, self.weights, strata=self.strata)
+        slopes = fit_ridge_cox(terms, risk_sets, weak, first_at_least=_LEAST_SLOPE)[:, 0]
+        coef, risk_score = loadings[:, 0] * slopes[0], terms @ slopes
 
-        lateness = _lateness(np.sum(in_period & outcome.event[:, None], axis=0))
+        lateness = _lateness(outcome.event @ (self.weights * in_period))
         # In this unit the trends have a standard normal prior, so a weak score changes little.
         unit = _TREND_STD * slopes[0]
         trends = unit * self._fit_trends(outcome, risk_score, unit * held_out, lateness, in_period)
         log_ratios = risk_score[:, None] + np.outer(held_out @ trends, lateness)
-        accrued = RiskSets(outcome, counted=in_period).hazard_steps(log_ratios).sum(axis=0)
+        accrued = RiskSets(outcome, self.weights, in_period).hazard_steps(log_ratios).sum(axis=0)
 
         # A column that works against the score would have a negative share, and push the others' sum over one.
         shares = np.maximum(coef * (self.columns @ coef @ self.columns), 0)
         hazard = CauseHazard(
             coef=coef,
-            trend=weights @ trends,
+            trend=loadings @ trends,
             shares=shares / (shares.sum() or 1),
             covariate_coef=slopes[1:],
             baseline=np.cumsum(accrued),
@@ -129,23 +132,23 @@ class TrainingSet:
         is_late = outcome.time > np.median(outcome.time[outcome.event])
         counted = np.repeat(np.column_stack([outcome.event, is_late, ~is_late]), seen.shape[1], axis=1)
         included = np.tile(seen, 3)
-        risk_sets = RiskSets(outcome, self.strata, included=included, counted=counted)
+        risk_sets = RiskSets(outcome, self.weights * included, counted, self.strata)
         # The same penalty per patient keeps an inner fold's scores on the scale of the final ones.
         overall, late, early = np.hsplit(fit_ridge_cox(terms, risk_sets, included.mean(axis=0), offset=offset), 3)
 
-        weights, held_out = [], []
+        loadings, held_out = [], []
         for fitted, expected in ((overall, _PRIOR_EFFECT), (late - early, 0)):
             prior_effect = expected + _PRIOR_EFFECT_STD * fitted[0, -1]
-            weights.append(prior_effect * prior + self.ridge.expand(fitted[1:, -1]) / self.ridge_unit)
+            loadings.append(prior_effect * prior + self.ridge.expand(fitted[1:, -1]) / self.ridge_unit)
             held_out.append(expected * prior_score + (terms @ fitted[:, :-1])[self.folds])
-        return np.column_stack(weights), np.column_stack(held_out)
+        return np.column_stack(loadings), np.column_stack(held_out)
 
     def _fit_trends(
         self, outcome: Survival, risk_score: FloatArray, scores: FloatArray, lateness: FloatArray, in_period: BoolArray
     ) -> FloatArray:
         """The coefficients of the two `scores`' products with `lateness`, under a standard normal prior."""
         eventful = in_period[outcome.event].any(axis=0)
-        risk_sets, lateness = RiskSets(outcome, self.strata, counted=in_period[:, eventful]), lateness[eventful]
+        risk_sets, lateness = RiskSets(outcome, self.weights, in_period[:, eventful], self.strata), lateness[eventful]
 
         def loss(trends: FloatArray) -> tuple[float, FloatArray]:
             value, residuals = risk_sets.log_likelihood(risk_score[:, None] + np.outer(scores @ trends, lateness))
@@ -165,7 +168,7 @@ def _without_ties(outcome: Survival) -> Survival:
     return Survival(outcome.event, np.argsort(order).astype(float))
 
 
-def _lateness(n_events: IntArray) -> FloatArray:
+def _lateness(n_events: FloatArray) -> FloatArray:
     """Each period's mid-rank among the events: centred, at the unit variance of a uniform rank."""
     return ((np.cumsum(n_events) - n_events / 2) / n_events.sum() - 0.5) * np.sqrt(12)
 

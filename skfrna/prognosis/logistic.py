@@ -34,7 +34,7 @@ def fit_logistic(
 ) -> LogisticFit:
     """Fit class `codes` by maximum likelihood; under separation or collinearity, with a weak Gaussian prior.
 
-    With `weights`, which are no counts of observations, or repeated `patients`, the errors are the sandwich ones.
+    With `weights`, which are no counts of observations, the errors are the sandwich ones, and count the `patients`.
     """
     design = np.column_stack([np.ones(len(terms)), terms])
     scaled = np.ones(len(terms)) if weights is None else weights / weights.mean()
@@ -58,11 +58,10 @@ def fit_logistic(
         between_classes = 2 * (identity - 1 / (len(identity) + 1))
         information += np.kron(between_classes, np.diag(np.arange(design.shape[1]) > 0)) / PRIOR_STD**2
     covariance = np.linalg.pinv(information, hermitian=True)
-    repeated = patients is not None and len(np.unique(patients)) < len(patients)
-    if weights is not None or repeated:
+    if weights is not None:
         residuals = scaled[:, None] * ((codes[:, None] == np.arange(1, len(identity) + 1)) - fitted)
         scores = (residuals[:, :, None] * design[:, None]).reshape(len(design), -1)
-        if repeated:
+        if patients is not None:
             scores = pd.DataFrame(scores).groupby(patients).sum().to_numpy()
         robust = covariance @ scores.T @ scores @ covariance
         # A separated fit leaves no residuals to measure.

@@ -21,7 +21,7 @@ from skfrna.metrics.roc import case_control_pairs, rarer_outcome
 from skfrna.prognosis.censoring import Status, status_at
 from skfrna.prognosis.efron import CoxRegression
 from skfrna.prognosis.logistic import fit_logistic
-from skfrna.prognosis.ridge_cox import null_residuals
+from skfrna.prognosis.rank_tests import expected_events
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
 
@@ -97,7 +97,7 @@ class ObservedOutcome:
     def residuals(self) -> FloatArray:
         """Each sample's event less the average's; with times, the martingale residuals."""
         if self.is_timed:
-            return null_residuals(self.survival)
+            return self.event - expected_events(Survival(self.event, self.survival.time))
         event, weights = self.status
         return weights * (event - np.mean(weights * event))
 

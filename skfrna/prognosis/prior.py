@@ -19,8 +19,11 @@ _GENERAL_SETS = ("E2F_TARGETS", "G2M_CHECKPOINT", "MYC_TARGETS_V1", "MTORC1_SIGN
 _LEAST_GENES = 30
 
 
-def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArray | None:
-    """The weight of each of the `genes`, in any unit; None if there is no prior, or too few of its genes are usable."""
+def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray, centring: FloatArray) -> FloatArray | None:
+    """The weight of each of the `genes`, in any unit; None if there is no prior, or the cohort cannot be scored by it.
+
+    Each sample's mean, by the weights in `centring`, is taken out.
+    """
     if prior is None:
         return None
     is_general = isinstance(prior, str) and prior == "general"
@@ -31,14 +34,17 @@ def prior_weights(prior: Prior, genes: NameArray, usable: BoolArray) -> FloatArr
         raise InputError(
             "None of the genes of ", Option("prior"), f", such as {first_few(listed.index)}, is in X and varies there."
         )
-    least = min(_LEAST_GENES, (len(listed) + 1) // 2)
+    weights, least = np.zeros(len(genes)), min(_LEAST_GENES, (len(listed) + 1) // 2)
+    weights[places[found]] = listed[found] / listed[found].abs().max()
+    weights -= centring * weights.sum()
     if found.sum() < least:
         why = f"{found.sum()} of its genes are measured, and it needs {least}"
-        record("left out", "prior", ["general" if is_general else "gene weights"], why, "prior")
-        return None
-    weights = np.zeros(len(genes))
-    weights[places[found]] = listed[found]
-    return weights
+    elif np.allclose(weights, 0):
+        why = "it weights all genes of X alike, and each sample's mean is taken out: give X other genes too"
+    else:
+        return weights
+    record("left out", "prior", ["general" if is_general else "gene weights"], why, "prior")
+    return None
 
 
 def _general_weights() -> pd.Series:
@@ -49,8 +55,9 @@ def _general_weights() -> pd.Series:
 
 def _checked_weights(prior: Prior) -> pd.Series:
     weights = prior.get("log_hazard_ratio") if isinstance(prior, pd.DataFrame) else prior
-    if not isinstance(weights, pd.Series) or weights.dtype.kind not in "fiu":
+    if not isinstance(weights, pd.Series) or weights.infer_objects().dtype.kind not in "fiub":
         got = repr(prior) if isinstance(prior, str) else f"a {type(prior).__name__}"
+        got += f" that holds {first_few(weights)}" if isinstance(weights, pd.Series) else ""
         raise InputError(
             Option("prior"), f" takes 'general', None, a Series of numbers by gene, or a gene_risk_ table; got {got}."
         )

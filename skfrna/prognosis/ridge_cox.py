@@ -21,24 +21,18 @@ class RiskSets:
     Parameters
     ----------
     outcome : Survival
+    weights : array of shape (n_samples, n_models or 1)
+        How much each sample counts in each model; 0 if that does not see it.
+    counted : array of shape (n_samples, n_models), optional
+        The samples whose events it counts.
     strata : array of shape (n_samples,), optional
         Groups with their own baseline hazard.
-    included : array of shape (n_samples, n_models), optional
-        The samples that each model sees.
-    counted : array of shape (n_samples, n_models), optional
-        Those of them whose events it counts.
     """
 
     def __init__(
-        self,
-        outcome: Survival,
-        strata: IntArray | None = None,
-        *,
-        included: BoolArray | None = None,
-        counted: BoolArray | None = None,
+        self, outcome: Survival, weights: FloatArray, counted: BoolArray | bool = True, strata: IntArray | None = None
     ) -> None:
-        self._included = np.ones((len(outcome.time), 1), bool) if included is None else included
-        self._events = outcome.event[:, None] & self._included & (True if counted is None else counted)
+        self._weights, self._events = weights, weights * (outcome.event[:, None] & counted)
         strata = np.zeros(len(outcome.time), int) if strata is None else strata
         self._strata = []
         for stratum in np.unique(strata):
@@ -50,18 +44,19 @@ class RiskSets:
 
     def hazard_steps(self, scores: FloatArray) -> FloatArray:
         """What each sample's event adds to the cumulative hazard at a score of zero (Breslow's estimator)."""
-        return self._events / self._at_risk(np.where(self._included, np.exp(scores), 0))
+        return self._events / self._at_risk(np.exp(scores) * self._weights)
 
     def log_likelihood(self, scores: FloatArray) -> tuple[float, FloatArray]:
         """Its sum over the models, and its gradient in the scores: the martingale residuals."""
         # The likelihood ignores a shift of all scores; after this one, none overflows or vanishes in ``exp``.
         scores = np.maximum(scores - scores.max(axis=0), np.log(np.finfo(float).tiny) / 2)
-        hazard_ratios = np.exp(scores) * self._included
+        hazard_ratios = np.exp(scores) * self._weights
         at_risk = self._at_risk(hazard_ratios)
         steps, cumulative = self._events / at_risk, np.empty(at_risk.shape)
         for rows, _, last_tied in self._strata:
             cumulative[rows] = np.cumsum(steps[rows], axis=0)[last_tied]
-        value = scores[self._events].sum() - np.log(at_risk[self._events]).sum()
+        happened = self._events > 0
+        value = self._events[happened] @ (scores[happened] - np.log(at_risk[happened]))
         return float(value), self._events - hazard_ratios * cumulative
 
     def _at_risk(self, hazard_ratios: FloatArray) -> FloatArray:
@@ -69,11 +64,6 @@ class RiskSets:
         for rows, first_tied, _ in self._strata:
             sums[rows] = np.cumsum(hazard_ratios[rows[::-1]], axis=0)[::-1][first_tied]
         return np.maximum(sums, np.finfo(float).tiny)
-
-
-def null_residuals(outcome: Survival) -> FloatArray:
-    """The martingale residuals if all samples had one hazard: each one's event less those expected of it."""
-    return RiskSets(outcome).log_likelihood(np.zeros((len(outcome.event), 1)))[1][:, 0]
 
 
 class ReducedTerms:

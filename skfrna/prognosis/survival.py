@@ -15,11 +15,11 @@ from skfrna.cohort.design import categories, design_matrix, learn_coding, term_n
 from skfrna.cohort.folds import split_patients
 from skfrna.cohort.follow_up import Survival, check_survival
 from skfrna.cohort.names import first_few, gene_names, wrap_like
-from skfrna.cohort.outcomes import per_sample
-from skfrna.cohort.patients import fold_units
+from skfrna.cohort.patients import fold_units, has_patients, patient_codes
 from skfrna.cohort.validation import CohortEstimator, check_choice, check_number
 from skfrna.exceptions import InputError, LostModuleError, NoModuleError, Option
 from skfrna.metrics.concordance import concordance_interval
+from skfrna.metrics.groups import patient_units
 from skfrna.numerics.moments import gene_moments
 from skfrna.prognosis.censoring import check_within_follow_up, default_times
 from skfrna.prognosis.hazards import HAZARD_SCHEMA, CauseHazard, TrainingSet, baseline_times, cumulative_incidences
@@ -144,10 +144,10 @@ class MetaGeneSurvival(CohortEstimator):
         self.cohort = cohort
         self.n_groups = n_groups
 
-    def fit(self, X: Cohort, y: Outcome, patients: IntArray | None = None) -> Self:
+    def fit(self, X: Cohort, y: Outcome) -> Self:
         """Fit the model to a survival outcome, as from :func:`~skfrna.prognosis.survival_outcome`.
 
-        No inner fold parts a patient's samples or near copies. `patients` numbers them, if that is known already.
+        A patient's samples or near copies count as one together, and no inner fold parts them.
         """
         check_number("penalty", self.penalty, np.finfo(float).eps)
         check_number("n_groups", self.n_groups, 2, whole=True)
@@ -158,10 +158,15 @@ class MetaGeneSurvival(CohortEstimator):
         self.times_, self.baseline_times_ = default_times(y), baseline_times(outcome.time.max())
         self.coding_ = learn_coding(X, self.covariates)
 
+        inseparable = fold_units(samples)
+        unit = patient_units(np.column_stack(outcome), patient_codes(X) if has_patients(X) else inseparable)[1]
+        weights = 1 / np.bincount(unit)[unit]
+
         columns = self._learn_scale(values)
         varies = np.isfinite(self.std_)
         centring = varies / varies.sum() * (self.takes_genes and varies.sum() >= _LEAST_GENES_TO_CENTRE)
-        self.prior_coef_ = self._learn_prior(columns, centring)
+        prior = prior_weights(self.prior, gene_names(self), varies, centring)
+        self.prior_coef_ = None if prior is None else prior / ((columns @ prior).std(ddof=1) or np.inf)
         ridge_unit = np.sqrt(self.penalty * varies.sum())
         training = TrainingSet(
             columns=columns,
@@ -169,16 +174,15 @@ class MetaGeneSurvival(CohortEstimator):
             ridge_unit=ridge_unit,
             covariates=design_matrix(samples, self.coding_),
             strata=np.zeros(len(values), int) if self.cohort is None else pd.factorize(categories(X, self.cohort))[0],
-            folds=_inner_folds(
-                fold_units(samples) if patients is None else per_sample(patients, values, "patients"), outcome
-            ),
+            folds=_inner_folds(inseparable, outcome),
+            weights=weights[:, None],
             times=self.baseline_times_,
         )
         hazard, held_out = training.fit_cause(outcome, self.prior_coef_)
         self.hazards_ = [hazard]
         if outcome.competing.any():
             self.hazards_.append(training.fit_cause(Survival(outcome.competing, outcome.time, outcome.event))[0])
-        self.cuts_ = np.quantile(held_out, np.arange(1, self.n_groups) / self.n_groups)
+        self.cuts_ = np.quantile(np.bincount(unit, weights * held_out), np.arange(1, self.n_groups) / self.n_groups)
         self._learn_modules(samples, columns)
         return self
 
@@ -309,20 +313,10 @@ class MetaGeneSurvival(CohortEstimator):
         standardised[np.isnan(standardised)] = 0
         return standardised
 
-    def _learn_prior(self, columns: FloatArray, centring: FloatArray) -> FloatArray | None:
-        weights = prior_weights(self.prior, gene_names(self), np.isfinite(self.std_))
-        if weights is None:
-            return None
-        weights -= centring * weights.sum()
-        return weights / ((columns @ weights).std(ddof=1) or np.inf)
-
     def _learn_modules(self, X: Cohort, columns: FloatArray) -> None:
         if self.takes_genes:
-            self.module_names_, self.module_of_, self.module_correlations_ = (
-                [],
-                np.full(len(self.coef_), -1),
-                np.empty(0),
-            )
+            self.module_names_, self.module_of_ = [], np.full(len(self.coef_), -1)
+            self.module_correlations_ = np.empty(0)
         else:
             self.module_names_, self.module_of_ = list(gene_names(self)), np.arange(len(self.coef_))
             self.module_correlations_ = _correlations(columns @ self.coef_, columns)

@@ -47,7 +47,7 @@ class Validation:
     calibration : DataFrame
         By cohort: ``event_rate`` against ``mean_risk``; ``slope`` and ``intercept`` of the outcome's regression
         on the predicted log odds (ideally 1 and 0), within folds; the ``brier`` score; and ``ranking_only``, which is
-        1 where adapting could not keep the cohort's case mix.
+        1 where adapting could not keep the cohort's case mix. Here and in the bins, ``n`` counts patients.
     calibration_bins : DataFrame
         By cohort and bin of risk: ``n``, ``mean_risk``, and ``event_rate`` with its 95% CI, ``low`` to ``high``.
     coverage : DataFrame

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.model_selection import BaseCrossValidator, check_cv
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +18,7 @@ from skfrna.cohort.folds import Fold, held_out_name, make_folds
 from skfrna.cohort.follow_up import Survival, check_survival, is_survival, survival_table
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import Labels, events, per_sample, read_events
-from skfrna.cohort.patients import PATIENT, fold_units, has_patients, patient_codes
+from skfrna.cohort.patients import PATIENT, fold_units, has_patients, patient_codes, with_fold_units
 from skfrna.cohort.splitter import AnnotationKFold
 from skfrna.cohort.steps import pipeline_steps, without_scale_check
 from skfrna.decisions import recording
@@ -118,7 +117,6 @@ def cross_validate_risk(
     strata: str | Sequence[str] | None = None,
     times: PerSample | float | None = None,
     event: Labels | None = None,
-    patients: IntArray | None = None,
     random_state: Seed = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -144,8 +142,6 @@ def cross_validate_risk(
     cohort : str, optional
         The annotation that names each sample's study. One is held out at a time, and the model is adapted to it.
         Without `cv` and `batch`, it is by default the model's own ``cohort``.
-    patients : array of shape (n_samples,), optional
-        As in :func:`make_folds`. It saves the search for near copies.
     random_state : int, default=0
         Shuffles the folds.
     n_jobs : int, optional
@@ -160,8 +156,10 @@ def cross_validate_risk(
     >>> float(cross_validate_risk(MetaGeneClassifier(), X, y).auc.auc["all folds", "model", "all"])
     1.0
     """
-    final, units = _final_step(model), fold_units(X) if patients is None else per_sample(patients, X, "patients")
-    patients = patient_codes(X) if has_patients(X) else pd.factorize(units)[0]
+    # Marked once, so that no fold searches for near copies again.
+    marked = with_fold_units(X) if isinstance(X, pd.DataFrame) and sample_ids(X).is_unique else X
+    final, units = _final_step(model), fold_units(marked)
+    patients = patient_codes(X) if has_patients(X) else units
     if is_survival(y):
         observed = _followed(check_survival(y, X, min_events=2), patients, final)
     else:
@@ -187,7 +185,7 @@ def cross_validate_risk(
         folds = _named_folds(cv, X, y, observed)
     for fold in folds:
         _check_fold(fold, X, observed, units)
-    tasks = [(fold, model, X, y, observed, units, options, cohort is not None) for fold in folds]
+    tasks = [(fold, model, marked, y, observed, options, cohort is not None) for fold in folds]
     sets = run_tasks(_score_fold, tasks, n_jobs=n_jobs, progress="Folds" if verbose else None, prefer="processes")
     return tabulate(sets, options, "all folds")
 
@@ -289,15 +287,18 @@ def _score_fold(
     X: Cohort,
     y: Outcome,
     observed: ObservedOutcome,
-    units: IntArray,
     options: ValidationOptions,
     adapt: bool,
 ) -> HeldOut:
     train, test = _safe_indexing(X, fold.train), _safe_indexing(X, fold.test)
     fitted = without_scale_check(model)
+    final = pipeline_steps(fitted)[-1]
+    if isinstance(final, MetaGeneSurvival):
+        # The network only explains the risk.
+        final.set_params(genes=final.takes_genes, network=None)
     # What a fold decides for itself says nothing about the user's cohort.
     with located(f"Without {fold.name}"), recording():
-        _fit(fitted, train, _safe_indexing(y, fold.train), units[fold.train])
+        fitted.fit(train, _safe_indexing(y, fold.train))
         return score_held_out(
             fold.name,
             adaptation.adapt(fitted, test) if adapt else fitted,
@@ -307,13 +308,3 @@ def _score_fold(
             training=(train, observed.take(fold.train)),
             parameters=getattr(fitted, "best_params_", None),
         )
-
-
-def _fit(model: Model, X: Cohort, y: Outcome, units: IntArray) -> None:
-    """A survival model is spared its network, which only explains the risk, and the search for near copies."""
-    *transformers, final = pipeline_steps(model)
-    if not isinstance(final, MetaGeneSurvival):
-        model.fit(X, y)
-        return
-    features = make_pipeline(*transformers).fit_transform(X, y) if transformers else X
-    final.set_params(genes=final.takes_genes, network=None).fit(features, y, units)

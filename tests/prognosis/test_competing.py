@@ -116,3 +116,20 @@ def test_times_in_whole_years_give_the_true_risks(competing):
     risks = predict_risk(MetaGeneSurvival().fit(X, y), X, times=2)["risk[2]"]
     assert_allclose(risks.mean(), cumulative_incidence(y).incidence["all", 2], atol=0.01)
     assert np.abs(risks - truth).mean() < 0.04
+
+
+def test_more_samples_of_the_patients_who_relapse_raise_no_risk(cohort):
+    X, y = cohort[0][:400], cohort[1][:400]
+    patients = np.repeat(X.index, np.where(y["event"], 4, 1))
+    more = skfrna.annotate(X.loc[patients].reset_index(drop=True), pd.Series(patients, name="patient"))
+    outcome = y.loc[patients].reset_index(drop=True)
+    for model in (MetaGeneSurvival(), MetaGeneClassifier(horizon=10)):
+        expected = predict_risk(model.fit(X, y), X).iloc[:, -1]
+        assert_allclose(predict_risk(model.fit(more, outcome), X).iloc[:, -1].mean(), expected.mean(), atol=0.01)
+    assert_allclose(np.mean(MetaGeneSurvival().fit(more, outcome).predict_group(X) == "high"), 0.5, atol=0.03)
+    by_label = MetaGeneClassifier().fit(more, outcome["event"])
+    assert_allclose(predict_risk(by_label, X)["risk"].mean(), y["event"].mean(), atol=1e-6)
+
+    calibration = cross_validate_risk(MetaGeneSurvival(), more, outcome, times=10).calibration.loc[("all folds", 10)]
+    incidence = cumulative_incidence(y).loc["all", "incidence"].loc[:10].iloc[-1]
+    assert_allclose(calibration[["n", "event_rate", "mean_risk"]], [400, incidence, incidence], atol=0.02)

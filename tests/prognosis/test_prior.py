@@ -95,3 +95,19 @@ def test_a_human_signature_finds_the_mouses_genes():
     X, y = simulate(60, 0.5)
     model = MetaGeneSurvival(genes=True, prior=pd.Series(1.0, CYCLE[:10]))
     assert_allclose(clone(model).fit(X.rename(columns=str.capitalize), y).coef_, model.fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e300, True])
+def test_the_unit_of_the_weights_does_not_matter(weight):
+    X, y = simulate(60, 0.5)
+    given, plain = (MetaGeneSurvival(genes=True, prior=pd.Series(each, CYCLE)).fit(X, y) for each in (weight, 1.0))
+    assert_allclose(given.prior_coef_, plain.prior_coef_)
+
+
+@pytest.mark.parametrize("weight", [1, 0.1])
+def test_a_prior_that_centring_cancels_is_off_on_the_record(weight):
+    X, y = simulate(60, 0.5)
+    with recording() as decisions:
+        model = MetaGeneSurvival(genes=True, prior=pd.Series(weight, X.columns[:150])).fit(X.iloc[:, :150], y)
+    assert model.prior_coef_ is None
+    assert len(decisions) == 1

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import zipfile
 from io import BytesIO
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sksurv.util import Surv
 import skfrna
 from skfrna import AnnotationKFold, MetaGeneSurvival, WGCNATransformer, adapt, annotate, make_survival_pipeline
 from skfrna.cohort import gives_relative_risks
+from skfrna.cohort.copies import copy_positions
 from skfrna.cohort.follow_up import check_survival
 from skfrna.exceptions import InputError, LostModuleError
 from skfrna.prognosis import (
@@ -61,7 +63,7 @@ def test_each_of_several_ridge_fits_matches_scikit_survival(training, n_terms):
     X, y = training[0][:100].to_numpy(), training[1][:100].round(0)
     terms, included = X[:, :n_terms] - X[:, :n_terms].mean(axis=0), np.arange(100)[:, None] < [70, 100]
     reduced = ReducedTerms(terms)
-    fitted = fit_ridge_cox(reduced.terms, RiskSets(check_survival(y), included=included), np.array([20, 30]))
+    fitted = fit_ridge_cox(reduced.terms, RiskSets(check_survival(y), included * 1.0), np.array([20, 30]))
     for ours, n, penalty in zip(fitted.T, [70, 100], [20, 30], strict=True):
         peer = CoxPHSurvivalAnalysis(alpha=penalty).fit(terms[:n], Surv.from_dataframe("event", "time", y[:n]))
         assert_allclose(reduced.expand(ours), peer.coef_, atol=1e-5)
@@ -281,10 +283,13 @@ def test_no_inner_fold_parts_near_copies_and_they_are_sought_once(monkeypatch):
     twice, y = pd.concat([X, copies], ignore_index=True), pd.concat([y, y], ignore_index=True)
     model = MetaGeneSurvival(genes=True)
     assert model.fit(twice, y).predict(twice).std() < 0.5
-    assert model.fit(twice, y, patients=np.arange(120)).predict(twice).std() > 1
+    apart = annotate(twice, pd.Series(range(120), name="fold_unit"))
+    assert model.fit(apart, y).predict(apart).std() > 1
 
-    monkeypatch.setattr("skfrna.prognosis.survival.fold_units", None)
+    search = Mock(wraps=copy_positions)
+    monkeypatch.setattr("skfrna.cohort.patients.copy_positions", search)
     result = cross_validate_risk(model, twice, y, cv=3)
+    assert search.call_count == 1
     assert result.cohorts.patients.sum() == 60
     assert result.predictions.risk_score.std() < 0.5
 
