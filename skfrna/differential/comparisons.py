@@ -12,6 +12,7 @@ from skfrna.cohort.scale import StatedScale
 from skfrna.decisions import record
 from skfrna.differential.designs import dry_run
 from skfrna.differential.hypotheses import Hypothesis, read_groups, read_hypothesis
+from skfrna.differential.leverage import adjusted_terms, contrast_term, tail_inflation
 from skfrna.differential.models import GeneModels, fit_models
 from skfrna.differential.moderation import f_test, t_test
 from skfrna.differential.observations import Observations
@@ -27,6 +28,12 @@ class Contrast(NamedTuple):
     def variance_parts(self) -> FloatArray:
         """What each error stratum adds to its variance; NaN if the design cannot estimate it."""
         return dry_run(self.models.design).contrast_variance(self.weights[None])[0, :, 0]
+
+    def tail_inflation(self) -> FloatArray | float:
+        """What each gene's degrees of freedom are divided by, if the contrast rests on a few samples."""
+        models, weights = self.models, np.nan_to_num(self.weights)[:, None]
+        term = contrast_term(adjusted_terms(models.design), weights)
+        return tail_inflation(term, models.fit.effects @ weights, models.residuals, models.weights)
 
 
 class Comparison(NamedTuple):
@@ -196,7 +203,7 @@ def _deepest(names: Sequence[Hashable], fits: list[tuple[GeneModels, FloatArray]
 
 def _t_table(observed: Observations, contrast: Contrast) -> pd.DataFrame:
     models = contrast.models
-    effect, statistic, pvalue = t_test(models.moderated, contrast.weights)
+    effect, statistic, pvalue = t_test(models.moderated, contrast.weights, contrast.tail_inflation())
     columns = {"log_fold_change": effect, "statistic": statistic, "pvalue": pvalue, "mean_expression": models.mean}
     return _with_qvalues(pd.DataFrame(columns, observed.genes[models.genes]).reindex(observed.genes))
 
@@ -205,7 +212,8 @@ def _f_table(observed: Observations, fits: list[GeneModels], tables: dict[Hashab
     """The test of all contrasts together. Of two fits the better counts, with Bonferroni's factor."""
     tests = []
     for models in fits:
-        statistic, pvalue = f_test(models.moderated)
+        inflation = tail_inflation(adjusted_terms(models.design), models.fit.effects, models.residuals, models.weights)
+        statistic, pvalue = f_test(models.moderated, inflation)
         columns = {"statistic": statistic, "pvalue": np.minimum(pvalue * len(fits), 1), "mean_expression": models.mean}
         tests.append(pd.DataFrame(columns, models.genes))
     best = pd.concat(tests).sort_values("pvalue", kind="stable").groupby(level=0).first()

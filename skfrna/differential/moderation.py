@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import digamma, fdtrc, polygamma, stdtr
+from scipy.special import digamma, fdtrc, polygamma
 
 from skfrna.differential.least_squares import Fit
 from skfrna.typing import FloatArray
@@ -29,7 +29,7 @@ def moderate(fit: Fit) -> Fit:
     return fit._replace(variance=variances, freedom=freedoms)
 
 
-def t_test(fit: Fit, contrast: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+def t_test(fit: Fit, contrast: FloatArray, inflation: FloatArray | float) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Each gene's effect, t and two-sided p-value, with Satterthwaite's degrees of freedom over the strata."""
     parts = fit.contrast_variance(contrast[None])[:, :, 0]
     parts *= _needed(fit.variance, parts / parts.sum(axis=1, keepdims=True))
@@ -38,15 +38,15 @@ def t_test(fit: Fit, contrast: FloatArray) -> tuple[FloatArray, FloatArray, Floa
     with np.errstate(divide="ignore", invalid="ignore"):
         t = effect / np.sqrt(variance)
         freedom = variance**2 / np.sum(parts**2 / np.maximum(fit.freedom, 1), axis=1)
-    return effect, t, 2 * stdtr(freedom, -np.abs(t))
+    return effect, t, _pvalue(t**2, 1, freedom, inflation)
 
 
-def f_test(fit: Fit) -> tuple[FloatArray, FloatArray]:
+def f_test(fit: Fit, inflation: FloatArray | float = 1) -> tuple[FloatArray, FloatArray]:
     """F and its p-value for all tested effects together, or for as many of them as a gene's data determine."""
     rank = fit.rank()
     precision, freedom = effect_precision(fit)
     f = np.einsum("gi,gij,gj->g", fit.effects, precision, fit.effects) / np.where(rank > 0, rank, np.nan)
-    return f, fdtrc(rank, freedom, f)
+    return f, _pvalue(f, rank, freedom, inflation)
 
 
 def effect_precision(fit: Fit) -> tuple[FloatArray, FloatArray]:
@@ -59,6 +59,11 @@ def effect_precision(fit: Fit) -> tuple[FloatArray, FloatArray]:
         relative = np.fmax(variance / largest[:, None], np.finfo(np.float32).eps)
         precision = np.linalg.inv(np.einsum("gsij,gs->gij", fit.covariance, relative)) / largest[:, None, None]
     return precision, 1 / np.sum(np.maximum(shares, 0) / np.maximum(fit.freedom, 1), axis=1)
+
+
+def _pvalue(f: FloatArray, rank: FloatArray | int, freedom: FloatArray, inflation: FloatArray | float) -> FloatArray:
+    """F's upper tail. Fewer degrees of freedom make it heavier, but would lower the large p-values."""
+    return np.maximum(fdtrc(rank, freedom, f), fdtrc(rank / inflation, freedom / inflation, f))
 
 
 def _needed(variance: FloatArray, shares: FloatArray) -> FloatArray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfrna.differential.least_squares import Design, fit_genes
+from skfrna.differential.leverage import adjusted_terms, excess_leverage
 from skfrna.numerics.blocks import gene_blocks, take_genes
 from skfrna.typing import FloatArray, IntArray
 
@@ -40,7 +41,8 @@ def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, des
         design = Design(design.terms, np.zeros_like(design.blocks), design.n_tested)
     # Single precision is finer than the table, and saves a third of the peak memory.
     residuals = np.empty_like(logs, np.float32)
-    variance = fit_genes(logs, design, residuals=residuals).variance[:, 0]
+    fit = fit_genes(logs, design, residuals=residuals)
+    variance = fit.variance[:, 0]
     known = variance > 0
     to_log_count = -np.log2(_per_million(depth))[:, None]
     mean_count = mean[known] + to_log_count.mean()
@@ -58,10 +60,15 @@ def precision_weights(logs: FloatArray, depth: FloatArray, mean: FloatArray, des
         # fmax also turns a missing value's NaN into 0.
         return table.take(np.fmax(log_counts, 0, out=log_counts).astype(np.intp), mode="clip")
 
+    # A few samples that are high by chance would also be taken as precise, so their effect sets no weights.
+    tested = adjusted_terms(design)
+    rests_on_few = excess_leverage(tested) > 0
     # Each block of residuals is read before its weights are written.
     weights, from_depth = residuals, np.empty_like(residuals)
     for genes in gene_blocks(logs):
         fitted = logs[:, genes] - residuals[:, genes]
+        if rests_on_few:
+            fitted -= tested @ fit.effects[genes].T
         weights[:, genes] = precision_at(fitted + to_log_count)
         from_depth[:, genes] = weights[:, genes] / precision_at(fitted + to_log_count.mean())
     return Precision(weights, from_depth)

@@ -182,3 +182,32 @@ def test_a_group_whose_depth_the_batch_explains_stays_in_the_rest():
     X = annotate(counts, pd.DataFrame({"batch": np.where(degraded, "FFPE", "frozen")}))
     markers = marker_genes(X, groups, batch="batch", scale="counts")
     assert markers.log_fold_change[1, "g0"] == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("design", "column"),
+    [
+        ("~ x", lambda rng: np.arange(100) < 5),
+        ("~ x", lambda rng: np.repeat(list("abc"), [50, 45, 5])),
+        ("~ x", lambda rng: rng.lognormal(size=48)),
+        ("~ bs(x, df=4)", lambda rng: rng.normal(60, 9, 48)),
+    ],
+    ids=["rare mutation", "small third group", "skewed dose", "spline"],
+)
+def test_nulls_that_rest_on_a_few_samples(tumours, design, column):
+    def calls_any(rng):
+        sheet = pd.DataFrame({"x": column(rng)})
+        X = annotate(pd.DataFrame(rng.permutation(tumours)[: len(sheet)]), sheet)
+        return (differential_expression(X, design=design)["qvalue"] < 0.05).any()
+
+    # Of 40 draws at a rate of 5%, over five occur once in 70 times.
+    assert sum(calls_any(np.random.default_rng(seed)) for seed in range(40)) <= 5
+
+
+def test_a_rare_mutation_keeps_its_power(tumours):
+    def draw(rng):
+        is_case = np.arange(100) < 5
+        X, effect = plant(rng.permutation(tumours)[:100], is_case, 1, rng)
+        return differential_expression(X, is_case), effect
+
+    check_rates(draw, 0.45, most_false=0.05)
