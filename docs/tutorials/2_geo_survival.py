@@ -77,8 +77,8 @@ print(f"C-index on the training patients: {model.score(X, y):.2f}")
 # Judge it on patients that it has not seen
 # -----------------------------------------
 #
-# `cross_validate_risk` fits the whole Pipeline again in each of five folds, modules included, and scores the patients
-# that the fold held out. Read the row `all folds`.
+# `cross_validate_risk` fits the Pipeline again in each of five folds, and scores the patients that the fold held out.
+# Read the rows `all folds`. The `prior` is the model's fixed score of proliferation, growth and hypoxia, on its own.
 
 result = cross_validate_risk(model, X, y, times=[24, 36])
 result.concordance[["n", "events", "c_index", "low", "high"]].round(2)
@@ -110,8 +110,8 @@ predict_risk(model, patient, times=[24, 36]).round(2)
 predict_risk(model, X, times=[24, 36])[["risk[24]", "risk[36]"]].agg(["min", "max"]).round(2)
 
 # %%
-# Everyone gets about the cohort's own risk. The model sets how steeply the risk rises with its score from inner folds,
-# so a score that does not hold there hardly moves the risk. The label `low` or `high` means nothing in such a model.
+# The risks differ, although the model has learned nothing that holds in new patients. It starts from the prior, which
+# so few events can neither confirm nor overrule. Do not act on these risks, or on the label `low` or `high`.
 #
 # What would settle the question
 # ------------------------------
