@@ -64,8 +64,8 @@ def differential_expression(
     Samples that share the annotation ``patient`` are correlated, and are fitted by generalised least squares. If every
     patient is on both sides of the comparison, the test is paired.
 
-    An F test compares all groups, so where one has under a quarter of the median depth, the others are also fitted
-    without it. Their fold changes come from that fit, and the F test is the better of the two, with its p-value
+    An F test compares all groups, so where one has under a quarter of the median group's depth, the others are also
+    fitted without it. Their fold changes come from that fit, and the F test is the better of the two, with its p-value
     doubled.
 
     Parameters
@@ -133,7 +133,7 @@ def marker_genes(
 
     The rest is the mean of the other groups, weighted by their sizes. A group that shares no batch with it is left
     out of that mean, and a group that shares none with any other has NaN throughout. A group with under a
-    quarter of the median depth is left out of it too, since all others would have to be thinned to that.
+    quarter of the median group's depth is left out of it too, since all others would have to be thinned to that.
 
     Parameters
     ----------

@@ -63,10 +63,10 @@ def shares_to_keep(depth: FloatArray, design: Design) -> FloatArray | None:
     return np.exp(excess.min() - excess)
 
 
-def in_deep_groups(counts: FloatArray, groups: IntArray) -> BoolArray:
-    """Whether each sample's group is deep enough for the median sample to be thinned to it."""
-    logs = np.log(library_sizes(counts))
-    return (np.bincount(groups, logs) / np.bincount(groups))[groups] >= np.median(logs) + np.log(_LEAST_SHARE)
+def in_deep_groups(kept: FloatArray, groups: IntArray) -> BoolArray:
+    """Whether each sample's group is nearly as deep as the median one, by the shares that thinning has `kept`."""
+    depths = (np.bincount(groups, -np.log(kept)) / np.bincount(groups))[groups]
+    return depths >= np.median(depths) + np.log(_LEAST_SHARE)
 
 
 def thin(counts: FloatArray, shares: FloatArray) -> FloatArray:

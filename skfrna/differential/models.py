@@ -39,7 +39,7 @@ class GeneModels(NamedTuple):
 
     `contrasts` are the hypothesis's, as weights of the tested effects, and `shift` is what the last step of
     normalisation added to those effects. `fit` is `moderated` before the genes' variances were shared. `weights` and
-    `residuals` are samples × genes. `thinned` is whether any sample lost reads to make the depths equal.
+    `residuals` are samples × genes. `kept` is the share of each sample's reads that thinning left.
     """
 
     genes: IntArray
@@ -51,7 +51,7 @@ class GeneModels(NamedTuple):
     shift: FloatArray
     weights: FloatArray | None
     residuals: FloatArray
-    thinned: bool
+    kept: FloatArray
 
 
 def fit_models(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, whole: bool) -> list[GeneModels]:
@@ -68,7 +68,8 @@ def fit_models(X: Cohort, observed: Observations, hypothesis: Hypothesis, *, who
         raise model.refusal(patients, whole=whole)
     values, ids, are_counts = observed.values, sample_ids(observed.samples), observed.are_counts
     fits = [_model_genes(values, ids, are_counts, design, model.contrasts, hypothesis.title)]
-    if not fits[0].thinned or design.n_tested == 1 or (deep := in_deep_groups(values, cells)).all():
+    deep = in_deep_groups(fits[0].kept, cells)
+    if design.n_tested == 1 or deep.all():
         return fits
     matrix = hypothesis.matrix._replace(values=hypothesis.matrix.values[deep])
     model = Reparametrised(hypothesis._replace(matrix=matrix))
@@ -95,7 +96,7 @@ def _model_genes(
                 break
             values, kept = thin(values, shares), kept * shares
             depth, shift = effective_depths(values, design)
-        why = f"depth differs in {title}, so for that they are thinned, to as little as {kept.min():.1%}"
+        why = f"they are thinned, to as little as {kept.min():.1%}, for equal depths in {title}"
         record("converted", "samples", ids[kept < 1], why)
 
     is_expressed = (
@@ -124,7 +125,7 @@ def _model_genes(
         fit=fit,
         moderated=moderate(fit),
         shift=shift,
-        thinned=bool(kept.min() < 1),
+        kept=kept,
         weights=weights,
         residuals=logs,
     )

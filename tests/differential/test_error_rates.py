@@ -211,3 +211,14 @@ def test_a_rare_mutation_keeps_its_power(tumours):
         return differential_expression(X, is_case), effect
 
     check_rates(draw, 0.45, most_false=0.05)
+
+
+def test_a_group_with_some_shallow_libraries_stays_in_the_rest():
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2], [30, 15, 15])
+    degraded = np.arange(60) % 15 < 6
+    # Most libraries are deep, and so the median library is far deeper than any group is on average.
+    depths = np.where(degraded, np.where(groups == 0, 0.01, 0.1), 1) * rng.lognormal(0, 0.2, 60)
+    means = np.outer(depths, rng.lognormal(7, 1, 300))
+    means[groups < 2, 0] *= 8
+    X = annotate(pd.DataFrame(rng.poisson(means)), pd.Series(np.where(degraded, "FFPE", "frozen"), name="batch"))
+    assert marker_genes(X, groups).log_fold_change[1, 0] == pytest.approx(1, abs=0.3)
