@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from skfrna.analysis.discovery import DiscoveryCohort
-from skfrna.analysis.preparation import logs_of_all_genes
+from skfrna.analysis.preparation import logs_of_all_genes, without_effects
 from skfrna.analysis.results import Tables
 from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT
-from skfrna.decisions import record
+from skfrna.decisions import from_source, record
 from skfrna.enrichment import GeneSetScorer, MicroenvironmentScorer, has_hallmarks, has_microenvironment_markers
 from skfrna.enrichment.membership import membership
 from skfrna.enrichment.set_tests import compare_genes_and_sets, markers_and_sets
@@ -64,16 +64,18 @@ def with_symbols(tables: Tables, symbols: pd.Series) -> Tables:
 
 def score_samples(samples: DiscoveryCohort, settings: Settings) -> Tables:
     """Each sample's score for each gene set and each population of the microenvironment, where the genes allow."""
-    tables, gene_sets = {}, _listed_sets(samples, settings)
+    scores, tables, gene_sets = {}, {}, _listed_sets(samples, settings)
     if gene_sets:
         scorer = GeneSetScorer(gene_sets)
-        tables["gene_set_scores"] = drop_annotations(scorer.fit_transform(samples.X))
+        scores["gene_set_scores"] = scorer.fit_transform(samples.X)
         tables["gene_set_coverage"] = scorer.coverage_
     if has_microenvironment_markers(samples.X.columns):
-        tables["microenvironment"] = drop_annotations(
-            MicroenvironmentScorer().fit_transform(logs_of_all_genes(samples))
-        )
-    return tables
+        scores["microenvironment"] = MicroenvironmentScorer().fit_transform(logs_of_all_genes(samples))
+    # They are set against subtypes and modules that are free of the batch. FFPE alone lowers some by a whole SD.
+    with from_source("the scores of gene sets and cells"):
+        return {
+            name: drop_annotations(without_effects(each, samples, settings)) for name, each in scores.items()
+        } | tables
 
 
 def compare_groups(samples: DiscoveryCohort, gene_sets: GeneSets, settings: Settings) -> Tables:

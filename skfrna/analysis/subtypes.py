@@ -23,7 +23,14 @@ from skfrna.cohort.patients import PATIENT, patient_codes
 from skfrna.decisions import record
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.metrics.groups import patient_means, welch_test
-from skfrna.prognosis import cumulative_incidence, gray_test, hazard_ratios, kaplan_meier, logrank_test
+from skfrna.prognosis import (
+    cumulative_incidence,
+    gray_test,
+    hazard_ratios,
+    kaplan_meier,
+    logrank_test,
+    proportional_hazards_test,
+)
 from skfrna.typing import IntArray, Model
 
 # The labels come from the neighbour graph, and the report shows one embedding.
@@ -117,8 +124,9 @@ def subtype_survival(labels: IntArray, outcome: StudyOutcome | None) -> Tables:
     events = y["event"].groupby(groups).sum()
     judged = events.index[np.minimum(events, events.sum() - events) >= MIN_EVENTS_FOR_INTERVAL]
     if len(judged):
-        each = [hazard_ratios(y, pd.DataFrame({"subtype": groups == label}, y.index)) for label in judged]
-        ratios = pd.concat(each).set_axis(judged.rename("cluster"))
+        terms = [pd.DataFrame({"subtype": groups == label}, y.index) for label in judged]
+        ratios = pd.concat(hazard_ratios(y, term) for term in terms).set_axis(judged.rename("cluster"))
+        ratios["proportional_pvalue"] = [proportional_hazards_test(y, term)["pvalue"].item() for term in terms]
         tables["subtype_hazards"] = ratios.assign(qvalue=false_discovery_control(ratios["pvalue"].fillna(1)))
     return tables
 

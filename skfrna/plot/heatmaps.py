@@ -109,7 +109,7 @@ class MarkerHeatmapDisplay(Display):
         changes = np.flatnonzero(np.diff(group_codes(bars[0])[0])) + 1
         ax.vlines(changes, tops[0], n_genes, color="white", linewidth=1.5)
         ax.set(xlim=(0, n_samples), ylim=(n_genes, tops[0]), xticks=[])
-        names = [literal(name, 24) for name in (*self.bars.columns, *self.values.index)]
+        names = [literal(name, 30) for name in (*self.bars.columns, *self.values.index)]
         ax.set_yticks(np.r_[tops, np.arange(n_genes)] + 0.5, names, size="small")
         without_frame(ax)
         color_bar(ax, image, "Expression (SD)", [-2, 0, 2])
@@ -118,7 +118,10 @@ class MarkerHeatmapDisplay(Display):
 
 @dataclass(eq=False)
 class SetScoreDisplay(Display):
-    """The mean score of the gene sets that best tell the groups apart. A dot marks a group that differs from the rest.
+    """The mean score of the gene sets that best tell the groups apart.
+
+    A triangle marks a group whose test finds the set higher or lower than in the rest. That test is of the genes, and
+    not of the scores.
 
     Attributes
     ----------
@@ -126,6 +129,8 @@ class SetScoreDisplay(Display):
         Sets × groups, in standard deviations of the set's score from the cohort's mean.
     passed : DataFrame
         Whether the group's test passed the threshold.
+    higher : DataFrame or None
+        Whether that test found the set higher; by default, whether its mean is.
 
     Examples
     --------
@@ -143,6 +148,7 @@ class SetScoreDisplay(Display):
     passed: pd.DataFrame
     colors: Sequence[str]
     alpha: float = ALPHA
+    higher: pd.DataFrame | None = None
 
     @classmethod
     def from_result(
@@ -169,19 +175,23 @@ class SetScoreDisplay(Display):
         if found.empty:
             raise ValueError(f"No gene set differs between the groups at q < {alpha:g}.")
         # Each group's highest and lowest set, then the second of each, and so on.
-        is_higher = found["nes" if "nes" in found else "statistic"] > 0
+        effect = "nes" if "nes" in tests else "statistic"
+        is_higher = found[effect] > 0
         turns = found.groupby([found.index.get_level_values(0), is_higher], observed=True).cumcount()
         turns = turns.sort_values(kind="stable")
         sets = turns.index.unique(level=1)[:n_sets]
         means = _standardised(scores[sets][codes >= 0]).groupby(codes[codes >= 0]).mean().set_axis(list(colors)).T
         order = np.lexsort((-means.max(axis=1), means.fillna(-np.inf).to_numpy().argmax(axis=1)))
-        qvalues = tests["qvalue"].unstack(0).rename(columns=lambda group: _shown_as(group, labels))
+        qvalues, effects = (
+            tests[name].unstack(0).rename(columns=lambda group: _shown_as(group, labels)) for name in ("qvalue", effect)
+        )
         if not means.columns.isin(qvalues.columns).any():
             raise ValueError(
                 f"The tests are of {first_few(qvalues.columns)}, and the groups {first_few(means.columns)}."
             )
         means = means.iloc[order]
-        return cls(means, qvalues.reindex_like(means) < alpha, list(colors.values()), alpha).plot(ax)
+        passed, higher = qvalues.reindex_like(means) < alpha, effects.reindex_like(means) > 0
+        return cls(means, passed, list(colors.values()), alpha, higher).plot(ax)
 
     @property
     def size(self) -> tuple[float, float]:
@@ -192,15 +202,17 @@ class SetScoreDisplay(Display):
         n_sets, n_groups = self.means.shape
         limit = np.nanmax(np.abs(self.means))
         cells = ax.pcolormesh(self.means, cmap=DIVERGING, vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5)
-        rows, columns = np.nonzero(self.passed.to_numpy())
-        ax.scatter(columns + 0.5, rows + 0.5, s=14, color="white", edgecolors=INK, linewidths=0.6)
+        higher = self.means > 0 if self.higher is None else self.higher
+        for marker, side in (("^", higher), ("v", ~higher)):
+            rows, columns = np.nonzero((self.passed & side).to_numpy())
+            ax.scatter(columns + 0.5, rows + 0.5, s=24, marker=marker, color="white", edgecolors=INK, linewidths=0.6)
         ax.bar(np.arange(n_groups) + 0.5, 0.4, width=0.96, bottom=n_sets + 0.15, color=self.colors)
         ax.set(xlim=(0, n_groups), ylim=(n_sets + 0.55, 0))
         names = [literal(name, 24) for name in self.means.columns]
         ax.set_xticks(np.arange(n_groups) + 0.5, names, rotation=45, ha="right", rotation_mode="anchor")
         ax.set_yticks(np.arange(n_sets) + 0.5, [literal(term_name(name)) for name in self.means.index], size="small")
         without_frame(ax)
-        color_bar(ax, cells, f"Mean score (SD)\nDot: q < {self.alpha:g}")
+        color_bar(ax, cells, f"Mean score (SD)\nTriangle: q < {self.alpha:g}")
 
 
 def best_markers(markers: pd.DataFrame, n_genes: int | None, alpha: float) -> pd.Index:
@@ -255,7 +267,7 @@ def _write_keys(ax: Axes, keys: Sequence[tuple[pd.Series, dict[str, str]]]) -> N
         ]
         entries += [word("…")] if len(key) > _MOST_KEY_ENTRIES else []
         title: list[Artist] = (
-            [] if values.name is None or are_subtypes(values) else [word(literal(values.name, 24), weight="bold")]
+            [] if values.name is None or are_subtypes(values) else [word(literal(values.name, 30), weight="bold")]
         )
         for start in range(0, len(entries), _KEYS_PER_LINE):
             line = entries[start : start + _KEYS_PER_LINE]

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_curve
 
 from skfrna.plot.display import Display
 from skfrna.plot.palette import GUIDE, INK, TRAIT_COLORS, UP, nth_color
-from skfrna.plot.text import format_estimate, literal
+from skfrna.plot.text import format_estimate, format_time, literal
 from skfrna.prognosis import GeneRemoval, Validation
 
 if TYPE_CHECKING:
@@ -84,9 +84,12 @@ class RiskCalibrationDisplay(Display):
     bins: pd.DataFrame
     time: float | None = None
     ranking_only: tuple[str, ...] = ()
+    time_unit: str | None = None
 
     @classmethod
-    def from_result(cls, result: Validation, *, time: float | None = None, ax: Canvas = None) -> Self:
+    def from_result(
+        cls, result: Validation, *, time: float | None = None, time_unit: str | None = None, ax: Canvas = None
+    ) -> Self:
         """Draw each cohort of a validation, or all folds together; a survival model at `time`, by default its last."""
         bins = result.calibration_bins
         if bins.empty:
@@ -99,7 +102,7 @@ class RiskCalibrationDisplay(Display):
             bins = bins.xs(time, level="time")
         cohorts = bins.index.get_level_values("cohort")
         bins = bins[cohorts == "all folds"] if "all folds" in cohorts else bins[cohorts != "all cohorts"]
-        return cls(bins, time, tuple(result.cohorts.index[result.cohorts["ranking_only"] == 1])).plot(ax)
+        return cls(bins, time, tuple(result.cohorts.index[result.cohorts["ranking_only"] == 1]), time_unit).plot(ax)
 
     @property
     def size(self) -> tuple[float, float]:
@@ -116,7 +119,7 @@ class RiskCalibrationDisplay(Display):
             ax.vlines(percent["mean_risk"], percent["low"], percent["high"], color=color, linewidth=0.8)
             lines += ax.plot(percent["mean_risk"], percent["event_rate"], "o-", color=color, markersize=4, linewidth=1)
             labels.append(literal(cohort, 30) + (" (ranking only)" if cohort in self.ranking_only else ""))
-        when = "" if self.time is None else f" by time {self.time:g}"
+        when = "" if self.time is None else f" by {literal(format_time(self.time, self.time_unit))}"
         ax.set(xlim=(0, 100), ylim=(0, 100), aspect="equal")
         ax.set(xlabel=f"Predicted risk{when} (%)", ylabel=f"Observed risk{when} (%)")
         ax.legend(lines, labels, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize="small")

@@ -1,6 +1,10 @@
 """Names and numbers as figures and reports print them."""
 
 import math
+import re
+
+# The words of the hallmarks' names that are no abbreviations.
+_PLAIN_WORD = re.compile(r"\b(?!(?:AKT|DNA|JAK|KRAS|MTOR|MYC|NFKB|TGF|TNFA|UV|WNT)\b)[A-Z]+\b")
 
 
 def literal(text: object, width: int = 48) -> str:
@@ -13,12 +17,18 @@ def literal(text: object, width: int = 48) -> str:
 
 
 def term_name(term: object) -> str:
-    """A gene set's name, with spaces for its underscores.
+    """A gene set's name, with spaces for its underscores, and a hallmark's as a sentence has it.
 
-    >>> term_name("HALLMARK_E2F_TARGETS")
-    'HALLMARK E2F TARGETS'
+    >>> term_name("HALLMARK_TNFA_SIGNALING_VIA_NFKB"), term_name("MY_SET")
+    ('TNFA signaling via NFKB', 'MY SET')
+    >>> term_name("HALLMARK_KRAS_SIGNALING_DN")
+    'KRAS signaling (down-regulated genes)'
     """
-    return str(term).replace("_", " ")
+    name = str(term).replace("_", " ")
+    if not name.startswith("HALLMARK "):
+        return name
+    name = _PLAIN_WORD.sub(lambda word: word[0].lower(), name.removeprefix("HALLMARK "))
+    return re.sub(r" (up|dn)$", lambda word: f" ({'up' if word[1] == 'up' else 'down'}-regulated genes)", name)
 
 
 def format_pvalue(pvalue: float, symbol: str = "") -> str:
@@ -48,6 +58,15 @@ def format_number(value: float, digits: int = 2) -> str:
     if abs(value) >= 1e9:
         return "∞" if value > 0 else "−∞"
     return f"{value:z,.{0 if abs(value) >= 100 else digits}f}".replace("-", "−")
+
+
+def format_time(time: float, unit: str | None) -> str:
+    """A point in time, with its unit if that is known.
+
+    >>> format_time(5, "years"), format_time(2.5, None)
+    ('5 years', 'time 2.5')
+    """
+    return f"{time:g} {unit}" if unit else f"time {time:g}"
 
 
 def format_interval(low: float, high: float) -> str:

@@ -10,12 +10,12 @@ from scipy.stats import pearsonr, rankdata, spearmanr
 
 from skfrna.analysis.confounding import purity_columns, technical_factors, technical_groups
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import NON_TUMOUR, depth_name
+from skfrna.analysis.traits import NON_TUMOUR
 from skfrna.cohort import annotation, sample_ids
 from skfrna.cohort.patients import PATIENT
 from skfrna.plot.text import format_number
 from skfrna.report.performance import performance_of
-from skfrna.report.words import percent, quoted
+from skfrna.report.words import percent, quoted, trait_phrase
 from skfrna.typing import FloatArray
 
 Degree: TypeAlias = Literal["no", "weakly", "partly", "largely"]
@@ -49,15 +49,15 @@ def technical_checks(study: Results) -> list[Check]:
 def factor_phrases(study: Results) -> dict[str, str]:
     """A phrase for each of the technical factors."""
     phrases = {name: f"the tumour content ({quoted(name)})" for name in purity_columns(study.settings)}
-    phrases |= {depth_name(study.settings): "the sequencing depth"} if study.samples.are_counts else {}
-    phrases[NON_TUMOUR] = "the immune and stromal content"
     if study.samples.batch is not None:
         phrases[study.samples.batch] = f"the batch ({quoted(study.samples.batch)})"
-    return {name: phrases.get(name, quoted(name)) for name in technical_factors(study)}
+    return {name: phrases.get(name, trait_phrase(study, name)) for name in technical_factors(study)}
 
 
 def _check(study: Results, name: str, pvalue: float, effect: float, **fields: Any) -> Check:
     """The check of the factor `name`, whose `effect` runs from 0 to 1."""
+    # As it is printed, so that the word agrees with the number beside it.
+    effect = round(effect, 2)
     degree: Degree = "largely" if effect >= _LARGE else "partly" if effect >= MEDIUM else "weakly"
     return Check(
         factor=factor_phrases(study).get(name, name),
@@ -83,7 +83,9 @@ def _of_each_subtype(study: Results) -> Iterator[Check]:
         return
     for (label, name), row in study.tables["subtype_confounding"].iterrows():
         effect, here, elsewhere = format_number(row["effect"]), percent(row["share"]), percent(row["elsewhere"])
-        strength = f"it is {row['level']} in these samples, with a rank-biserial correlation of {effect}"
+        strength = (
+            f"these samples have {row['level']} values than the rest, with a rank-biserial correlation of {effect}"
+        )
         if not np.isnan(row["share"]):
             strength = f"{here} of these samples are in {quoted(row['level'])}, against {elsewhere} of the others"
         yield _check(study, name, row["pvalue"], row["effect"], subject="subtypes", strength=strength, cluster=label)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from skfrna import plot
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, traits_of
+from skfrna.analysis.traits import traits_of
 from skfrna.cohort import annotate, annotation, drop_annotations
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
@@ -18,19 +18,22 @@ from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import is_measurement
 from skfrna.plot.heatmaps import best_markers
 from skfrna.plot.marks import MOST_LEGEND_ENTRIES
+from skfrna.plot.text import term_name
 from skfrna.report.performance import Performance, has_enough_events, performance_of
 from skfrna.report.rendering import Drawing
 from skfrna.report.summary.genes import has_several_levels
 from skfrna.report.words import (
+    annotations_in,
     count,
     event_name,
     gene_names,
     has_competing_events,
-    listing,
+    hazard_name,
     outcome_names,
-    pathway_name,
     quoted,
     sentence_case,
+    trait_names,
+    trait_phrase,
 )
 from skfrna.typing import Model
 
@@ -71,8 +74,9 @@ def _traits(study: Results) -> pd.DataFrame:
 
 
 def _quality(study: Results) -> StudyFigure:
-    batch = study.samples.batch
-    color_by = study.samples.annotations[batch].map(level_name) if batch else None
+    batches = study.samples.annotations.get(study.samples.batch)
+    # Colours without a key would say nothing.
+    color_by = None if batches is None or batches.nunique() > MOST_LEGEND_ENTRIES else batches.map(level_name)
     depth = "Depth and detected genes (left), and each" if study.samples.are_counts else "Each"
     caption = f"Sample quality. {depth} sample's distance from the cohort's median profile. Flagged samples are ringed."
     draw = partial(plot.SampleQCDisplay.from_result, study.tables["sample_qc"], color_by=color_by)
@@ -87,7 +91,7 @@ def _subtypes(study: Results, clusterer: Model) -> Iterator[StudyFigure]:
             f"One of the {clusterer.n_embeddings} UMAP embeddings, coloured by subtype. A point is a sample; the "
             "distances between groups have no meaning."
         )
-        yield StudyFigure("embedding", caption, partial(plot.EmbeddingDisplay.from_estimator, clusterer))
+        yield StudyFigure("embedding", caption, _embedding(clusterer))
         caption = "Consensus matrix: how often two samples share a subtype when patients are resampled."
         yield StudyFigure("consensus", caption, partial(plot.ConsensusDisplay.from_estimator, clusterer))
     if clusterer.n_clusters_ > 1 or study.settings.clusters != 1:
@@ -120,19 +124,25 @@ def _time_label(study: Results) -> str:
     return sentence_case(study.settings.time_unit) if study.settings.time_unit else str(study.settings.time)
 
 
+def _embedding(clusterer: Model, color_by: pd.Series | None = None) -> Drawing:
+    """The run in which most samples have the most room. A few stray ones can squeeze the rest into a corner."""
+    lowest, low, high, highest = np.percentile(clusterer.embeddings_[:, clusterer.in_fit_], [0, 2, 98, 100], axis=1)
+    run = np.argmax((high - low).prod(axis=1) / (highest - lowest).max(axis=1) ** 2)
+    return partial(plot.EmbeddingDisplay.from_estimator, clusterer, run=int(run), color_by=color_by)
+
+
 def _embeddings(study: Results, clusterer: Model, traits: pd.DataFrame) -> Iterator[StudyFigure]:
-    phrases = {NON_TUMOUR: "immune and stromal content", KNOWN_SUBTYPE: "known subtype"}
-    colorings = {phrases.get(name, quoted(name)): trait for name, trait in traits.items()}
+    colorings = {trait_phrase(study, name): trait for name, trait in traits.items()}
     if study.samples.are_counts:
-        colorings["sequencing depth"] = np.log10(study.samples.qc["depth"][traits.index]).rename("log10 total count")
+        colorings["the sequencing depth"] = np.log10(study.samples.qc["depth"][traits.index]).rename(
+            "log10 total count"
+        )
     if clusterer.is_gradient_:
         colorings = {"place on the gradient": pd.Series(clusterer.gradient_position_, name="Gradient")} | colorings
     if not colorings and clusterer.n_clusters_ < 2:
-        yield StudyFigure(
-            "embedding", "One of the UMAP embeddings.", partial(plot.EmbeddingDisplay.from_estimator, clusterer)
-        )
+        yield StudyFigure("embedding", "One of the UMAP embeddings.", _embedding(clusterer))
     for number, (phrase, values) in enumerate(colorings.items(), start=1):
-        draw = partial(plot.EmbeddingDisplay.from_estimator, clusterer, color_by=values)
+        draw = _embedding(clusterer, values.rename(trait_names(study).get(values.name, values.name)))
         yield StudyFigure(_one_of("embedding_by", number, str(values.name)), f"The UMAP embedding by {phrase}.", draw)
 
 
@@ -143,7 +153,7 @@ def _biology(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
     markers = tables.get("subtype_markers")
     if markers is not None and len(best_markers(markers[markers.index.isin(logs.columns, level=1)], None, ALPHA)):
         markers, logs = _by_symbol(study, markers), logs.set_axis(gene_names(study, logs.columns), axis=1)
-        bars = traits.iloc[:, :_MOST_BARS]
+        bars = traits.iloc[:, :_MOST_BARS].rename(columns=trait_names(study))
         logs = annotate(logs, bars) if len(bars.columns) else logs
         caption = (
             f"Marker genes: those of the {count(logs.shape[1], 'gene')} analysed with the strongest evidence for each "
@@ -155,7 +165,8 @@ def _biology(study: Results, traits: pd.DataFrame) -> Iterator[StudyFigure]:
     if sets is not None and (sets["qvalue"] < ALPHA).any():
         caption = (
             "Pathways by subtype: the mean ssGSEA score of the top gene sets, in standard "
-            f"deviations from the cohort's mean. A dot marks q < {ALPHA} in the set's test against the other subtypes."
+            f"deviations from the cohort's mean. A triangle gives the direction where the set's own test against the "
+            f"other subtypes has q < {ALPHA}. That test is of the genes, so the two can disagree."
         )
         draw = partial(plot.SetScoreDisplay.from_result, sets, tables["gene_set_scores"], clusterer)
         yield StudyFigure("pathways", caption, draw)
@@ -178,7 +189,7 @@ def _comparisons(study: Results) -> Iterator[StudyFigure]:
         caption = f"Gene set enrichment: {name}. The normalised enrichment scores of the top sets at q < {ALPHA}."
         yield StudyFigure(f"top_sets{suffix}", caption, partial(plot.TopSetsDisplay.from_result, sets))
         top = sets.index[0]
-        caption = f"The running sum of {pathway_name(top)}, along the genes ranked by their moderated t: {name}."
+        caption = f"The running sum of {term_name(top)}, along the genes ranked by their moderated t: {name}."
         draw = partial(plot.RunningSumDisplay.from_result, genes["statistic"], study.gene_sets[top], test=sets.loc[top])
         yield StudyFigure(f"running_sum{suffix}", caption, draw)
 
@@ -197,14 +208,17 @@ def _modules(study: Results) -> Iterator[StudyFigure]:
         yield StudyFigure("dendrogram", caption, partial(plot.DendrogramDisplay.from_estimator, network))
     if "module_traits" in tables:
         caption = f"Correlation of each module's meta-gene with each trait. Those at q < {ALPHA} are marked."
-        yield StudyFigure("module_traits", caption, plot.ModuleTraitDisplay(tables["module_traits"]).plot)
+        if study.samples.n_patients < len(study.samples.X):
+            caption += " It is within patients if a trait varies more there, and else between their means."
+        named = tables["module_traits"].rename(index=trait_names(study), level="trait")
+        yield StudyFigure("module_traits", caption, plot.ModuleTraitDisplay(named).plot)
     if "module_survival" in tables and has_enough_events(study):
         tests = tables["module_survival"].dropna(subset="hazard_ratio")
         shown = tests.nsmallest(_MOST_MODULES, "pvalue")
         which = f"the {len(shown)} strongest of {len(tests)} modules" if len(shown) < len(tests) else "each module"
         caption = f"Cox regression on {which}, one at a time. The q-values allow for all modules."
         if len(shown):
-            display = plot.ForestDisplay(shown, "Hazard ratio per SD of the meta-gene")
+            display = plot.ForestDisplay(shown, f"{sentence_case(hazard_name(study))} per SD of the meta-gene")
             yield StudyFigure("module_forest", caption, display.plot)
 
 
@@ -213,7 +227,7 @@ def _risk(study: Results) -> Iterator[StudyFigure]:
     if not evidence:
         return
     best = evidence[0]
-    where = "in the independent cohorts" if best.external else "in the held-out folds"
+    where = "in independent validation" if best.external else "in the held-out folds"
     if best.is_timed:
         for each in evidence:
             yield from _risk_groups(study, each)
@@ -224,19 +238,20 @@ def _risk(study: Results) -> Iterator[StudyFigure]:
     ratios = best.ratios()
     ratios = (ratios.loc[best.main_rows] if best.external else ratios).dropna(subset="value")
     if ratios["low"].notna().any():
-        terms = study.settings.columns("grade", "covariates")
-        adjusted = f", adjusted for {listing(map(quoted, terms))} where the cohort has it" if terms else ""
-        caption = f"Forest plot: the {best.ratio} per standard deviation of the model's score {where}{adjusted}."
+        terms, ratio = annotations_in(study, "grade", "covariates"), hazard_name(study) if best.is_timed else best.ratio
+        adjusted = f", adjusted for {terms} where the cohort has it" if terms else ""
+        caption = f"Forest plot: the {ratio} per standard deviation of the model's score {where}{adjusted}."
         table = ratios.rename(columns={"value": best.ratio.replace(" ", "_")})
         table = table.rename(index={"all folds": "All folds", "all cohorts": "All cohorts"})
-        display = plot.ForestDisplay(table, f"{sentence_case(best.ratio)} per SD of the score")
+        display = plot.ForestDisplay(table, f"{sentence_case(ratio)} per SD of the score")
         yield StudyFigure("forest", caption, display.plot)
     if len(best.calibration()) and best.ranking().loc[best.main_rows, "low"].notna().any():
         caption = (
             f"Calibration {where}: the observed against the predicted risk in groups of rising risk, with 95% "
-            "confidence intervals. True risks lie on the diagonal."
+            "confidence intervals. Well calibrated risks lie on the diagonal."
         )
-        yield StudyFigure("calibration", caption, partial(plot.RiskCalibrationDisplay.from_result, best.result))
+        draw = partial(plot.RiskCalibrationDisplay.from_result, best.result, time_unit=study.settings.time_unit)
+        yield StudyFigure("calibration", caption, draw)
 
 
 def _risk_groups(study: Results, evidence: Performance) -> Iterator[StudyFigure]:

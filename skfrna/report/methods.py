@@ -9,22 +9,39 @@ from skfrna.cohort.scale import MEANINGS
 from skfrna.plot.display import ALPHA
 from skfrna.report.performance import performance_of
 from skfrna.report.summary.samples import floor_sentence
-from skfrna.report.words import count, event_name, has_competing_events, hazard_name, listing, quoted
+from skfrna.report.words import (
+    annotations_in,
+    count,
+    event_name,
+    has_competing_events,
+    hazard_name,
+    listing,
+    prior_name,
+    quoted,
+    survival_test,
+)
 
 
 def methods_paragraph(study: Results) -> str:
-    """What was done in this run, with its own numbers, and nothing that was not."""
+    """What was done in this run, with its own numbers, and nothing that was not. Each topic has a line."""
+    topics = ((_samples, _preparation), (_subtypes,), (_genes, _scores), (_modules,), (_risk_model, _validation))
+    lines = [" ".join(sentence for stage in stages for sentence in stage(study)) for stages in topics]
     closing = (
         "Tests of effects are two-sided, confidence intervals are of 95%, and q-values are Benjamini and "
         f"Hochberg's, with a threshold of {ALPHA}. The analysis used skfrna {__version__} with random seed "
         f"{study.settings.seed}."
     )
-    stages = (_samples, _preparation, _subtypes, _genes, _scores, _modules, _risk_model, _validation)
-    return " ".join([*(sentence for stage in stages for sentence in stage(study)), closing])
+    return "\n".join([*filter(None, lines), closing])
 
 
-def _names(study: Results, *roles: str) -> str:
-    return listing(map(quoted, study.settings.columns(*roles)))
+def _removed(study: Results) -> str:
+    """The batch and the other technical annotations."""
+    names = dict.fromkeys(filter(None, [study.samples.batch, *study.settings.columns("remove")]))
+    return listing(map(quoted, names))
+
+
+def _clause(words: str, names: str) -> str:
+    return f", {words} {names}" if names else ""
 
 
 def _samples(study: Results) -> Iterator[str]:
@@ -51,19 +68,18 @@ def _preparation(study: Results) -> Iterator[str]:
     level = f"at least {chosen.min_cpm:g} count per million" if chosen.min_cpm is not None else "a value"
     which = f"Of the genes with {level} in {chosen.min_fraction:.0%} of the samples or more"
     yield f"{which}, {f'the {kept:,} most variable' if kept == chosen.n_top else f'all {kept:,}'} were kept."
-    removed = listing(map(quoted, [*([batch] if batch else []), *study.settings.columns("remove")]))
-    preserved = f", preserving {_names(study, 'preserve')}" if study.settings.columns("preserve") else ""
+    removed, preserved = _removed(study), _clause("preserving", annotations_in(study, "preserve"))
     if "preffectimputer" in steps:
         networks = (
             " corrected by a conditional variational autoencoder"
             if steps["preffectimputer"].model_ == "vae"
             else ", without neural networks"
         )
-        effects = f", which removed the effect of {removed}{preserved}" if removed else ""
-        source = "adapted from PREFFECT (Mucaki et al. 2025)"
-        yield f"Counts were denoised by a low-rank linear model{networks}, {source}{effects}."
+        yield f"Counts were denoised by a low-rank linear model{networks}, adapted from PREFFECT (Mucaki et al. 2025)."
+        if removed:
+            yield f"It removed the effect of {removed}{preserved}."
         if study.settings.reference_batch is not None and batch:
-            yield f"Each other sample's own damage was repaired towards {quoted(study.settings.reference_batch)}."
+            yield f"It repaired each sample's own damage, with {quoted(study.settings.reference_batch)} as the target."
     if "countnormalizer" in steps:
         yield "Counts were normalised by the trimmed mean of M-values to log2 counts per million."
     if "combat" in steps:
@@ -76,14 +92,15 @@ def _subtypes(study: Results) -> Iterator[str]:
         return
     yield (
         "Subtypes were sought by spectral clustering of a fuzzy neighbour graph (McInnes et al. 2018), pooled over "
-        "four views of the principal components. UMAP embeddings served for display, and as one start of the cut."
+        "four views of the principal components. The consensus of UMAP embeddings gave that clustering one of its "
+        "starting points."
     )
     if study.settings.clusters:
         yield f"Their number was set to {study.settings.clusters}."
     elif clusterer.n_clusters_ > 1:
         yield (
-            "A one-sided test rejected a single population or gradient, and the number that maximised the graph's "
-            f"modularity plus its eigengap ({clusterer.n_clusters_}) was taken."
+            "A one-sided test rejected a single population or gradient. The number of subtypes, "
+            f"{clusterer.n_clusters_}, maximised the graph's modularity plus its eigengap."
         )
     else:
         yield "No subtypes were reported, since a one-sided test did not reject a single population or gradient."
@@ -109,8 +126,7 @@ def _subtypes(study: Results) -> Iterator[str]:
         yield f"Known subtypes were called by the nearest centroid, by Spearman correlation after {centre}."
     if "subtype_logrank" in study.tables:
         method = "Aalen-Johansen" if has_competing_events(study) else "Kaplan-Meier"
-        test = "Gray's test" if has_competing_events(study) else "the log-rank test"
-        yield f"The time to the event was estimated in each subtype by the {method} method, and compared by {test}."
+        yield f"The subtypes' curves are {method} estimates, and were compared by {survival_test(study)}."
     if "subtype_hazards" in study.tables:
         yield f"Each subtype's {hazard_name(study)} against the rest is from Cox regression."
 
@@ -121,12 +137,12 @@ def _genes(study: Results) -> Iterator[str]:
     tested = {"subtype_markers": "between each subtype and the rest", "comparison_genes": compared}
     contrasts = [phrase for table, phrase in tested.items() if table in study.tables]
     if contrasts:
-        terms = listing(map(quoted, dict.fromkeys(filter(None, [study.samples.batch, *settings.columns("remove")]))))
+        terms = _removed(study)
         weights = " with precision weights, as in limma-voom" if study.samples.are_counts else ", as in limma"
         design = f", with {terms} in the design" if terms else ""
         yield (
-            f"All expressed genes were tested for differential expression {listing(contrasts)} by moderated linear "
-            f"models{weights}, on the values before any denoising or batch removal{design}."
+            f"All expressed genes were tested for differential expression {', and '.join(contrasts)}. The tests used "
+            f"moderated linear models{weights}, on the values before any denoising or batch removal{design}."
         )
         if study.samples.n_patients < len(study.samples.X) and study.samples.stated_patients:
             yield "The tests allowed for the samples that share a patient."
@@ -152,6 +168,8 @@ def _scores(study: Results) -> Iterator[str]:
         yield f"Each sample was scored for {count(study.tables['gene_set_scores'].shape[1], 'gene set')} by ssGSEA."
     if "microenvironment" in study.tables:
         yield "Cell populations were scored by the markers of MCP-counter (Becht et al. 2016)."
+    if {"gene_set_scores", "microenvironment"} & set(study.tables) and _removed(study):
+        yield f"The scores are of the observed values, and ComBat removed the effect of {_removed(study)} from them."
 
 
 def _modules(study: Results) -> Iterator[str]:
@@ -173,11 +191,11 @@ def _modules(study: Results) -> Iterator[str]:
             f"gave {count(len(network.module_names_), 'module')}, each summarised by a meta-gene."
         )
     if "enrichment" in study.tables:
-        yield "Modules were tested for gene sets by the hypergeometric test, against the genes of the network."
+        yield "Modules were tested for gene sets by the one-sided hypergeometric test, against the network's genes."
     if "module_survival" in study.tables:
         yield "Each meta-gene was tested by Cox regression."
     if "module_preservation" in study.tables:
-        yield "Their preservation in each further cohort was measured by Zsummary (Langfelder et al. 2011)."
+        yield "Each module's preservation in further cohorts was measured by Zsummary (Langfelder et al. 2011)."
 
 
 def _risk_model(study: Results) -> Iterator[str]:
@@ -185,14 +203,10 @@ def _risk_model(study: Results) -> Iterator[str]:
         return
     final, used = study.risk_model[-1], performance_of(study)[-1].result.cohorts
     size = f"{count(used['n'].sum(), 'sample')} with {count(used['events'].sum(), 'event')}"
-    covariates = f", together with {_names(study, 'covariates')}" if study.settings.columns("covariates") else ""
+    covariates = _clause("together with", annotations_in(study, "covariates"))
     if study.outcome.kind == "survival":
-        prior = (
-            "the mean of six hallmark gene sets of proliferation, growth and hypoxia"
-            if isinstance(study.settings.prior, str)
-            else "the given gene weights"
-        )
-        prior = "" if final.prior_coef_ is None else f" A further term was {prior}; its prior mean was positive."
+        prior = f" A further term, with a positive prior mean, was {prior_name(study)}, over the genes kept."
+        prior = "" if final.prior_coef_ is None else prior
         yield (
             f"The time to {event_name(study)} was modelled in {size} by ridge-penalised Cox regression on the genes"
             f"{covariates}.{prior} The score's effect was allowed to change with time, and the risk groups were cut "
@@ -231,9 +245,6 @@ def _validation(study: Results) -> Iterator[str]:
             yield "Near copies of another cohort's samples were left out of the validation."
         if len(evidence[0].judged) > 1:
             yield "The cohorts were pooled by random-effects meta-analysis."
-    adjusted = (
-        f", adjusted for {_names(study, 'grade', 'covariates')}"
-        if study.settings.columns("grade", "covariates")
-        else ""
-    )
-    yield f"We report the {folds.measure} and the {folds.ratio} per standard deviation of the score{adjusted}."
+    adjusted = _clause("adjusted for", annotations_in(study, "grade", "covariates"))
+    ratio = hazard_name(study) if folds.is_timed else folds.ratio
+    yield f"We report the {folds.measure}, and the {ratio} per standard deviation of the score{adjusted}."

@@ -8,6 +8,7 @@ import pandas as pd
 from skfrna.analysis.results import Results
 from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.prognosis import Validation
+from skfrna.report.words import quoted
 
 _POOLED = {"all cohorts": "All cohorts", "all folds": "Cross-validation"}
 
@@ -56,6 +57,12 @@ class Performance:
     def main_rows(self) -> list[str]:
         """Each external cohort and any mean of them, or the mean of the folds."""
         return list(dict.fromkeys([*self.result.cohorts.index, self.overall])) if self.external else [self.overall]
+
+    def where(self, cohort: str) -> str:
+        """A row's place in a sentence."""
+        if not self.external:
+            return "in cross-validation"
+        return "over the independent cohorts" if cohort == "all cohorts" else f"in {quoted(cohort)}"
 
     def ranking(self, predictor: str = "model") -> pd.DataFrame:
         """By cohort: ``n``, ``events``, the AUC or C-index as ``value``, its interval, and the model's gain over it."""

@@ -7,14 +7,12 @@ from collections.abc import Iterable
 import pandas as pd
 
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import NON_TUMOUR
-from skfrna.plot.text import format_interval, format_number, format_pvalue, term_name
+from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, depth_name
+from skfrna.plot.text import format_interval, format_number, format_pvalue, format_time
 
 # As many names as a sentence carries. The tables have them all.
 MOST_LISTED = 8
 _GENE_ID = re.compile(r"ENSG\d|GeneID:")
-# The words of the hallmarks' names that are no abbreviations.
-_PLAIN_WORD = re.compile(r"\b(?!(?:AKT|DNA|JAK|KRAS|MTOR|MYC|NFKB|TGF|TNFA|UV|WNT)\b)[A-Z]+\b")
 
 
 def count(number: float, noun: str) -> str:
@@ -64,13 +62,35 @@ def outcome_names(study: Results) -> dict[int, str]:
 def event_name(study: Results) -> str:
     """What the risk model predicts, in the words of the user's sheet."""
     settings = study.settings
-    when = "" if settings.horizon is None else f" by {time_point(study, settings.horizon)}"
+    when = "" if settings.horizon is None else f" by {format_time(settings.horizon, settings.time_unit)}"
     return f"the event “{settings.outcome} = {outcome_names(study)[1]}”{when}"
 
 
-def time_point(study: Results, time: float) -> str:
-    """Such as "5 years", or "time 5" if the unit is not known."""
-    return f"{time:g} {study.settings.time_unit}" if study.settings.time_unit else f"time {time:g}"
+def annotations_in(study: Results, *roles: str) -> str:
+    """The annotations that have these roles, in a sentence; nothing if there are none."""
+    return listing(map(quoted, study.settings.columns(*roles)))
+
+
+def trait_names(study: Results) -> dict[str, str]:
+    """What a reader is to call the traits that the study adds to the user's."""
+    return {
+        NON_TUMOUR: "immune and stromal content",
+        KNOWN_SUBTYPE: "known subtype",
+        depth_name(study.settings): "sequencing depth",
+    }
+
+
+def trait_phrase(study: Results, name: str) -> str:
+    """A trait in a sentence."""
+    own = trait_names(study)
+    return f"the {own[name]}" if name in own else quoted(name)
+
+
+def prior_name(study: Results) -> str:
+    """What the survival model's prior is."""
+    if isinstance(study.settings.prior, str):
+        return "the mean of six hallmark gene sets of proliferation, growth and hypoxia"
+    return "the given gene weights"
 
 
 def has_competing_events(study: Results) -> bool:
@@ -80,12 +100,20 @@ def has_competing_events(study: Results) -> bool:
 
 def survival_test(study: Results) -> str:
     """The test that compares the curves of groups."""
-    return "Gray's test" if has_competing_events(study) else "log-rank test"
+    return "Gray's test" if has_competing_events(study) else "the log-rank test"
 
 
 def hazard_name(study: Results) -> str:
     """What a Cox regression estimates. With competing events that is no ratio of cumulative incidences."""
     return "cause-specific hazard ratio" if has_competing_events(study) else "hazard ratio"
+
+
+def samples_of_patients(patients: pd.Series) -> str:
+    """How many samples there are, from each one's patient, and how many patients if those are fewer."""
+    n_patients = patients.nunique()
+    return count(len(patients), "sample") + (
+        f" from {count(n_patients, 'patient')}" if n_patients < len(patients) else ""
+    )
 
 
 def hazard_ratio(study: Results, row: pd.Series) -> str:
@@ -103,27 +131,6 @@ def gene_names(study: Results, genes: Iterable[str]) -> list[str]:
     ]
 
 
-def pathway_name(term: object) -> str:
-    """A gene set's name in a sentence.
-
-    >>> pathway_name("HALLMARK_TNFA_SIGNALING_VIA_NFKB"), pathway_name("MY_SET")
-    ('TNFA signaling via NFKB', 'MY SET')
-    >>> pathway_name("HALLMARK_KRAS_SIGNALING_DN")
-    'KRAS signaling (down-regulated genes)'
-    """
-    name = term_name(term)
-    if not name.startswith("HALLMARK "):
-        return name
-    name = _PLAIN_WORD.sub(lambda word: word[0].lower(), name.removeprefix("HALLMARK "))
-    return re.sub(r" (up|dn)$", lambda word: f" ({'up' if word[1] == 'up' else 'down'}-regulated genes)", name)
-
-
-def population_name(column: str) -> str:
-    """A column of the microenvironment's scores in a sentence.
-
-    >>> population_name("Fibroblasts"), population_name("NK cells")
-    ('fibroblasts', 'NK cells')
-    """
-    if column == NON_TUMOUR:
-        return "immune and stromal content"
-    return column.lower() if column[1].islower() else column
+def population_name(study: Results, column: str) -> str:
+    """A column of the microenvironment's scores in a sentence, such as "fibroblasts" or "NK cells"."""
+    return trait_names(study).get(column, column.lower() if column[1].islower() else column)

@@ -46,3 +46,11 @@ def test_the_heat_map_takes_its_sets_from_the_rotation_test(logs):
     assert passing.means.index.tolist() == [FIRST]
     top = plot.SetScoreDisplay.from_result(tests, scores, LABELS, significant_only=False, ax=Figure().add_subplot())
     assert len(top.means) == len(SETS)
+
+
+def test_the_heat_map_marks_the_tests_direction_and_not_the_scores(logs):
+    tests = markers_and_sets(logs, LABELS, SETS).sets
+    scores = pd.DataFrame({name: -logs[genes].mean(axis=1) for name, genes in SETS.items()})
+    display = plot.SetScoreDisplay.from_result(tests, scores, LABELS, alpha=0.01, ax=Figure().add_subplot())
+    _, up, down = display.ax_.collections
+    assert [np.sign(display.means.iloc[0, int(marks.get_offsets()[0, 0])]) for marks in (up, down)] == [-1, 1]

@@ -1,6 +1,7 @@
 """The report says what the evidence says, in one file that any browser shows."""
 
 import base64
+import copy
 import os
 import re
 import shutil
@@ -13,10 +14,11 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import skfrna
 from skfrna.analysis.confounding import subtype_confounding
-from skfrna.report.confounders import _outcome_by_number, technical_checks
+from skfrna.report.confounders import _check, _outcome_by_number, technical_checks
 from skfrna.report.figures import study_figures
 from skfrna.report.methods import methods_paragraph
 from skfrna.report.page import write_report
@@ -229,7 +231,7 @@ def test_risks_that_only_rank_are_called_so(clean):
     relative = {name: getattr(result, name).assign(ranking_only=1) for name in ("cohorts", "calibration")}
     study = replace(clean, validation=replace(result, **relative))
     assert says(study, "caution", f"In “{ODD}” the score ranks patients, and is not calibrated")
-    assert table(study, "Predicted against").groupby("Judged on")["The risks are"].first()[ODD] == "For ranking only"
+    assert set(table(study, "Predicted against")["Judged on"]) == {f"{ODD} (ranking only)", "Cross-validation"}
 
 
 def test_no_term_that_fails_the_threshold_is_shown(clean):
@@ -332,7 +334,9 @@ def test_a_subtype_is_described_by_what_sets_it_apart():
     north = np.where(subtype == 2, np.arange(120) % 10 > 0, np.arange(120) % 4 == 0)
     sheet = pd.DataFrame({"er": subtype != 1, "site": np.where(north, "north", "south")})
     study = fit(X, sheet, traits=["er", "site"], only="subtypes")
-    assert says(study, "result", "By “site”, 18 of 20 (90%) are “north”, against 25% in the other subtypes.")
+    assert says(
+        study, "result", "By “site” it is enriched for “north”: 18 of 20 (90%), against 25% in the other subtypes."
+    )
 
 
 def test_a_module_that_follows_a_technical_factor_carries_a_caution(clean):
@@ -344,3 +348,71 @@ def test_a_module_that_follows_a_technical_factor_carries_a_caution(clean):
         f"{module} is correlated with “site”."
     }
     assert not says(clean, "caution", "so the cause may be technical")
+
+
+def test_a_module_is_described_by_its_trait_and_cautioned_once_with_the_correlations_sign():
+    X, sheet = cohort(1)
+    study = fit(X, sheet.assign(lane=-sheet["activity"]), outcome="status", hold_out="lane", traits=ODD, only="modules")
+    [caution] = [each for each in findings(study, "modules") if each.level == "caution"]
+    assert "The correlation is −0.9" in caution.detail
+    assert says(study, "result", f"in “{ODD}” (r = 1.00).")
+
+
+def test_the_word_for_an_effect_agrees_with_its_printed_size(clean):
+    degrees = [_check(clean, "site", 0, effect, subject="subtypes", strength="").degree for effect in (0.297, 0.498)]
+    assert degrees == ["partly", "largely"]
+
+
+def test_a_leading_gene_shows_its_own_direction():
+    X, sheet = cohort(1)
+    X[GENES[80:120:2]] = 16 - X[GENES[80:120:2]]
+    study = fit(X, sheet, outcome="status", time="years", skip="subtypes")
+    leading = table(study, "What carries the risk")["Leading genes"][0].split(", ")
+    assert leading == [gene[:-1] + "↓↑"[int(gene[1:-1]) % 2] for gene in leading]
+
+
+def test_an_adjusted_ratio_counts_the_samples_that_have_the_grade():
+    X, sheet = cohort(1)
+    sheet.loc[X.index[:9], "grade"] = np.nan
+    study = fit(X, sheet, outcome="status", time="years", grade="grade", only="risk")
+    assert table(study, "The model's performance").loc[0, ["Samples", "Samples in the ratio"]].tolist() == [
+        "120",
+        "111",
+    ]
+
+
+def test_crossing_curves_are_called_so_and_the_last_patients_make_no_median():
+    X, sheet = cohort(1, 200)
+    early, rank = sheet[ODD] == ODD, np.arange(200) // 2
+    # In one subtype 40% relapse at once, and then only the last patient does.
+    sheet["years"] = np.where(early, np.where(rank < 40, rank / 40 + 0.01, rank / 5), 2 + rank / 10)
+    sheet["status"] = np.where(~early | (rank < 40) | (rank == 99), "relapse", "stable")
+    study = fit(X, sheet, outcome="status", time="years", only="subtypes")
+    assert says(study, "result", "That is an average, since hazards were not proportional (p < 0.001).")
+    assert set(table(study, "The subtypes")["Median time to the event"]) == {"6.9", "Not reached"}
+
+
+def test_the_summary_says_where_the_prior_was_judged_and_what_could_not_be_tested():
+    prior = pd.Series(1.0, GENES[80:120])
+    study = fit(*cohort(1), {"other": cohort(2)}, outcome="status", time="years", prior=prior, time_unit="months")
+    assert re.search(r"Its prior alone, .* of 0.\d\d in “other”", findings(study, "risk")[0].detail)
+    assert says(study, "result", "No pathways or cell populations were tested.")
+    assert says(study, "result", "2 subtypes were found: all are stable, all are distinct and all are replicated.")
+    [calibration] = [each.draw(ax=Figure()) for each in study_figures(study) if each.name == "calibration"]
+    assert calibration.ax_.get_xlabel().endswith(" months (%)")
+
+
+def test_the_embedding_shown_is_not_one_that_a_stray_sample_squeezes(clean):
+    clusterer = copy.deepcopy(clean.clusterer)
+    clusterer.embeddings_[:-1, 0] = 1000
+    [figure] = [each for each in study_figures(replace(clean, clusterer=clusterer)) if each.name == "embedding"]
+    np.testing.assert_array_equal(figure.draw(ax=Figure()).embedding, clusterer.embeddings_[-1])
+
+
+def test_the_table_of_damage_says_which_batches_it_shows(clean):
+    batches = pd.Series(np.arange(120) % 8, clean.samples.qc.index)
+    samples = replace(clean.samples, annotations=clean.samples.annotations.assign(site=batches))
+    qc = clean.tables["sample_qc"].assign(damage=batches / 10, noise=1.0)
+    shown = study_tables(replace(clean, samples=samples, tables=clean.tables | {"sample_qc": qc}), [])
+    [damage] = [each for each in shown if each.title == "Damage and noise in the 5 most damaged of 8 batches"]
+    assert [row[0] for row in damage.rows] == list("76543")

@@ -144,10 +144,22 @@ def test_ensembl_ids_reach_the_report_as_symbols_pathways_and_cell_scores(tmp_pa
     assert "Higher pathways: E2F targets" in summary and "ENSG" not in summary
 
 
+@pytest.mark.parametrize("gene_sets", [None, {"only": microenvironment_markers()["Fibroblasts"]}])
+def test_scores_are_free_of_the_batch_like_the_expression(gene_sets):
+    genes = pd.Index(pd.unique(np.concatenate([*hallmarks().values(), *microenvironment_markers().values()])))
+    rng, is_ffpe = np.random.default_rng(0), np.arange(40) % 2
+    stroma, marker = rng.normal(size=40), genes.isin(microenvironment_markers()["Fibroblasts"])
+    logs = rng.normal(8, 1, len(genes)) + np.outer(stroma - 3 * is_ffpe, marker) + rng.normal(0, 0.3, (40, len(genes)))
+    X, sheet = pd.DataFrame(logs, columns=genes), pd.DataFrame({"kept": np.where(is_ffpe, "FFPE", "frozen")})
+    tables = fit(X, sheet, batch="kept", only="modules", top_genes=100, gene_sets=gene_sets).tables_
+    assert np.corrcoef(tables["microenvironment"]["Fibroblasts"], stroma)[0, 1] > 0.85
+    assert tables["gene_set_scores"].corrwith(pd.Series(is_ffpe, tables["gene_set_scores"].index)).abs().max() < 0.5
+
+
 def test_a_trait_called_depth_is_not_the_sequencing_depth(tmp_path):
     sheet = CLINICAL.assign(depth=np.where(CLINICAL.subtype == "A", "deep", "superficial"))
     study = fit(COUNTS[:70], sheet, batch="batch", traits="depth", min_module_size=15)
     association = study.tables_["subtype_agreement"].association
     assert association["depth"] > 0.9 and association["sequencing_depth"] < 0.3
     page = page_of(study, tmp_path)
-    assert "are “deep”" in page and "correlated with the sequencing depth" not in page
+    assert "enriched for “deep”" in page and "correlated with the sequencing depth" not in page

@@ -49,7 +49,7 @@ def _wording(check: Check) -> tuple[str, str]:
     if check.subject == "gradient":
         return f"The cohort's gradient {follows}", "Genes and modules that go with it may do so too."
     if check.cluster == -1:
-        claim = f"Which samples have no subtype {follows}"
+        claim = f"Having no subtype {follows}"
         return claim, "The subtypes therefore describe a selected part of the cohort."
     consequence = "The cause may be technical, so do not report it as biology without other evidence."
     if check.is_purity:

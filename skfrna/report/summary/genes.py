@@ -3,18 +3,31 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from skfrna.analysis.confounding import purity_columns
 from skfrna.analysis.results import Results
 from skfrna.analysis.traits import NON_TUMOUR
 from skfrna.cohort import annotation_table
+from skfrna.cohort.patients import PATIENT
 from skfrna.plot.display import ALPHA
-from skfrna.plot.text import format_number
+from skfrna.plot.text import format_number, term_name
 from skfrna.report.confounders import MEDIUM, factor_phrases
 from skfrna.report.performance import has_enough_events
 from skfrna.report.summary.finding import Finding, sentences
-from skfrna.report.words import count, gene_names, hazard_ratio, listing, pathway_name, population_name, quoted
+from skfrna.report.words import (
+    count,
+    event_name,
+    gene_names,
+    hazard_ratio,
+    listing,
+    population_name,
+    quoted,
+    samples_of_patients,
+    trait_names,
+    trait_phrase,
+)
 
 # Langfelder et al. (2011): a Zsummary above 10 is strong evidence of preservation, and one under 2 is none.
 NOT_PRESERVED, PRESERVED = 2, 10
@@ -28,7 +41,8 @@ def comparisons(study: Results) -> Iterator[Finding]:
     if "comparison_genes" not in study.tables:
         return
     sets = study.tables.get("comparison_gene_sets")
-    known = annotation_table(study.samples.X)[study.settings.columns("compare", "design")].notna().all(axis=1)
+    known = annotation_table(study.samples.X).dropna(subset=study.settings.columns("compare", "design"))
+    size = f"The tests are of {samples_of_patients(known[PATIENT])}, at q < {ALPHA}."
     for name, genes in study.tables["comparison_genes"].groupby("comparison", sort=False):
         found, own_sets = genes.query(f"qvalue < {ALPHA}"), None if sets is None else sets[sets["comparison"] == name]
         where = _compared(study, str(name))
@@ -43,7 +57,7 @@ def comparisons(study: Results) -> Iterator[Finding]:
         else:
             up, down = (found.index[sign * found["log_fold_change"] > 0] for sign in (1, -1))
             biology = sentences(_direction(study, up, "higher"), _direction(study, down, "lower"), pathways(own_sets))
-        yield Finding(claim, sentences(biology, f"The tests are of {count(known.sum(), 'sample')}, at q < {ALPHA}."))
+        yield Finding(claim, sentences(biology, size))
 
 
 def _compared(study: Results, name: str) -> str:
@@ -94,8 +108,9 @@ def modules(study: Results) -> Iterator[Finding]:
     if len(table) > _MODULES_DESCRIBED:
         detail.append(f"The {_MODULES_DESCRIBED} {'most prognostic or ' if len(prognostic) else ''}largest follow.")
     claim = f"{count(len(table), 'gene module')} {'was' if len(table) == 1 else 'were'} found."
-    yield Finding(claim, sentences(*detail), "result", tuple(_technical_modules(study, table.index)))
-    for name in ranked_modules(study)[:_MODULES_DESCRIBED]:
+    ranked = ranked_modules(study)
+    yield Finding(claim, sentences(*detail), "result", tuple(_technical_modules(study, ranked[_MODULES_DESCRIBED:])))
+    for name in ranked[:_MODULES_DESCRIBED]:
         yield _module(study, name, name in prognostic)
 
 
@@ -124,7 +139,7 @@ def module_pathways(study: Results, module: str, number: int) -> list[str]:
         return []
     table = study.tables["enrichment"]
     found = table[(table["module"] == module) & (table["qvalue"] < ALPHA)].head(number)
-    return [pathway_name(row.term) + " (inversely)" * (row.direction == "down") for row in found.itertuples()]
+    return [term_name(row.term) + " (inversely)" * (row.direction == "down") for row in found.itertuples()]
 
 
 def closest_population(study: Results, module: str) -> str:
@@ -137,7 +152,7 @@ def closest_population(study: Results, module: str) -> str:
     if not (candidates.abs() >= _FOLLOWS).any():
         return ""
     closest = candidates.abs().idxmax()
-    return f"{population_name(closest)} (r = {format_number(candidates[closest])})"
+    return f"{population_name(study, closest)} (r = {format_number(candidates[closest])})"
 
 
 def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
@@ -147,7 +162,7 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     )
     sets, population = listing(module_pathways(study, name, 2)), closest_population(study, name)
     claim = f"{name} ({size}) is led by {hubs}" + (f", and enriched for {sets}." if sets else ".")
-    detail = [f"It correlates with the score for {population}." if population else ""]
+    detail = [f"It correlates with the score for {population}." if population else "", _closest_trait(study, name)]
     if is_prognostic:
         row = study.tables["module_survival"].loc[name]
         fared = "worse" if row["hazard_ratio"] > 1 else "better"
@@ -164,19 +179,38 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     return Finding(claim, sentences(*detail), "result", tuple(qualifiers))
 
 
-def _technical_modules(study: Results, names: Sequence[str] | pd.Index) -> Iterator[Finding]:
+def _related_traits(study: Results, names: Sequence[str]) -> pd.DataFrame:
+    """These modules' notable correlations with each ``trait`` or its ``level``, the strongest first."""
+    tests = study.tables.get("module_traits")
+    if tests is None:
+        return pd.DataFrame(columns=["module", "trait", "level", "correlation"])
+    tests = tests.loc[names].reset_index().query(f"qvalue < {ALPHA} and abs(correlation) >= {MEDIUM}")
+    # The two levels of a trait are equally strong.
+    tests = tests.iloc[np.lexsort((-tests["correlation"], -tests["correlation"].abs().round(6)))]
+    known = [*study.settings.columns(), *trait_names(study)]
+    traits = [max((name for name in known if f"{row}=".startswith(f"{name}=")), key=len) for row in tests["trait"]]
+    levels = [row[len(trait) + 1 :] for row, trait in zip(tests["trait"], traits, strict=True)]
+    return tests.assign(trait=traits, level=levels)
+
+
+def _closest_trait(study: Results, module: str) -> str:
+    tests = _related_traits(study, [module])
+    tests = tests[~tests["trait"].isin(list(factor_phrases(study)))]
+    if tests.empty:
+        return ""
+    trait, level, correlation = tests.iloc[0][["trait", "level", "correlation"]]
+    name = event_name(study) if trait == study.settings.outcome else trait_phrase(study, trait)
+    name = f"{quoted(level)} in {name}" if level else name
+    return f"Of the traits it correlates most with {name} (r = {format_number(correlation)})."
+
+
+def _technical_modules(study: Results, names: Sequence[str]) -> Iterator[Finding]:
     """A caution for each technical factor, the tumour content apart, that any of these modules follows."""
-    if "module_traits" not in study.tables:
-        return
-    tests = study.tables["module_traits"].loc[names].reset_index()
-    tests = tests[(tests["qvalue"] < ALPHA) & (tests["correlation"].abs() >= MEDIUM)]
-    phrases = factor_phrases(study)
-    for factor in (name for name in phrases if name not in (NON_TUMOUR, *purity_columns(study.settings))):
-        # A trait with levels has a row for each.
-        rows = tests[(tests["trait"] == factor) | tests["trait"].str.startswith(f"{factor}=")]
-        strongest = rows["correlation"].abs().groupby(rows["module"]).max().sort_values(ascending=False)
-        if len(strongest):
-            claim = f"{listing(strongest.index)} {_is(strongest.index)} correlated with {phrases[factor]}."
+    tests = _related_traits(study, names)
+    for factor, phrase in factor_phrases(study).items():
+        strongest = tests[tests["trait"] == factor].drop_duplicates("module").set_index("module")["correlation"]
+        if len(strongest) and factor not in (NON_TUMOUR, *purity_columns(study.settings)):
+            claim = f"{listing(strongest.index)} {_is(strongest.index)} correlated with {phrase}."
             size = f"{'is' if len(strongest) == 1 else 'reaches'} {format_number(strongest.iloc[0])}"
             yield Finding(claim, f"The correlation {size} (q < {ALPHA}), so the cause may be technical.", "caution")
 
@@ -187,7 +221,7 @@ def _is(subjects: pd.Index) -> str:
 
 def _top_sets(tests: pd.DataFrame) -> list[str]:
     found = tests.query(f"qvalue < {ALPHA}")
-    return [pathway_name(name) for name in found.index[:_PATHWAYS_NAMED]]
+    return [term_name(name) for name in found.index[:_PATHWAYS_NAMED]]
 
 
 def _labelled(label: str, names: list[str]) -> str:

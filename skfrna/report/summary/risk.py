@@ -8,20 +8,22 @@ import pandas as pd
 from skfrna.analysis.results import Results
 from skfrna.analysis.risk import held_out
 from skfrna.cohort.follow_up import RISK_TOLERANCE
-from skfrna.plot.text import format_interval, format_number, format_pvalue
+from skfrna.plot.text import format_interval, format_number, format_pvalue, format_time
 from skfrna.report.confounders import Check
 from skfrna.report.performance import Performance, clinical_rival, performance_of
 from skfrna.report.summary.confounding import confounded
 from skfrna.report.summary.finding import Finding, Level, sentences
 from skfrna.report.words import (
+    annotations_in,
     count,
     event_name,
     has_competing_events,
+    hazard_name,
     listing,
     percent,
+    prior_name,
     quoted,
     sentence_case,
-    time_point,
 )
 
 # How far a group's risk may lie outside its interval. With up to twenty groups, one lies just outside by chance.
@@ -62,35 +64,33 @@ def _prior_alone(study: Results, evidence: Performance) -> str:
     if evidence.overall not in alone.index:
         return ""
     row = alone.loc[evidence.overall]
-    prior = (
-        "the general score of proliferation, growth and hypoxia"
-        if isinstance(study.settings.prior, str)
-        else "your gene weights"
-    )
     return (
-        f"Its prior alone, {prior}, had a C-index of {format_number(row['value'])}, and the model's gain over that was "
-        f"{_with_interval(row, _GAIN)}."
+        f"Its prior alone, {prior_name(study)}, had a C-index of {format_number(row['value'])} "
+        f"{evidence.where(evidence.overall)}, and the model's gain over that was {_with_interval(row, _GAIN)}."
     )
 
 
 def _changing_hazards(study: Results, evidence: Sequence[Performance]) -> Iterator[Finding]:
+    found = []
     for each in evidence:
         ratios = each.result.hazard_ratios_by_period
         for cohort in () if ratios.empty else ratios.index.unique("cohort"):
             test = format_pvalue(each.result.proportional_hazards.loc[cohort, "pvalue"], "p")
             periods = (
-                f"{_with_interval(row, ('hazard_ratio', 'low', 'high'))} {period_name(study, period)}"
+                f"{_with_interval(row, ('hazard_ratio', 'low', 'high'))} {_period(study, period)}"
                 for period, row in ratios.loc[cohort].iterrows()
             )
-            where = f"in {quoted(cohort)}" if each.external else "in cross-validation"
-            detail = (
-                f"Hazards were not proportional {where} ({test}): the hazard ratio per standard deviation was "
-                f"{listing(periods)}. The predicted risks allow for such a change, but one hazard ratio is an average."
+            adjusted = "adjusted " if ratios.loc[cohort, "adjusted_for"].any() else ""
+            found.append(
+                f"Hazards were not proportional {each.where(cohort)} ({test}): the {adjusted}{hazard_name(study)} per "
+                f"standard deviation was {listing(periods)}."
             )
-            yield Finding("The score's effect changes with time.", detail, "caution")
+    if found:
+        detail = sentences(*found, "The predicted risks allow for such a change, but one hazard ratio is an average.")
+        yield Finding("The score's effect changes with time.", detail, "caution")
 
 
-def period_name(study: Results, period: str) -> str:
+def _period(study: Results, period: str) -> str:
     """A period of follow-up, such as "0 to 5" or "after 5", in a sentence."""
     preposition, times = "after" if period.startswith("after") else "from", period.removeprefix("after ")
     unit = study.settings.time_unit
@@ -149,7 +149,7 @@ def _added_value(study: Results, evidence: Sequence[Performance]) -> Finding:
         claim = "Whether the model adds anything to grade or stage is not known."
         return Finding(claim, "The study was given none to compare it with.")
     wanted = study.settings.columns("grade", "covariates")
-    names = listing(map(quoted, wanted))
+    names = annotations_in(study, "grade", "covariates")
     for each in evidence:
         ratios = each.ratios().loc[each.main_rows]
         # A cohort that lacks one of the terms cannot answer for it.
@@ -163,8 +163,7 @@ def _added_value(study: Results, evidence: Sequence[Performance]) -> Finding:
 
 def _beside_the_clinic(evidence: Performance, cohort: str, rival: str, names: str) -> Finding:
     ratio, alone = evidence.ratios().loc[cohort], evidence.ranking(rival)
-    pooled = {"all folds": "in cross-validation", "all cohorts": "over the independent cohorts"}
-    where = pooled.get(cohort, f"in {quoted(cohort)}")
+    where = evidence.where(cohort)
     detail = (
         f"Its adjusted {evidence.ratio} per standard deviation was {_with_interval(ratio)}, "
         f"{format_pvalue(ratio['pvalue'], 'p')}."
@@ -186,12 +185,11 @@ def _absolute_risks(study: Results, evidence: Performance) -> Iterator[Finding]:
     relative = evidence.ranking_only()
     if relative:
         detail = (
-            "The model could not tell how that cohort's case mix differs from its own, so the risks there are no "
-            "one's chance of the event."
+            "The model could not tell the case mix there from the platform, and took it to be the training cohort's. "
+            "If predicted and observed risks agree, that is because the cohorts happen to be alike."
         )
-        yield Finding(
-            f"In {listing(map(quoted, relative))} the score ranks patients, and is not calibrated.", detail, "caution"
-        )
+        claim = f"In {listing(map(quoted, relative))} the score ranks patients, and is not calibrated."
+        yield Finding(claim, detail, "caution")
     means, bins = evidence.calibration(), evidence.calibration_bins()
     if means.empty:
         return
@@ -211,6 +209,5 @@ def _absolute_risks(study: Results, evidence: Performance) -> Iterator[Finding]:
 
 
 def _against(study: Results, evidence: Performance, cohort: str, row: pd.Series) -> str:
-    where = f"in {quoted(cohort)}" if evidence.external else "in cross-validation"
-    when = "" if np.isnan(row["time"]) else f" by {time_point(study, row['time'])}"
-    return f"{percent(row['mean_risk'])} against {percent(row['event_rate'])}{when} {where}"
+    when = "" if np.isnan(row["time"]) else f" by {format_time(row['time'], study.settings.time_unit)}"
+    return f"{percent(row['mean_risk'])} against {percent(row['event_rate'])}{when} {evidence.where(cohort)}"

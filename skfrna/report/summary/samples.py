@@ -23,6 +23,19 @@ def findings(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
     detail = sentences(floor_sentence(study), *_left_out(study), _flagged(study), *_copies(study))
     yield Finding(claim, detail, "result", tuple(_swaps(study)))
     yield from cleared(checks)
+    yield from _unscored(study)
+
+
+def _unscored(study: Results) -> Iterator[Finding]:
+    """Why a report names no pathway or cell population, lest that be read as a finding of none."""
+    settings, lacking = study.settings, []
+    are_scored = settings.runs("subtypes") or settings.runs("modules")
+    if (are_scored or settings.runs("comparison")) and settings.gene_sets is None and not study.gene_sets:
+        lacking.append("pathways")
+    if are_scored and "microenvironment" not in study.tables:
+        lacking.append("cell populations")
+    if lacking:
+        yield Finding(f"No {listing(lacking, 'or')} were tested.", "Too few of their human genes were found.")
 
 
 def floor_sentence(study: Results) -> str:

@@ -27,7 +27,9 @@ from skfrna.report.words import (
     percent,
     population_name,
     quoted,
+    samples_of_patients,
     survival_test,
+    trait_phrase,
 )
 from skfrna.typing import Model
 
@@ -95,11 +97,11 @@ def _no_subtypes(study: Results, clusterer: Model) -> Finding:
 
 def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Finding:
     clusters = clusterer.clusters_
-    evidence = [f"{(clusters['stability'] >= STABLE).sum()} stable", f"{clusters['distinct'].sum()} distinct"]
+    verdicts = {"stable": clusters["stability"] >= STABLE, "distinct": clusters["distinct"]}
     if "subtype_replication" in study.tables:
-        replicated = study.tables["subtype_replication"].groupby("cluster")["replicated"].any()
-        evidence.append(f"{replicated.sum()} replicated")
-    claim = f"{len(clusters)} subtypes were {'asked for' if study.settings.clusters else 'found'}: {listing(evidence)}."
+        verdicts["replicated"] = study.tables["subtype_replication"].groupby("cluster")["replicated"].any()
+    evidence = listing(f"{_how_many(holds)} {word}" for word, holds in verdicts.items())
+    claim = f"{len(clusters)} subtypes were {'asked for' if study.settings.clusters else 'found'}: {evidence}."
     detail = sentences(
         _associated_traits(study),
         _survival(study),
@@ -119,11 +121,16 @@ def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Find
     return Finding(claim, detail, "result", tuple(qualifiers))
 
 
+def _how_many(holds: pd.Series) -> str:
+    return {0: "none is", 1: "1 is", len(holds): "all are"}.get(holds.sum(), f"{holds.sum()} are")
+
+
 def _unassigned(study: Results, checks: Sequence[Check]) -> Iterator[Finding]:
     unassigned, n_failed = (study.tables["subtypes"]["cluster"] < 0).sum(), len(study.samples.qc) - len(study.samples.X)
     if unassigned:
         detail = f"Failed libraries account for {n_failed:,}." if n_failed else ""
         if n_failed == unassigned:
+            detail = "Each is a failed library."
             # That failed libraries are shallow is no news.
             depth = factor_phrases(study).get(depth_name(study.settings))
             checks = [check for check in checks if check.factor != depth]
@@ -140,9 +147,8 @@ def _related_traits(study: Results) -> pd.Series:
 
 def _associated_traits(study: Results) -> str:
     related = _related_traits(study).head(3)
-    phrases = {KNOWN_SUBTYPE: "the known subtypes"}
-    names = listing(f"{phrases.get(name, quoted(name))} ({format_number(value)})" for name, value in related.items())
-    return f"On a scale from 0 to 1 they are associated with {names}." if names else ""
+    names = listing(f"{format_number(value)} with {trait_phrase(study, name)}" for name, value in related.items())
+    return f"Their association, on a scale from 0 to 1, is {names}." if names else ""
 
 
 def _survival(study: Results) -> str:
@@ -153,17 +159,17 @@ def _survival(study: Results) -> str:
     if test["events"] < MIN_EVENTS_FOR_INTERVAL:
         return f"There are too few events to compare their survival: {size}."
     verdict = "differ" if test["pvalue"] < ALPHA else "were not shown to differ"
-    evidence = f"{survival_test(study)}, {format_pvalue(test['pvalue'], 'p')}; {size}; unadjusted"
+    evidence = f"{format_pvalue(test['pvalue'], 'p')} by {survival_test(study)}; {size}; unadjusted"
     return f"They {verdict} in the time to the event ({evidence})."
 
 
 def _subtype(study: Results, label: int, checks: Sequence[Check]) -> Finding:
     row, markers = study.tables["subtype_summary"].loc[label], top_markers(study, label, _MARKERS_NAMED)
-    size = f"{count(row['size'], 'sample')}, {percent(row['size'] / len(study.samples.X))}"
+    size = f"{samples_of_patients(_patients(study, label))}, {percent(row['size'] / len(study.samples.X))}"
     what = f"is high in {listing(markers)}" if markers else "has no marker gene that is higher than in the rest"
     detail = sentences(
         pathways(of_subtype(study, "subtype_gene_sets", label)),
-        _microenvironment(of_subtype(study, "subtype_microenvironment", label)),
+        _microenvironment(study, of_subtype(study, "subtype_microenvironment", label)),
         _typical_class(study, label),
         _hazard(study, label),
         _evidence(study, label, row),
@@ -175,7 +181,12 @@ def _subtype(study: Results, label: int, checks: Sequence[Check]) -> Finding:
     return Finding(f"{subtype_name(label)} ({size}) {what}.", detail, "result", tuple(qualifiers))
 
 
-def _microenvironment(tests: pd.DataFrame | None) -> str:
+def _patients(study: Results, label: int) -> pd.Series:
+    """The patient of each of a subtype's samples."""
+    return study.samples.annotations[PATIENT][study.tables["subtypes"]["cluster"] == label]
+
+
+def _microenvironment(study: Results, tests: pd.DataFrame | None) -> str:
     if tests is None:
         return ""
     differences = tests.drop(NON_TUMOUR, errors="ignore").query(f"qvalue < {ALPHA}")["difference"]
@@ -183,7 +194,7 @@ def _microenvironment(tests: pd.DataFrame | None) -> str:
     for word, signed in (("higher", differences), ("lower", -differences)):
         populations = signed[signed >= _NOTABLE].nlargest(_POPULATIONS_NAMED).index
         if len(populations):
-            clauses.append(f"{word} for {listing(map(population_name, populations))}")
+            clauses.append(f"{word} for {listing(population_name(study, name) for name in populations)}")
     return f"It scores {', and '.join(clauses)}." if clauses else ""
 
 
@@ -202,10 +213,9 @@ def _typical_class(study: Results, label: int) -> str:
         return ""
     name, level = row = (share - elsewhere).idxmax()
     level = outcome_names(study)[int(level)] if name == study.settings.outcome else level
-    source = "the centroids" if name == KNOWN_SUBTYPE else quoted(name)
     return (
-        f"By {source}, {here[row]:,} of {known[row]:,} ({percent(share[row])}) are {quoted(level)}, against "
-        f"{percent(elsewhere[row])} in the other subtypes."
+        f"By {trait_phrase(study, name)} it is enriched for {quoted(level)}: {here[row]:,} of {known[row]:,} "
+        f"({percent(share[row])}), against {percent(elsewhere[row])} in the other subtypes."
     )
 
 
@@ -217,15 +227,18 @@ def _hazard(study: Results, label: int) -> str:
     verdict = "were not shown to fare differently from"
     if row["qvalue"] < ALPHA:
         verdict = "fared worse than" if row["hazard_ratio"] > 1 else "fared better than"
-    return f"Its patients {verdict} the rest ({hazard_ratio(study, row)})."
+    average = (
+        f"That is an average, since hazards were not proportional ({format_pvalue(row['proportional_pvalue'], 'p')})."
+    )
+    finding = f"Its patients {verdict} the rest ({hazard_ratio(study, row)})."
+    return sentences(finding, average if row["proportional_pvalue"] < ALPHA else "")
 
 
 def _evidence(study: Results, label: int, row: pd.Series) -> str:
     stable = f"It is stable when patients are resampled (Jaccard index {format_number(row['stability'])})."
     nearest, test = subtype_name(int(row["nearest"])), format_pvalue(row["distinct_pvalue"], "p")
     distinct = f"No gap was shown between it and {nearest} ({test}), so it may be a region of a continuum."
-    patients = study.samples.annotations[PATIENT].groupby(study.tables["subtypes"]["cluster"]).nunique()
-    if patients[[label, row["nearest"]]].min() < _PATIENTS_TO_SHOW_A_GAP:
+    if min(_patients(study, each).nunique() for each in (label, row["nearest"])) < _PATIENTS_TO_SHOW_A_GAP:
         distinct = f"No gap was shown between it and {nearest} ({test}), but they have too few patients to tell."
     if row["distinct"]:
         distinct = f"It is distinct: a gap separates it from its nearest subtype, {nearest} ({test})."

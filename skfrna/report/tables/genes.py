@@ -6,7 +6,7 @@ import pandas as pd
 
 from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
-from skfrna.plot.text import format_number, format_pvalue
+from skfrna.plot.text import format_number, format_pvalue, term_name
 from skfrna.report.performance import has_enough_events
 from skfrna.report.summary.genes import (
     NOT_PRESERVED,
@@ -17,7 +17,7 @@ from skfrna.report.summary.genes import (
     ranked_modules,
 )
 from skfrna.report.tables.table import Table, estimates, whole
-from skfrna.report.words import gene_names, pathway_name, quoted
+from skfrna.report.words import gene_names, hazard_name, quoted, sentence_case
 
 _HUBS_NAMED, _PATHWAYS_NAMED, _LEADING_GENES_NAMED = 3, 2, 5
 
@@ -39,7 +39,7 @@ def _genes(study: Results, comparison: str, found: pd.DataFrame) -> Table:
 
 
 def _gene_sets(study: Results, comparison: str, found: pd.DataFrame) -> Table:
-    columns = {"Gene set": [*map(pathway_name, found.index)]} | _effects(found, "nes", "NES")
+    columns = {"Gene set": [*map(term_name, found.index)]} | _effects(found, "nes", "NES")
     columns["q"] = [*map(format_pvalue, found.get("qvalue", []))]
     edges = (genes.split(";")[:_LEADING_GENES_NAMED] for genes in found.get("leading_edge", []))
     columns["Top of the leading edge"] = [", ".join(gene_names(study, genes)) for genes in edges]
@@ -72,7 +72,7 @@ def _modules(study: Results) -> Table:
     if "Enriched for" in columns:
         note += f" Enrichment is at q < {ALPHA}, among the genes analysed."
     if tests is not None and has_enough_events(study):
-        columns["Hazard ratio per SD (95% CI)"] = estimates(tests.loc[names], "hazard_ratio")
+        columns[f"{sentence_case(hazard_name(study))} per SD (95% CI)"] = estimates(tests.loc[names], "hazard_ratio")
         columns["q"] = [*map(format_pvalue, tests.loc[names, "qvalue"])]
     if "module_preservation" in study.tables:
         for cohort, z in study.tables["module_preservation"]["z_summary"].unstack("cohort").loc[names].items():

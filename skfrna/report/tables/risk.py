@@ -9,9 +9,9 @@ from skfrna.analysis.results import Results
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.performance import Performance, clinical_rival, performance_of, row_name
 from skfrna.report.tables.table import Table, estimates, whole
-from skfrna.report.words import gene_names, listing, percent, quoted, sentence_case
+from skfrna.report.words import annotations_in, gene_names, has_competing_events, percent, sentence_case
 
-_MODULES_NAMED = 8
+_GENES_NAMED, _LEADING_GENES = 8, 5
 
 
 def risk_tables(study: Results) -> Iterator[Table]:
@@ -23,6 +23,8 @@ def risk_tables(study: Results) -> Iterator[Table]:
         f"Of two patients, the {evidence[0].measure} is how often the one who fared worse had the higher score: 0.5 is "
         "chance. An estimate from too few events has no confidence interval."
     )
+    if evidence[0].is_timed and has_competing_events(study):
+        note += " C-indices and hazard ratios are cause-specific: a competing event censors the time."
     yield _performance("performance", "The model's performance", [(each, each.main_rows) for each in evidence], note)
     rival = clinical_rival(study)
     if rival is not None:
@@ -57,12 +59,13 @@ def _performance(place: str, title: str, parts: Sequence[tuple[Performance, list
     }
     if ratios["adjusted_for"].any():
         columns["Ratio adjusted for"] = ratios["adjusted_for"].replace("", "Nothing")
+        columns["Samples in the ratio"] = whole(ratios["n"])
     return Table.of(place, title, columns, note)
 
 
 def _gain(study: Results, evidence: Sequence[Performance], rival: str) -> Table:
     table = pd.concat(each.ranking(rival).reindex(each.main_rows) for each in evidence).dropna(subset="value")
-    names, measure = listing(map(quoted, study.settings.columns("grade", "covariates"))), evidence[0].measure
+    names, measure = annotations_in(study, "grade", "covariates"), evidence[0].measure
     columns = {
         "Judged on": map(row_name, table.index),
         "Samples": whole(table["n"]),
@@ -82,18 +85,19 @@ def _calibration(evidence: Sequence[Performance], unit: str | None) -> Iterator[
     if not parts:
         return
     table = pd.concat(parts)
-    columns = {"Judged on": [*map(row_name, table.index)]}
+    columns = {
+        "Judged on": [row_name(name) + " (ranking only)" * bool(only) for name, only in table["ranking_only"].items()]
+    }
     if evidence[0].is_timed:
         columns[f"By time ({unit})" if unit else "By time"] = [f"{time:g}" for time in table["time"]]
     columns |= {
         "Mean predicted risk": [*map(percent, table["mean_risk"])],
         "Observed risk": [*map(percent, table["event_rate"])],
         "Slope": [*map(format_number, table["slope"])],
-        "The risks are": ["For ranking only" if relative else "As in training" for relative in table["ranking_only"]],
     }
     note = (
-        "True risks have the observed mean and a slope of 1; a lower slope means that they are too extreme. There is "
-        "a slope only where the model beats chance."
+        "Well calibrated risks have the observed mean and a slope of 1. Under 1 they are too extreme, and over 1 too "
+        "moderate. There is a slope only where the model beats chance."
     )
     yield Table.of("calibration", "Predicted against observed risk", columns, note)
 
@@ -105,10 +109,17 @@ def _without_idle_slopes(evidence: Performance) -> pd.DataFrame:
     return table.assign(slope=table["slope"].where(beats_chance))
 
 
+def _with_arrows(study: Results, genes: pd.DataFrame) -> str:
+    """The first of these rows of ``gene_risk``, each with the sign of its weight."""
+    weights = genes["log_hazard_ratio"].head(_LEADING_GENES)
+    named = zip(gene_names(study, weights.index), weights, strict=True)
+    return ", ".join(name + ("↑" if weight > 0 else "↓") for name, weight in named)
+
+
 def _terms(study: Results, evidence: Performance) -> Table:
     doubt = "" if evidence.beats_chance else " The model was not shown to beat chance, so these may be noise."
     if "module_risk" in study.tables and study.network is None:
-        genes = study.tables["gene_risk"].head(_MODULES_NAMED)
+        genes = study.tables["gene_risk"].head(_GENES_NAMED)
         columns = {
             "Gene": gene_names(study, genes.index),
             "Share of the score": map(percent, genes["share"]),
@@ -116,19 +127,20 @@ def _terms(study: Results, evidence: Performance) -> Table:
         }
         return Table.of("model", "What carries the risk", columns, f"The genes with the largest contributions.{doubt}")
     if "module_risk" in study.tables:
-        modules = study.tables["module_risk"].head(_MODULES_NAMED)
+        modules = study.tables["module_risk"]
+        by_module = study.tables["gene_risk"].groupby("module")
         columns = {
             "Module": modules.rename(index={"none": "No module"}).index,
             "Genes": whole(modules["n_genes"]),
             "Share of the score": map(percent, modules["share"]),
             "Correlation with the score": map(format_number, modules["correlation"]),
-            "Leading genes": [", ".join(gene_names(study, genes.split())) for genes in modules["leading_genes"]],
+            "Leading genes": [_with_arrows(study, by_module.get_group(name)) for name in modules.index],
         }
         note = (
-            "The modules with the largest contributions; all shares add up to 100%. With a positive correlation, "
-            "higher expression means higher risk."
+            "The correlation is that of the module's meta-gene. Single genes may run against it: ↑ means that a gene's "
+            "expression raises the score, and ↓ that it lowers it."
         )
-        return Table.of("model", "What carries the risk", columns, note + doubt)
+        return Table.of("model", "What carries the risk", columns, note + doubt, rest_in="module_risk")
     terms = study.tables["training_odds_ratios"]
     columns = {
         "Term": gene_names(study, terms.index),

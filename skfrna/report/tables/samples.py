@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
 from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.results import Results
@@ -21,6 +22,7 @@ from skfrna.report.tables.table import Table, estimates, whole
 from skfrna.report.words import percent, quoted, sentence_case
 from skfrna.typing import BoolArray
 
+_BATCHES_SHOWN = 5
 _FAMILIES = {"nb": "Negative binomial", "zinb": "Zero-inflated negative binomial", "zip": "Zero-inflated Poisson"}
 
 
@@ -129,18 +131,26 @@ def _flagged(study: Results) -> Iterator[Table]:
     qc = study.tables["sample_qc"]
     if "damage" in qc:
         batches = study.samples.annotations[study.samples.batch] if study.samples.batch else pd.Series("All", qc.index)
-        by_batch = qc.dropna(subset="damage").groupby(batches.map(level_name))
-        columns = {"Batch": list(by_batch.groups), "Samples": whole(by_batch.size())}
-        for measure in ("damage", "noise"):
-            columns[f"Median {measure} (range)"] = estimates(
-                by_batch[measure].agg(["median", "min", "max"]), "median", "min", "max"
-            )
-        meaning = "The denoiser's estimates. sample_qc.csv has each sample's own."
-        yield Table.of("quality", "Damage and noise", columns, meaning, rest_in="sample_qc")
+        yield _damage(qc.dropna(subset="damage").groupby(batches.map(level_name)))
     if "control_qc" in study.tables:
         failed = study.tables["control_qc"].query("outlier")
         columns = {"Sample": failed.index, "Why": failed["reason"].map(sentence_case)}
         yield Table.of("quality", "Samples that the control probes flagged", columns, note, rest_in="control_qc")
+
+
+def _damage(by_batch: DataFrameGroupBy) -> Table:
+    shown = by_batch["damage"].median().nlargest(_BATCHES_SHOWN).index
+    columns = {"Batch": list(shown), "Samples": whole(by_batch.size()[shown])}
+    for measure in ("damage", "noise"):
+        spread = by_batch[measure].agg(value="median", low="min", high="max")
+        columns[f"Median {measure} (range)"] = estimates(spread.loc[shown])
+    which = f" in the {len(shown)} most damaged of {len(by_batch)} batches" if len(shown) < len(by_batch) else ""
+    note = (
+        "Damage is the root mean square log2 fold change that follows the genes' levels, against the sample's own "
+        "batch. With a reference batch it is against that, and includes the batch effect. Noise is 1 in a typical "
+        "library. sample_qc.csv has each sample's own."
+    )
+    return Table.of("quality", f"Damage and noise{which}", columns, note)
 
 
 def _decisions(study: Results) -> Table:

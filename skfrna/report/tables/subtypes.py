@@ -6,16 +6,23 @@ import numpy as np
 import pandas as pd
 
 from skfrna.analysis.results import Results
-from skfrna.analysis.traits import KNOWN_SUBTYPE, NON_TUMOUR, depth_name
+from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.plot.display import ALPHA
 from skfrna.plot.groups import subtype_name
 from skfrna.plot.text import format_number, format_pvalue
 from skfrna.report.summary.subtypes import STABLE, top_markers
 from skfrna.report.tables.table import Table, whole
-from skfrna.report.words import outcome_names, percent, population_name, quoted, sentence_case
+from skfrna.report.words import (
+    outcome_names,
+    percent,
+    population_name,
+    quoted,
+    sentence_case,
+    trait_names,
+    trait_phrase,
+)
 
 _MARKERS_NAMED = 6
-_TRAITS = {NON_TUMOUR: "Immune and stromal content", KNOWN_SUBTYPE: "Known subtype"}
 
 
 def subtype_tables(study: Results) -> Iterator[Table]:
@@ -25,10 +32,10 @@ def subtype_tables(study: Results) -> Iterator[Table]:
         return
     yield _overview(study)
     if "subtype_microenvironment" in tables:
-        yield _microenvironment(tables["subtype_microenvironment"])
-    agreement, phrases = tables["subtype_agreement"], _TRAITS | {depth_name(study.settings): "Sequencing depth"}
+        yield _microenvironment(study, tables["subtype_microenvironment"])
+    agreement, phrases = tables["subtype_agreement"], trait_names(study)
     columns = {
-        "Trait": [phrases.get(name, name) for name in agreement.index],
+        "Trait": [sentence_case(phrases.get(name, quoted(name))) for name in agreement.index],
         "Samples": whole(agreement["n_samples"]),
         "Association": map(format_number, agreement["association"]),
         "p": map(format_pvalue, agreement["pvalue"]),
@@ -68,7 +75,8 @@ def _overview(study: Results) -> Table:
         columns["Events"] = whole(curves[label]["events"].sum() if label in curves else 0 for label in clusters.index)
         columns["Median time to the event"] = [_median(curves.get(label)) for label in clusters.index]
         unit = study.settings.time_unit or f"the unit of {quoted(study.settings.time)}"
-        note += f" Events are over all follow-up, and times are in {unit}."
+        note += f" Events are over all follow-up, and times are in {unit}. "
+        note += f"A median must be reached while {MIN_EVENTS_FOR_INTERVAL} patients or more are at risk."
     if "subtype_markers" in study.tables:
         columns["Top markers"] = [
             ", ".join(top_markers(study, label, _MARKERS_NAMED)) or "–" for label in clusters.index
@@ -80,10 +88,10 @@ def _overview(study: Results) -> Table:
     return Table.of("subtypes", "The subtypes", columns, note)
 
 
-def _microenvironment(tests: pd.DataFrame) -> Table:
+def _microenvironment(study: Results, tests: pd.DataFrame) -> Table:
     cells = tests["difference"].map(format_number) + np.where(tests["qvalue"] < ALPHA, "*", "")
     populations = tests.index.unique("population")
-    columns = {"Score": [sentence_case(population_name(name)) for name in populations]}
+    columns = {"Score": [sentence_case(population_name(study, name)) for name in populations]}
     columns |= {subtype_name(label): cells[label].tolist() for label in tests.index.unique("cluster")}
     note = (
         f"Each subtype's mean score less that of the others, in standard deviations; a star marks q < {ALPHA}. These "
@@ -100,14 +108,14 @@ def _median(curve: pd.DataFrame | None) -> str:
     if curve is None:
         return "–"
     risk = curve["incidence"] if "incidence" in curve else 1 - curve["survival"]
-    halved = curve.index.get_level_values("time")[risk >= 0.5]
+    halved = curve.index.get_level_values("time")[(risk >= 0.5) & (curve["at_risk"] >= MIN_EVENTS_FOR_INTERVAL)]
     return format_number(halved[0], 1) if len(halved) else "Not reached"
 
 
 def _cross_table(study: Results, name: str, counts: pd.DataFrame) -> Table:
     if name == study.settings.outcome:
         counts = counts.rename(index={str(code): labels for code, labels in outcome_names(study).items()})
-    title = "the known subtypes" if name == KNOWN_SUBTYPE else quoted(name)
+    title = trait_phrase(study, name)
     columns = {sentence_case(title): list(counts.index)}
     for column in sorted(counts, key=lambda column: "-" in column):
         label, total = int(column.removeprefix("cluster[").removesuffix("]")), max(counts[column].sum(), 1)
