@@ -72,7 +72,7 @@ def score_samples(samples: DiscoveryCohort, settings: Settings) -> Tables:
     if has_microenvironment_markers(samples.X.columns):
         scores["microenvironment"] = MicroenvironmentScorer().fit_transform(logs_of_all_genes(samples))
     # They are set against subtypes and modules that are free of the batch. FFPE alone lowers some by a whole SD.
-    with from_source("the scores of gene sets and cells"):
+    with from_source("Scores of gene sets and cells"):
         return {
             name: drop_annotations(without_effects(each, samples, settings)) for name, each in scores.items()
         } | tables

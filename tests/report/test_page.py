@@ -416,3 +416,12 @@ def test_the_table_of_damage_says_which_batches_it_shows(clean):
     shown = study_tables(replace(clean, samples=samples, tables=clean.tables | {"sample_qc": qc}), [])
     [damage] = [each for each in shown if each.title == "Damage and noise in the 5 most damaged of 8 batches"]
     assert [row[0] for row in damage.rows] == list("76543")
+
+
+def test_the_summary_counts_the_patients_whose_samples_disagree():
+    X, sheet = cohort(1)
+    # Neighbours are of different subtypes.
+    patients = np.r_[0, 0, 1, 1, 2, 3, 2, 3, 4:116]
+    study = fit(X, sheet.assign(patient=patients), only="subtypes")
+    assert says(study, "result", "Of 4 patients with several samples, 2 had them in different subtypes.")
+    assert says(study, "result", "(60 samples from 59 patients, 50%)")

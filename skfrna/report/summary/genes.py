@@ -162,7 +162,10 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
     )
     sets, population = listing(module_pathways(study, name, 2)), closest_population(study, name)
     claim = f"{name} ({size}) is led by {hubs}" + (f", and enriched for {sets}." if sets else ".")
-    detail = [f"It correlates with the score for {population}." if population else "", _closest_trait(study, name)]
+    related = ", and with ".join(
+        filter(None, [population and f"the score for {population}", _closest_trait(study, name)])
+    )
+    detail = [f"It correlates with {related}." if related else ""]
     if is_prognostic:
         row = study.tables["module_survival"].loc[name]
         fared = "worse" if row["hazard_ratio"] > 1 else "better"
@@ -201,7 +204,7 @@ def _closest_trait(study: Results, module: str) -> str:
     trait, level, correlation = tests.iloc[0][["trait", "level", "correlation"]]
     name = event_name(study) if trait == study.settings.outcome else trait_phrase(study, trait)
     name = f"{quoted(level)} in {name}" if level else name
-    return f"Of the traits it correlates most with {name} (r = {format_number(correlation)})."
+    return f"{name} (r = {format_number(correlation)})"
 
 
 def _technical_modules(study: Results, names: Sequence[str]) -> Iterator[Finding]:

@@ -105,6 +105,7 @@ def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Find
     detail = sentences(
         _associated_traits(study),
         _survival(study),
+        _patients_parted(study),
         "" if "subtype_replication" in study.tables else "No other cohort has tested them.",
         f"The {MOST_LISTED} largest follow." if len(clusters) > MOST_LISTED else "",
     )
@@ -119,6 +120,16 @@ def _overview(study: Results, clusterer: Model, checks: Sequence[Check]) -> Find
     general = [check for check in checks if check.cluster is None and check.factor not in located]
     qualifiers += confounded(general)
     return Finding(claim, detail, "result", tuple(qualifiers))
+
+
+def _patients_parted(study: Results) -> str:
+    """How often one patient's samples disagree. Of two preparations of one tumour, that is the rate of error."""
+    labels = study.tables["subtypes"]["cluster"]
+    by_patient = labels[labels >= 0].groupby(study.samples.annotations[PATIENT])
+    several, parted = (by_patient.size() > 1).sum(), (by_patient.nunique() > 1).sum()
+    if not several:
+        return ""
+    return f"Of {count(several, 'patient')} with several samples, {parted or 'none'} had them in different subtypes."
 
 
 def _how_many(holds: pd.Series) -> str:
