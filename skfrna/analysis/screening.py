@@ -18,8 +18,7 @@ from skfrna.decisions import decisions_in, record
 from skfrna.exceptions import InputError, Option
 from skfrna.io import CohortFiles
 from skfrna.io.barcodes import normal_barcodes
-from skfrna.io.orientation import look_like
-from skfrna.io.vocabulary import GENE_NAME
+from skfrna.io.vocabulary import GENE_NAME, look_like
 from skfrna.preprocessing import sample_qc
 
 Given: TypeAlias = pd.DataFrame | CohortFiles

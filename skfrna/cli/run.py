@@ -9,7 +9,7 @@ from skfrna.cli.files import input_paths, read_further_cohort, read_main_cohort
 from skfrna.cohort.names import first_few
 from skfrna.exceptions import InputError, Option
 from skfrna.io import CohortFiles, read_gmt
-from skfrna.io.gene_weights import read_gene_weights
+from skfrna.io.gene_map import read_gene_weights
 from skfrna.report.folder import REPORT, check_folder
 from skfrna.study import Study
 

@@ -1,6 +1,7 @@
 """Gene and sample names: in results, and in error messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,8 @@ def first_few(names: Iterable[object], shown: int = 5) -> str:
     return text if len(listed) <= shown else f"{text} and {len(listed) - shown} more"
 
 
-def as_names(names: str | Sequence[str] | None) -> list[str]:
-    """A parameter that lists annotations, as a list; one name may stand alone."""
+def as_names(names: Iterable[Any] | None) -> list[str]:
+    """A parameter that lists annotations or samples, as a list; one name may stand alone."""
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import as_names, first_few
 from skfrna.cohort.validation import check_choice
 from skfrna.io.clinical import ClinicalSheet, read_sheet
 from skfrna.io.column_types import CellOptions, typed_columns
 from skfrna.io.links import Keys, next_link
 from skfrna.io.numbers import DecimalMark, is_number
 from skfrna.io.source import reading, refuse_undecoded
-from skfrna.io.vocabulary import is_summary, name_list, tidy_names
+from skfrna.io.vocabulary import is_summary, tidy_names
 from skfrna.typing import FilePath
 
 
@@ -92,11 +92,11 @@ def read_annotations(
         if columns is None:
             wanted = {name: name for name in table.columns if name and name != key}
         else:
-            wanted = {name: table.find(name) for name in name_list(columns)}
-        optional = {name: table.match(name) for name in name_list(optional_columns)}
+            wanted = {name: table.find(name) for name in as_names(columns)}
+        optional = {name: table.match(name) for name in as_names(optional_columns)}
         wanted |= {name: found for name, found in optional.items() if found}
         table.check(None if columns is None else [key, *wanted.values()])
-        text = [table.find(name) for name in name_list(text_columns) if optional.get(name, name)]
+        text = [table.find(name) for name in as_names(text_columns) if optional.get(name, name)]
         _refuse_rows_without_id(table, key)
         rows = table.rows_by_id(key)
         if not rows:

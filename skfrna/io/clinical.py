@@ -18,7 +18,6 @@ from skfrna.io.gdc import gdc_sheet
 from skfrna.io.geo import series_traits
 from skfrna.io.h5ad import read_h5ad, text_columns
 from skfrna.io.numbers import is_missing, is_number, parse_numbers
-from skfrna.io.orientation import look_like
 from skfrna.io.parquet import parquet_columns
 from skfrna.io.signatures import Kind, read_file
 from skfrna.io.source import refuse_undecoded
@@ -28,11 +27,13 @@ from skfrna.io.vocabulary import (
     NAME_HEADINGS,
     PATIENT_HEADINGS,
     SAMPLE_HEADINGS,
+    SAMPLE_OR_PATIENT,
     are_row_names,
     heading,
     is_row_numbers,
     is_summary,
     level_key,
+    look_like,
     tidy,
 )
 from skfrna.typing import FilePath
@@ -179,7 +180,7 @@ def read_sheet(path: FilePath, sheet: str | None, sheet_option: str, samples: Co
         raise ValueError(f"found no rows below the header {first_few(table.header)}.")
     first_cells = [row.cells[0] for row in table.first_rows]
     headed = not NAME_HEADINGS.isdisjoint(map(heading, table.header))
-    of_samples = not set(SAMPLE_HEADINGS + PATIENT_HEADINGS).isdisjoint(map(heading, table.header))
+    of_samples = not set(SAMPLE_OR_PATIENT).isdisjoint(map(heading, table.header))
     numeric = all(map(is_number, table.first_rows[0].cells[1:]))
     if not of_samples and (
         heading(table.header[0]) in GENE_HEADINGS or (numeric and look_like(GENE_NAME, first_cells))

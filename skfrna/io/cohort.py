@@ -9,6 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from skfrna.cohort import annotate
+from skfrna.cohort.names import as_names
 from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import Scale
 from skfrna.cohort.validation import is_empty
@@ -17,15 +18,14 @@ from skfrna.exceptions import InputError
 from skfrna.io.clinical import ClinicalSheet, read_sheet
 from skfrna.io.column_types import CellOptions
 from skfrna.io.expression import Expression, read_files
-from skfrna.io.expression_file import ReadingOptions, Strand
+from skfrna.io.expression_file import Axis, ReadingOptions, Strand
 from skfrna.io.folders import expression_files, path_list
 from skfrna.io.joining import find_patients, joined_columns, normal_samples, record_unused
 from skfrna.io.links import Keys, Link, link_sheets, names_by_file
 from skfrna.io.nanostring import flag_lanes
 from skfrna.io.numbers import DecimalMark
-from skfrna.io.orientation import Axis
 from skfrna.io.source import reading
-from skfrna.io.vocabulary import heading, name_list, tidy_names
+from skfrna.io.vocabulary import heading, tidy_names
 from skfrna.typing import FilePath
 
 
@@ -180,9 +180,9 @@ def read_cohort(
         samples = X.index.tolist()
         own = _own_sheet(found, samples, paths[0])
         links = link_sheets(sheets, own, Keys(samples, _own_files(found, samples), sample_column, patient))
-        cell_options = CellOptions(name_list(text_columns), patient, decimal)
-        required = None if columns is None else name_list(columns)
-        table = joined_columns(links, own, samples, required, name_list(optional_columns), cell_options)
+        cell_options = CellOptions(as_names(text_columns), patient, decimal)
+        required = None if columns is None else as_names(columns)
+        table = joined_columns(links, own, samples, required, as_names(optional_columns), cell_options)
         links += [own] if own else []
         patient_column, patients = find_patients(links, samples, cell_options)
         record_unused(links, None if columns is None else [*table, *filter(None, [patient_column])])

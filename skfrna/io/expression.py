@@ -13,12 +13,11 @@ from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
-from skfrna.io.expression_file import STRANDS, ExpressionFile, ReadingOptions, Strand
+from skfrna.io.expression_file import STRANDS, Axis, ExpressionFile, ReadingOptions, Strand
 from skfrna.io.folders import expression_files, path_list, sample_names
 from skfrna.io.formats import read_expression_file
 from skfrna.io.matrix import Matrix
 from skfrna.io.numbers import DecimalMark
-from skfrna.io.orientation import Axis
 from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.suspects import gene_rows
 from skfrna.io.symbols import gene_table, unwanted_dates

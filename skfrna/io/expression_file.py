@@ -10,9 +10,9 @@ from skfrna.cohort.scale import SCALES, Scale
 from skfrna.cohort.validation import check_choice
 from skfrna.io.matrix import Matrix
 from skfrna.io.numbers import DecimalMark
-from skfrna.io.orientation import Axis
 from skfrna.typing import FilePath
 
+Axis = Literal["rows", "columns"]
 Strand = Literal["unstranded", "forward", "reverse"]
 STRANDS: tuple[Strand, ...] = get_args(Strand)
 

@@ -1,4 +1,4 @@
-"""Read a table that turns gene, transcript or probe identifiers into symbols."""
+"""Read tables of genes: the symbols of gene, transcript or probe identifiers, and weights by gene."""
 
 import re
 from collections.abc import Sequence
@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import first_few, refuse_duplicates
 from skfrna.decisions import record
 from skfrna.genome import as_entrez_ids, gene_symbols
 from skfrna.io.delimited import find_table
 from skfrna.io.geo import platform_columns
 from skfrna.io.gtf import read_gtf
+from skfrna.io.matrix import text_matrix
 from skfrna.io.nanostring import OTHER_CLASSES
-from skfrna.io.numbers import is_number
+from skfrna.io.numbers import DecimalMark, is_number
 from skfrna.io.parquet import parquet_columns
 from skfrna.io.signatures import HEAD_BYTES, Kind, read_file, signed_kind
 from skfrna.io.source import open_bytes, reading, refuse_undecoded
@@ -23,13 +24,13 @@ from skfrna.io.vocabulary import (
     GENE_HEADINGS,
     GENE_ID,
     NO_NAME,
-    PATIENT_HEADINGS,
-    SAMPLE_HEADINGS,
+    SAMPLE_OR_PATIENT,
     SYMBOL_HEADINGS,
     find_dates,
     heading,
     is_row_numbers,
     refuse_dates,
+    some_of,
 )
 from skfrna.typing import FilePath
 
@@ -43,8 +44,6 @@ _PLATFORM_GENES = (
 )
 _GENE_OF_TRANSCRIPT = re.compile(r"ENS[A-Z]*G\d{11}.*")
 _NUMBER = re.compile(r"-?[\d.]+")
-# Enough to tell a column of ids from one of symbols.
-_CELLS_TO_JUDGE = 200
 
 
 def read_gene_map(path: FilePath) -> pd.DataFrame:
@@ -90,6 +89,16 @@ def read_gene_table(path: FilePath) -> pd.DataFrame:
         sheet = find_table(data)
         cells = sheet.text_columns() if sheet.first_rows else [[]] * len(sheet.header)
         return _from_columns([[name, *column] for name, column in zip(sheet.header, cells, strict=True)])
+
+
+def read_gene_weights(path: FilePath, decimal: DecimalMark | None = None) -> pd.DataFrame:
+    """A signature's weights, or the centroids of known subtypes: the numeric columns, with a row for each gene."""
+    with reading(path):
+        _, data = read_file(path, "a table of genes", ())
+        matrix = text_matrix(find_table(data), (), decimal)
+        table = pd.DataFrame(matrix.values, matrix.rows, matrix.columns)
+        refuse_duplicates(table.index, "genes")
+        return table
 
 
 def _is_gtf(path: FilePath) -> bool:
@@ -161,7 +170,7 @@ def _from_columns(columns: list[Column]) -> pd.DataFrame:
     columns = [column for column in columns if any(column)]
     if len(columns) > 2 and is_row_numbers(columns[0][0], columns[0][1:]):
         del columns[0]
-    if any(heading(column[0]) in SAMPLE_HEADINGS + PATIENT_HEADINGS for column in columns):
+    if any(heading(column[0]) in SAMPLE_OR_PATIENT for column in columns):
         raise ValueError("this is a table of samples, not a gene map.")
     ids, symbols = _two_columns(columns) if len(columns) == 2 else _many_columns(columns)
     if heading(symbols[0]) not in SYMBOL_HEADINGS:
@@ -189,7 +198,7 @@ def _one_name_per_gene(gene_ids: Column, symbols: list[str | None]) -> list[str 
 
 def _two_columns(columns: list[Column]) -> tuple[list[Column], Column]:
     first, second = columns
-    if any(is_number(cell) and not cell.removesuffix(".0").isdecimal() for cell in second[:_CELLS_TO_JUDGE]):
+    if any(is_number(cell) and not cell.removesuffix(".0").isdecimal() for cell in some_of(second)):
         raise ValueError("this is a table of values, not a gene map.")
     return ([second], first) if _holds_ids(second) and not _holds_ids(first) else ([first], second)
 
@@ -227,5 +236,5 @@ def _holds_ids(cells: Column) -> bool:
 
 def _holds(pattern: re.Pattern[str], cells: Column) -> bool:
     """Whether half of the filled cells fit `pattern`."""
-    judged = [cell for cell in cells[:: 1 + len(cells) // _CELLS_TO_JUDGE] if cell.lower() not in NO_NAME]
+    judged = [cell for cell in some_of(cells) if cell.lower() not in NO_NAME]
     return sum(pattern.fullmatch(cell) is not None for cell in judged) >= max(len(judged) / 2, 1)

@@ -14,8 +14,7 @@ from skfrna.io.source import reading, refuse_undecoded
 from skfrna.io.vocabulary import (
     GENE_HEADINGS,
     GENE_ID,
-    PATIENT_HEADINGS,
-    SAMPLE_HEADINGS,
+    SAMPLE_OR_PATIENT,
     heading,
     refuse_dates,
     tidy,
@@ -100,7 +99,7 @@ def _refuse_table(rows: list[list[str]]) -> None:
     """Raise a `ValueError` if the first line is the header of a table of genes or samples."""
     corner = heading(rows[0][0])
     values = len(rows) > 1 and not corner and all(map(is_number, rows[1][1:]))
-    if values or corner in GENE_HEADINGS + SAMPLE_HEADINGS + PATIENT_HEADINGS:
+    if values or corner in GENE_HEADINGS + SAMPLE_OR_PATIENT:
         raise ValueError(f"this is a table, with the columns {first_few(rows[0])}, not {Kind.GMT.value}.")
 
 

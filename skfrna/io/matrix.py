@@ -39,8 +39,6 @@ from skfrna.runtime import require_memory
 from skfrna.typing import BoolArray, FloatArray
 
 _ID = re.compile(".+ids?|entrez.*")
-# Enough cells of a column to tell words from numbers.
-_CELLS_TO_JUDGE = 40
 # A sample with words such as "ND" for fewer of its genes than this is an error to report, not an annotation.
 _WORDS_IN_ANNOTATION = 0.9
 
@@ -71,6 +69,10 @@ class Matrix:
         values = self.values if len(positions) == len(self.columns) else self.values[:, list(positions)]
         return replace(self, columns=names or [self.columns[i] for i in positions], values=values)
 
+    def transposed(self) -> "Matrix":
+        """The columns as rows, of which nothing is described."""
+        return Matrix(corner="", rows=self.columns, columns=self.rows, values=self.values.T)
+
     def description(self, headings: Sequence[str]) -> pa.ChunkedArray | None:
         """The text column under the first of `headings` that the table has."""
         return next((self.described[name] for name in headings if name in self.described), None)
@@ -82,8 +84,7 @@ def stated_matrix(sheet: Sheet, names: int, values: Sequence[int], decimal: str 
     read = {sheet.header[i] for i in values}
     unread = [sheet.header[i] for i in sorted(others) if sheet.header[i] and sheet.header[i] not in read]
     record("left out", "columns", unread, "the format keeps its expression in other columns")
-    cells, decimal = _cells(sheet, others | {names}, decimal)
-    return _laid_out(sheet.header, cells, names, others, sheet.separator, decimal)
+    return _laid_out(_cells(sheet, others | {names}, decimal), names, others)
 
 
 def value_columns(sheet: Sheet, positions: Iterable[int], samples: Collection[str]) -> list[int] | None:
@@ -97,12 +98,11 @@ def text_matrix(sheet: Sheet, samples: Collection[str], decimal: str | None, unw
     """The matrix in a text table. Columns of a file without a header have empty names."""
     if _is_data(sheet, samples):
         sheet = sheet.without_header()
-    cells, decimal = _cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal)
-    return find_matrix(sheet.header, cells, samples, sheet.separator, decimal, unwanted)
+    return find_matrix(_cells(sheet, {0} | headed_as_text(sheet.header, samples), decimal), samples, unwanted)
 
 
-def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, str | None]:
-    """The cells, with `text` and any column that is not plain numbers as text; and the decimal mark, if it is known."""
+def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> Cells:
+    """The cells, with `text` and any column that is not plain numbers as text."""
     if not sheet.first_rows:
         raise ValueError(f"found no rows below the header {first_few(sheet.header)}.")
     first = sheet.first_rows[0].cells
@@ -116,9 +116,9 @@ def _cells(sheet: Sheet, text: set[int], decimal: str | None) -> tuple[Cells, st
         kinds.insert(0, pa.int64())
     for kind in kinds:
         with suppress(pa.ArrowInvalid):
-            return sheet.typed_body(text, kind, mark or "."), mark
+            return sheet.typed_body(text, kind, mark)
     table = sheet.text_body()
-    return Cells(dict(enumerate(table.columns)), np.empty((table.num_rows, 0))), decimal
+    return Cells(sheet.header, dict(enumerate(table.columns)), np.empty((table.num_rows, 0)), sheet.separator, decimal)
 
 
 def headed_as_text(header: list[str], samples: Collection[str]) -> set[int]:
@@ -141,21 +141,14 @@ def _is_data(sheet: Sheet, samples: Collection[str]) -> bool:
     return len(numeric) == 1 or not all(name in samples for name in names[1:])
 
 
-def find_matrix(
-    header: list[str],
-    cells: Cells,
-    samples: Collection[str],
-    separator: str,
-    decimal: str | None,
-    unwanted: Collection[str] = (),
-) -> Matrix:
+def find_matrix(cells: Cells, samples: Collection[str], unwanted: Collection[str]) -> Matrix:
     """The names and values among `cells`. Columns with `unwanted` headings need not hold numbers."""
-    text = cells.text
+    header, text = cells.header, cells.text
     if not len(cells.numbers):
         raise ValueError("the table has no rows.")
     headings = {i: heading(header[i]) for i in sorted(text) if header[i] not in samples}
     shares = {i: _share_of_words(text[i]) for i in headings}
-    label = _label_column(header, text, headings, {i for i, share in shares.items() if share > 0.5}, samples)
+    label = _label_column(cells, headings, {i for i, share in shares.items() if share > 0.5}, samples)
     headings.pop(label, None)
 
     # X and Y stand among the chromosomes' numbers.
@@ -171,7 +164,7 @@ def find_matrix(
         (coordinates, "coordinates"),
     ):
         record("left out", "columns", [header[i] or f"column {i + 1}" for i in sorted(columns)], f"they hold {why}")
-    return _laid_out(header, cells, label, words | ids | coordinates, separator, decimal)
+    return _laid_out(cells, label, words | ids | coordinates)
 
 
 def _coordinates(headings: dict[int, str], text: set[int]) -> set[int]:
@@ -185,22 +178,20 @@ def _coordinates(headings: dict[int, str], text: set[int]) -> set[int]:
     return found
 
 
-def _laid_out(
-    header: list[str], cells: Cells, label: int, others: set[int], separator: str, decimal: str | None
-) -> Matrix:
+def _laid_out(cells: Cells, label: int, others: set[int]) -> Matrix:
     """The matrix whose names are in the column `label`, and whose values are in all columns but the `others`."""
-    text, values = cells
+    header, text, values = cells.header, cells.text, cells.numbers
     headings = {i: heading(header[i]) for i in sorted(others)}
     rows = _row_names(text[label], [text[i] for i, name in headings.items() if name in (*GENE_HEADINGS, "name")])
     kept = [i for i in range(len(header)) if i not in others and i != label]
     if not kept:
         raise ValueError(f"found no column of numbers among {first_few(header)}.")
-    unparsed = {i: text[i] for i in kept if i in text}
+    unparsed = [i for i in kept if i in text]
     if unparsed:
-        was_text = np.isin(kept, list(unparsed))
+        was_text = np.isin(kept, unparsed)
         values = np.empty((len(rows), len(kept)), order="F")
         values[:, ~was_text] = cells.numbers
-        values[:, was_text] = _parsed(unparsed, rows, header, separator, decimal)
+        values[:, was_text] = _parsed(cells, unparsed, rows)
     described = {headings[i]: text[i] for i in reversed(headings)}
     columns = [header[i] for i in kept]
     matrix = Matrix(corner=header[label], rows=rows, columns=columns, values=values, described=described)
@@ -223,7 +214,7 @@ def _row_names(names: pa.ChunkedArray, spares: list[pa.ChunkedArray]) -> list[st
 
 def _share_of_words(column: pa.ChunkedArray) -> float:
     """The share of words among the cells that are words or numbers; 1 if there are only marks such as ``-``."""
-    judged = column.take(np.arange(0, len(column), max(len(column) // _CELLS_TO_JUDGE, 1)))
+    judged = column.take(np.arange(0, len(column), max(len(column) // JUDGED_CELLS, 1)))
     cells = texts(judged)
     if not any(is_word(cell) or is_number(cell) for cell in cells):
         cells = texts(pa.chunked_array([pc.unique(column)]))
@@ -237,22 +228,14 @@ def _has_words(column: pa.ChunkedArray) -> bool:
     return not all(is_number(cell) or cell in MISSING for cell in texts(pa.chunked_array([pc.unique(column)])))
 
 
-def _label_column(
-    header: list[str],
-    text: dict[int, pa.ChunkedArray],
-    headings: dict[int, str],
-    wordy: set[int],
-    samples: Collection[str],
-) -> int:
+def _label_column(cells: Cells, headings: dict[int, str], wordy: set[int], samples: Collection[str]) -> int:
     """The position of the row names."""
+    header, text = cells.header, cells.text
     # Numbers under "Case", or repeated ones under "Patient", are the values of a sample of that name.
-    named = [i for i, name in headings.items() if name in NAME_HEADINGS]
-    distinct = {i for i in named if headings[i] != "case" and len(pc.unique(text[i])) == len(text[i])}
-    named = [
-        i
-        for i in named
-        if not i or i in wordy or i in distinct or headings[i] in GENE_HEADINGS or _ID.fullmatch(headings[i])
-    ]
+    headed = {i: name for i, name in headings.items() if name in NAME_HEADINGS}
+    distinct = {i for i, name in headed.items() if name != "case" and len(pc.unique(text[i])) == len(text[i])}
+    sure = {0} | wordy | distinct
+    named = [i for i, name in headed.items() if i in sure or name in GENE_HEADINGS or _ID.fullmatch(name)]
     named.sort(key=lambda i: headings[i] in PATIENT_HEADINGS)
     # A class repeats and a name does not, so the columns of few words come last.
     unheaded = [i for i in sorted(wordy) if i not in named and headings[i] not in ANNOTATION_HEADINGS]
@@ -288,19 +271,17 @@ def _numbers_rows(name: str, cells: list[str]) -> bool:
     return counts_rows(cells) or (name in UNNAMED and are_row_names(cells) and len(set(cells)) == len(cells))
 
 
-def _parsed(
-    columns: dict[int, pa.ChunkedArray], rows: list[str], header: list[str], separator: str, decimal: str | None
-) -> FloatArray:
+def _parsed(cells: Cells, columns: list[int], rows: list[str]) -> FloatArray:
     n_cells = len(rows) * len(columns)
     require_memory(MEMORY_PER_TEXT * n_cells, "Reading this table cell by cell", "Save it with plain numbers.")
-    cells = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks])
-    values, wrong = parse_numbers(cells, separator, decimal)
+    text = pa.chunked_array([chunk for i in columns for chunk in cells.text[i].chunks])
+    values, wrong = parse_numbers(text, cells.separator, cells.decimal)
     if wrong.any():
         first = int(wrong.argmax())
         column, row = divmod(first, len(rows))
-        refuse_undecoded([cells[first].as_py()])
+        refuse_undecoded([text[first].as_py()])
         raise InputError(
-            f"{cells[first].as_py()[:40]!r} in row {rows[row]!r}, column {header[list(columns)[column]]!r} is not a "
+            f"{text[first].as_py()[:40]!r} in row {rows[row]!r}, column {cells.header[columns[column]]!r} is not a "
             f"number, one of {wrong.sum()}. Correct or empty such cells, keep one header row, or name the column in ",
             Option("exclude"),
             ".",

@@ -27,7 +27,7 @@ def parquet_matrix(data: bytes, samples: Collection[str], decimal: str | None, u
         as_text = headed_as_text(header, samples) | ({0} if index else set())
         text = {i: _as_text(table[i]) for i, kind in enumerate(types) if i in as_text or kind not in number_types}
         numbers = stack_columns(table.select([i for i in range(len(header)) if i not in text]))
-    return find_matrix(header, Cells(text, numbers), samples, ",", decimal, unwanted)
+    return find_matrix(Cells(header, text, numbers, ",", decimal), samples, unwanted)
 
 
 def parquet_columns(data: bytes) -> list[list[str]]:

@@ -8,7 +8,7 @@ from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.io.delimited import find_table
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
-from skfrna.io.matrix import Matrix, stated_matrix
+from skfrna.io.matrix import stated_matrix
 from skfrna.io.numbers import is_number, is_word
 from skfrna.io.sheet import Sheet
 from skfrna.io.suspects import MEASURES, best_measure
@@ -41,7 +41,7 @@ def read_gct(path: Path, data: bytes, options: ReadingOptions) -> ExpressionFile
     if len(matrix.rows) != n_genes:
         raise ValueError(f"{announced} {len(matrix.rows)} rows.")
     if options.genes_in == "columns":
-        matrix = Matrix(corner="", rows=matrix.columns, columns=matrix.rows, values=matrix.values.T)
+        matrix = matrix.transposed()
     return ExpressionFile(path=path, matrix=matrix)
 
 

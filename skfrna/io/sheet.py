@@ -32,10 +32,13 @@ class Row(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """A table's text columns by position, and all the others, in order, as one array."""
+    """A table's `text` columns by position, all the others as one array, and the marks by which to parse the text."""
 
+    header: list[str]
     text: dict[int, pa.ChunkedArray]
     numbers: FloatArray
+    separator: str
+    decimal: str | None
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,14 @@ class Sheet:
         """The table less the row below its header."""
         return replace(self, top=self.top._replace(end=self.first_rows[0].end), first_rows=self.first_rows[1:])
 
-    def typed_body(self, text: Collection[int], number: pa.DataType, decimal: str) -> Cells:
+    def typed_body(self, text: Collection[int], number: pa.DataType, decimal: str | None) -> Cells:
         """The rows, on all cores. Raises `pyarrow.ArrowInvalid` unless all columns but `text` hold such numbers."""
         self._require_memory(MEMORY_PER_NUMBER)
         positions = range(len(self.header))
         types = [pa.string() if i in text else number for i in positions]
-        table = self._read(types, pyarrow.csv.ParseOptions(delimiter=self.separator), decimal, threads=True)
-        return Cells({i: table[i] for i in text}, stack_columns(table.select([i for i in positions if i not in text])))
+        table = self._read(types, pyarrow.csv.ParseOptions(delimiter=self.separator), decimal or ".", threads=True)
+        numbers = stack_columns(table.select([i for i in positions if i not in text]))
+        return Cells(self.header, {i: table[i] for i in text}, numbers, self.separator, decimal)
 
     def text_body(self) -> pa.Table:
         """The rows, as text, without the comments and notes among them."""

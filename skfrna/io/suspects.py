@@ -17,8 +17,7 @@ from skfrna.exceptions import InputError, Option
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.matrix import Matrix
 from skfrna.io.vocabulary import (
-    PATIENT_HEADINGS,
-    SAMPLE_HEADINGS,
+    SAMPLE_OR_PATIENT,
     all_headings,
     describes_genes,
     find_traits,
@@ -126,7 +125,7 @@ def _split(column: str) -> tuple[str, str]:
 
 def one_measure(matrix: Matrix, options: ReadingOptions) -> tuple[Matrix, Scale | None]:
     """The best measure and its scale, if each sample has it among others, or the header names no sample."""
-    of_samples = options.genes_in == "columns" or heading(matrix.corner) in SAMPLE_HEADINGS + PATIENT_HEADINGS
+    of_samples = options.genes_in == "columns" or heading(matrix.corner) in SAMPLE_OR_PATIENT
     if of_samples or not (options.samples | options.include).isdisjoint(matrix.columns):
         return matrix, None
     parts = {i: _split(name) for i, name in enumerate(matrix.columns) if not describes_genes(name)}

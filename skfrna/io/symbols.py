@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from skfrna.cohort.gene_lengths import state_lengths
+from skfrna.cohort.gene_lengths import at_library_sizes, state_lengths
 from skfrna.cohort.names import first_few
 from skfrna.cohort.scale import Scale
 from skfrna.decisions import record
@@ -15,14 +14,20 @@ from skfrna.exceptions import InputError, Option
 from skfrna.genome import as_entrez_ids
 from skfrna.io.expression_file import ExpressionFile, ReadingOptions
 from skfrna.io.gene_map import read_gene_table, single_symbols
-from skfrna.io.orientation import look_like
+from skfrna.io.matrix import Matrix
 from skfrna.io.sheet import texts
 from skfrna.io.source import reading, refuse_undecoded
-from skfrna.io.vocabulary import BIOTYPE_HEADINGS, PROBE_ID, SYMBOL_HEADINGS, find_dates, heading, refuse_dates
-from skfrna.typing import FilePath, FloatArray, NameArray
-
-if TYPE_CHECKING:
-    from skfrna.preprocessing import GeneMapper
+from skfrna.io.vocabulary import (
+    BIOTYPE_HEADINGS,
+    PROBE_ID,
+    SYMBOL_HEADINGS,
+    find_dates,
+    heading,
+    look_like,
+    refuse_dates,
+)
+from skfrna.preprocessing.gene_mapper import GeneMapper, merge_genes, merge_rule
+from skfrna.typing import FloatArray, NameArray
 
 # GENCODE's FASTA names a transcript by id|gene id|two Havana ids|transcript's name|symbol|length|type|.
 _GENCODE_FIELDS, _GENCODE_SYMBOL, _GENCODE_TYPE = 9, 5, 7
@@ -44,15 +49,16 @@ def gene_table(
     X = pd.DataFrame(_merged(values, groups, names, scale, probes), samples, names, copy=False)
     measured = [each.matrix for each in files if each.matrix.columns]
     if options.length_correction and genes.symbol.notna().any() and all(matrix.measures for matrix in measured):
-        from skfrna.io.transcripts import length_scaled_tpm
-
-        counts, lengths = length_scaled_tpm(X.to_numpy(), measured, groups)
+        counts, lengths = _length_scaled_tpm(X.to_numpy(), measured, groups)
         X = pd.DataFrame(counts, samples, names, copy=False)
         state_lengths(X, pd.Series(lengths, names))
         why = "a longer isoform gives more reads, so the counts are tximport's lengthScaledTPM"
         record("converted", "the counts of", samples, why, "length_correction")
     if options.protein_coding:
-        coding = X.columns.isin(genes.name[_is_protein_coding(genes, options.gene_map or file.path)])
+        coding = X.columns.isin(genes.name[_is_protein_coding(genes)])
+        if not coding.any():
+            finding = f"{options.gene_map or file.path}: it gives no gene the type protein_coding, which "
+            raise InputError(finding, Option("protein_coding", True), " needs. Name a GTF in ", Option("gene_map"), ".")
         record("left out", "genes", X.columns[~coding], "they are not protein-coding", "protein_coding")
         X = X.loc[:, coding]
     if options.gene_ids == "entrez":
@@ -130,20 +136,15 @@ def unwanted_dates(genes: list[str], options: ReadingOptions) -> list[str]:
 def _mapped(genes: pd.DataFrame, table: pd.DataFrame, with_types: bool) -> pd.DataFrame:
     """`genes` with the symbols of a gene map, and its types if it has any."""
     ids = genes.id.tolist()
-    mapper = _fitted_mapper(table, ids)
+    any_sample = pd.DataFrame(np.ones((1, len(ids))), columns=ids)
+    mapper = GeneMapper(table, combine="sum").fit(any_sample)
     names = mapper.symbols_[mapper.groups_]
     genes = genes.assign(id=np.where(mapper.mapped_, ids, names), symbol=np.where(mapper.mapped_, names, None))
     if with_types and table.biotype.notna().any():
-        coding = table[table.biotype.fillna("").map(heading) == "proteincoding"]
-        found = _fitted_mapper(coding, ids).mapped_ if len(coding) else False
+        coding = table[_is_protein_coding(table)]
+        found = GeneMapper(coding, combine="sum").fit(any_sample).mapped_ if len(coding) else False
         genes["biotype"] = np.where(found, "protein_coding", "other")
     return genes
-
-
-def _fitted_mapper(table: pd.DataFrame, ids: list[str]) -> "GeneMapper":
-    from skfrna.preprocessing import GeneMapper
-
-    return GeneMapper(table, combine="sum").fit(pd.DataFrame(np.ones((1, len(ids))), columns=ids))
 
 
 def _refuse_other_transcriptome(values: FloatArray, genes: pd.DataFrame) -> None:
@@ -156,27 +157,37 @@ def _refuse_other_transcriptome(values: FloatArray, genes: pd.DataFrame) -> None
         )
 
 
-def _is_protein_coding(genes: pd.DataFrame, source: FilePath) -> pd.Series:
-    coding = genes.biotype.fillna("").map(heading) == "proteincoding"
-    if not coding.any():
-        raise InputError(
-            f"{source}: it gives no gene the type protein_coding, which ",
-            Option("protein_coding", True),
-            " needs. Name a GTF in ",
-            Option("gene_map"),
-            ".",
-        )
-    return coding
+def _is_protein_coding(genes: pd.DataFrame) -> pd.Series:
+    return genes.biotype.fillna("").map(heading) == "proteincoding"
 
 
 def _merged(values: FloatArray, groups: np.ndarray, names: NameArray, scale: Scale | None, probes: bool) -> FloatArray:
     """Reads and their shares add up; logs, and the probes of an array, are averaged. Group -1 is left out."""
     if len(names) == len(groups):
         return values
-    from skfrna.preprocessing.gene_mapper import merge_genes, merge_rule
-
     rule = "mean" if probes and scale != "counts" else merge_rule(values, scale or "auto")
     repeated = names[np.bincount(groups[groups >= 0], minlength=len(names)) > 1]
     how = {"sum": "summed", "sum_counts": "summed as counts", "mean": "averaged"}[rule]
     record("merged", "genes", repeated, f"each has several rows, which are {how}", "" if scale else "scale")
     return merge_genes(values, groups, rule)
+
+
+def _length_scaled_tpm(
+    reads: FloatArray, samples: Sequence[Matrix], genes: np.ndarray
+) -> tuple[FloatArray, FloatArray]:
+    """Samples × genes counts that do not follow a change of isoform, and each gene's length.
+
+    A gene's TPM is multiplied by its mean length over the `samples`, and scaled to the total of their `reads` in
+    genes. `genes` has each transcript's gene, or -1. This is ``lengthScaledTPM`` (Soneson, Love and Robinson 2015).
+    """
+    tpm, lengths = (np.array([sample.measures[name] for sample in samples]) for name in ("tpm", "length"))
+    abundance = merge_genes(tpm, genes, "sum")
+    expressed = abundance > 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        by_sample = merge_genes(tpm * lengths, genes, "sum") / abundance
+        geometric_mean = np.exp(np.log(by_sample).sum(axis=0, where=expressed) / expressed.sum(axis=0))
+    # A gene has no length of its own where it is not expressed. It takes the other samples', or its transcripts'.
+    of_transcripts = merge_genes(lengths.mean(axis=0, keepdims=True), genes, "mean")[0]
+    elsewhere = np.where(expressed.any(axis=0), geometric_mean, of_transcripts)
+    mean_lengths = np.where(expressed, by_sample, elsewhere).mean(axis=0)
+    return at_library_sizes(abundance * mean_lengths, reads), mean_lengths

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from itertools import product
 
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import as_names, first_few
 from skfrna.exceptions import InputError, Option
 
 
@@ -40,8 +40,9 @@ PATIENT_HEADINGS = (
     *map("".join, product(("patient", "subject"), _words("identifier barcode code no nr number name"))),
     "case",
 )
+SAMPLE_OR_PATIENT = SAMPLE_HEADINGS + PATIENT_HEADINGS
 NEUTRAL_HEADINGS = _words("id name rownames index unnamed0 indexlevel0")
-NAME_HEADINGS = frozenset(GENE_HEADINGS + SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS)
+NAME_HEADINGS = frozenset(GENE_HEADINGS + SAMPLE_OR_PATIENT + NEUTRAL_HEADINGS)
 CHROMOSOME_HEADINGS = frozenset(
     map("".join, product(("", "gene"), _words("chr chrom chromosome chromosomename seqname seqnames")))
 )
@@ -79,7 +80,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # What tables write for a gene that has no name, in lower case.
 NO_NAME = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "---", ".", "?"])
 # Traits and totals that a table may carry among its genes.
-_OF_A_SAMPLE = frozenset(SAMPLE_HEADINGS + PATIENT_HEADINGS + NEUTRAL_HEADINGS + _TRAITS).union(
+_OF_A_SAMPLE = frozenset(SAMPLE_OR_PATIENT + NEUTRAL_HEADINGS + _TRAITS).union(
     _words(
         """class type target response responder os dfs rfs pfs dmfs dss pfi dfi recurred relapsed dead died death
         censored metastasis diagnosis histology gleason treatment tissue phenotype classlabel ngenes ncounts
@@ -122,6 +123,8 @@ GENE_NAME = re.compile(
     | PTEN | BRCA[12] | BCL2 | BIRC5 | GATA3 | AURKA | PIK3CA | CDH[123] | VIM | CD274 | CD8A | VEGFA | TSPAN6"""
 )
 SAMPLE_NAME = re.compile(r"(?i)GSM\d{4,}.*|[SED]RR\d{6,}.*|TCGA[-.]\w\w[-.]\w{4}.*|GTEX[-.].*|sample[ _.-]?\d+|.*\.bam")
+# Among this many names of genes a few are well known, and three that fit are no accident.
+_NAMES_TO_JUDGE, _ENOUGH_MATCHES = 400, 3
 
 _MONTH = "(jan|feb|m[aä]r|mrz|apr|ma[yi]|jun|jul|aug|sept?|o[ck]t|nov|de[cz])"
 # A line among many, the first few letters of which rule nearly all others out.
@@ -159,15 +162,9 @@ def level_key(label: str) -> str:
     return plain.casefold() if len(plain.replace("/", "")) > 2 or plain.casefold() == "no" else plain
 
 
-def name_list(names: Iterable[str]) -> list[str]:
-    """One name or several, as a list."""
-    return [names] if isinstance(names, str) else list(names)
-
-
 def tidy_names(names: Iterable[object] | None) -> frozenset[str]:
     """None, one id or several, as the text that a file would hold."""
-    listed = [] if names is None else [names] if isinstance(names, str) else names
-    return frozenset(tidy(str(name)) for name in listed)
+    return frozenset(tidy(str(name)) for name in as_names(names))
 
 
 def heading(text: str) -> str:
@@ -182,6 +179,18 @@ def heading(text: str) -> str:
 def all_headings(names: list[str]) -> list[str]:
     """`heading` for many tidy names."""
     return heading("\n".join(names)).split("\n")
+
+
+def look_like(pattern: re.Pattern[str], names: list[str]) -> bool:
+    """Whether more names fit than a stray one, such as a sample called after a gene."""
+    judged = some_of(names)
+    n_fitting = sum(pattern.fullmatch(name) is not None for name in judged)
+    return n_fitting >= _ENOUGH_MATCHES or n_fitting > len(judged) / 2
+
+
+def some_of(names: list[str]) -> list[str]:
+    """An even draw of the `names`, large enough to tell their kind."""
+    return names[:: max(len(names) // _NAMES_TO_JUDGE, 1)]
 
 
 def is_summary(name: str) -> bool:
