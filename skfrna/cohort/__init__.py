@@ -5,9 +5,9 @@ from skfrna.cohort.aligner import GeneAligner, unusable_samples
 from skfrna.cohort.annotations import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.confounding import batch_confounding
 from skfrna.cohort.copies import near_copies
+from skfrna.cohort.folds import AnnotationKFold
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.scale import decide_scale
-from skfrna.cohort.splitter import AnnotationKFold
 
 __all__ = [
     "AnnotationKFold",

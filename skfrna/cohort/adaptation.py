@@ -106,10 +106,9 @@ def _scale_of(cohort: Cohort, stated: StatedScale, first_step: Model) -> Scale:
         return decide_scale(values, stated)
     if not isinstance(first_step, GeneAligner):
         return "counts" if _takes_counts(first_step) and "counts" in fitting else fitting[0]
-    if first_step.log_scale_:
-        return first_step.scale_ if first_step.scale_ in fitting else fitting[0]
     try:
-        first_step.transform(cohort)
+        if _takes_counts(first_step):
+            first_step.transform(cohort)
     except ScaleError:
         return next(scale for scale in fitting if scale not in COUNT_SCALES)
     return first_step.scale_ if first_step.scale_ in fitting else fitting[0]
@@ -118,10 +117,8 @@ def _scale_of(cohort: Cohort, stated: StatedScale, first_step: Model) -> Scale:
 def _taking(scale: Scale, model: Model) -> Model:
     """`model`, or as much of it as can take values on `scale`, behind an aligner if it needs one."""
     steps = pipeline_steps(model)
-    first = steps[0]
-    takes_counts = not first.log_scale_ if isinstance(first, GeneAligner) else _takes_counts(first)
     normalizer = _last_normalizer(steps)
-    if scale in COUNT_SCALES or (normalizer is None and not takes_counts):
+    if scale in COUNT_SCALES or (normalizer is None and not _takes_counts(steps[0])):
         return model
     if normalizer is None:
         raise ScaleError(
@@ -154,7 +151,7 @@ def _last_normalizer(steps: list[Model]) -> Model | None:
 
 
 def _takes_counts(step: Model) -> bool:
-    return bool(get_tags(step).input_tags.positive_only)
+    return not step.log_scale_ if isinstance(step, GeneAligner) else bool(get_tags(step).input_tags.positive_only)
 
 
 def _training_logs(normalizer: Model, later_steps: list[Model]) -> GeneProfile:

@@ -36,13 +36,6 @@ class Platform(NamedTuple):
     case_mix_known: bool
 
 
-class _CaseMix(NamedTuple):
-    """Each gene's shift and variance in a cohort that was measured as the training cohort was."""
-
-    shift: FloatArray
-    variance: FloatArray
-
-
 def learn_platform(training: GeneProfile, logs: FloatArray) -> Platform:
     """Learn the platform of `logs`, a cohort with the genes of `training`."""
     # A failed sample, the same in every gene, would pass for variation in all of them.
@@ -55,11 +48,13 @@ def learn_platform(training: GeneProfile, logs: FloatArray) -> Platform:
     mix = _case_mix(training, logs, mean)
     if mix is None:
         return Platform(mean, std, case_mix_known=False)
-    unit = std / np.sqrt(np.where(mix.variance > 0, mix.variance, np.inf))
-    return Platform(mean - unit * mix.shift, unit * training.std, case_mix_known=True)
+    shift, variance = mix
+    unit = std / np.sqrt(np.where(variance > 0, variance, np.inf))
+    return Platform(mean - unit * shift, unit * training.std, case_mix_known=True)
 
 
-def _case_mix(training: GeneProfile, logs: FloatArray, mean: FloatArray) -> _CaseMix | None:
+def _case_mix(training: GeneProfile, logs: FloatArray, mean: FloatArray) -> tuple[FloatArray, FloatArray] | None:
+    """Each gene's shift and variance had the cohort been measured as the training one was; None if unknowable."""
     genes = np.flatnonzero((training.std > 0) & ~np.isnan(mean))
     if not len(training.components) or len(genes) < MIN_GENES_TO_JUDGE_SCALE:
         return None
@@ -81,4 +76,4 @@ def _case_mix(training: GeneProfile, logs: FloatArray, mean: FloatArray) -> _Cas
     # One subtype alone varies less along the components than the training cohort does, and that is no platform's doing.
     narrowing = scores.T @ scores / (len(logs) - 1) - np.eye(len(move))
     variance = training.std**2 + np.sum(training.components * (narrowing @ training.components), axis=0)
-    return _CaseMix(move @ training.components, variance)
+    return move @ training.components, variance

@@ -133,23 +133,20 @@ def check_not_the_outcome(
         return
     # Of a survival outcome, the event and the time would each leak.
     table = pd.DataFrame(y) if isinstance(y, pd.DataFrame | pd.Series | np.ndarray) else pd.DataFrame(np.asarray(y))
-    if len(table) == len(sample_ids(X)):
-        for _, column in table.items():
-            _check_differs(X, preserved, column, role)
-
-
-def _check_differs(X: Cohort, preserved: str | Sequence[str] | None, given: pd.Series, role: str) -> None:
-    labels = np.array([level_name(label) for label in given])
-    outcome, classes = pd.factorize(labels)
-    # Any two measurements without ties correspond one to one.
-    few = 1 < len(classes) <= len(labels) / 4
     for name in as_names(preserved):
-        values = categories(X, name)
-        if np.array_equal(values, labels) or (few and np.array_equal(pd.factorize(values)[0], outcome)):
+        if any(_is_same(categories(X, name), column) for _, column in table.items()):
             raise ValueError(
                 f"The annotation {name!r} in {role} is the outcome y, which would leak into every prediction. "
                 f"Leave it out of {role} or, if nothing is to be predicted, pass no y."
             )
+
+
+def _is_same(values: np.ndarray, outcome: pd.Series) -> bool:
+    labels = np.array([level_name(label) for label in outcome])
+    codes, classes = pd.factorize(labels)
+    # Any two measurements without ties correspond one to one.
+    few = 1 < len(classes) <= len(labels) / 4
+    return np.array_equal(values, labels) or (few and np.array_equal(pd.factorize(values)[0], codes))
 
 
 def _numbers(X: Cohort, name: str) -> np.ndarray:

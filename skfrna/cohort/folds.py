@@ -1,10 +1,11 @@
 """The folds of a validation: whole groups are held out, and no patient is on both sides."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 
@@ -28,6 +29,45 @@ class Fold(NamedTuple):
     name: str
     train: IntArray
     test: IntArray
+
+
+class AnnotationKFold(BaseCrossValidator):
+    """K-fold splits that keep samples with the same annotation together.
+
+    The groups are read from the row index, so nested cross-validation needs no ``groups=``. The classes of
+    `y`, or the events of a survival outcome, are spread over the folds as evenly as the groups allow.
+
+    No fold trains on a tested sample's ``patient`` or near copy, even of another group. Where most patients are in
+    several groups, each fold is therefore tested in two halves.
+
+    Parameters
+    ----------
+    name : str
+        The annotation to hold out, such as ``"batch"`` or ``"patient"``.
+    n_splits : int, optional
+        The number of folds. By default five, or one per group if there are fewer.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skfrna import annotate
+    >>> X = annotate(pd.DataFrame({"ESR1": range(4)}), pd.Series(list("abab"), name="batch"))
+    >>> sorted(test.tolist() for _, test in AnnotationKFold("batch").split(X))
+    [[0, 2], [1, 3]]
+    """
+
+    def __init__(self, name: str, n_splits: int | None = None) -> None:
+        self.name = name
+        self.n_splits = n_splits
+
+    def get_n_splits(self, X: Cohort | None = None, y: Outcome | None = None, groups: object = None) -> int:
+        """The number of folds that `split` gives for `X`."""
+        return (self.n_splits or DEFAULT_SPLITS) if X is None else len(list(self.split(X, y)))
+
+    def split(self, X: Cohort, y: Outcome | None = None, groups: object = None) -> Iterator[tuple[IntArray, IntArray]]:
+        """Yield the training and test positions of each fold. `groups` is ignored."""
+        folds = _hold_out_levels(X, self.name, fold_units(X), _outcome_strata(y), self.n_splits, random_state=0)
+        return ((fold.train, fold.test) for fold in folds)
 
 
 def make_folds(
@@ -64,14 +104,14 @@ def make_folds(
     [('batch=a', [0, 2]), ('batch=b', [1, 3])]
     """
     patients = fold_units(X) if patients is None else patients
-    strata = outcome_strata(y)
+    strata = _outcome_strata(y)
     if hold_out is not None and hold_out != PATIENT:
-        return hold_out_levels(X, hold_out, patients, strata, n_splits, random_state)
+        return _hold_out_levels(X, hold_out, patients, strata, n_splits, random_state)
     splits = split_patients(patients, strata, n_splits, random_state)
     return [Fold(f"fold {number}", *split) for number, split in enumerate(splits, start=1)]
 
 
-def hold_out_levels(
+def _hold_out_levels(
     X: Cohort, annotation: str, patients: IntArray, strata: IntArray | None, n_splits: int | None, random_state: Seed
 ) -> list[Fold]:
     """Folds that test whole levels of an `annotation`, and train on none of the tested `patients`."""
@@ -130,7 +170,7 @@ def held_out_name(X: Cohort, annotation: str, test: IntArray) -> str:
     return name if len(levels) <= _LEVELS_IN_A_NAME else f"{name} and {len(levels) - _LEVELS_IN_A_NAME} more"
 
 
-def outcome_strata(y: Outcome | None) -> IntArray | None:
+def _outcome_strata(y: Outcome | None) -> IntArray | None:
     """What to spread evenly over folds: the classes or the events of `y`, if it has any."""
     if is_survival(y):
         return check_survival(y).event.astype(int)

@@ -29,10 +29,10 @@ _UNKNOWN = _labels(
     """unknown, unk, missing, ?, , na, n/a, n.a., nan, nd, n/d, n.d., pending, tbd, indeterminate, '--, discrepancy,
     not known, not reported, not available, not applicable, not evaluable, not evaluated, not assessed, not done"""
 )
-_LOST = _labels("lost, ltf, ltfu, lost to follow up, lost to followup, lost to fu, lost follow up")
+LOST = _labels("lost, ltf, ltfu, lost to follow up, lost to followup, lost to fu, lost follow up")
 DASHES = _labels("-, --")
 # cBioPortal writes the code before the word, as in "1:DECEASED".
-_CBIOPORTAL = re.compile(r"([01]):\s*(([a-z]+).*)")
+CBIOPORTAL = re.compile(r"([01]):\s*(([a-z]+).*)")
 # A heading may explain its codes, as "status (0=alive, 1=dead)" does.
 _LEGEND = re.compile(r"(?<!\d)([01])\s*[=:]\s*([A-Za-z][A-Za-z _-]*)")
 
@@ -56,7 +56,7 @@ def meanings(key: str, heading: str = "") -> set[bool]:
     ({True}, {False, True}, {False, True}, set())
     """
     legend, heading = dict(_LEGEND.findall(heading)), _LEGEND.sub("", heading)
-    if coded := _CBIOPORTAL.fullmatch(f"{key}:{label_key(legend[key])}" if key in legend else key):
+    if coded := CBIOPORTAL.fullmatch(f"{key}:{label_key(legend[key])}" if key in legend else key):
         code, words, first_word = coded.groups()
         said = meanings(words, heading) or meanings(first_word, heading)
         return {code == "1"} | (said or ({False} if _says_no_event(words) else set()))
@@ -65,19 +65,9 @@ def meanings(key: str, heading: str = "") -> set[bool]:
     return {key in _EVENT} if key in _EVENT | _NO_EVENT else set()
 
 
-def is_coded(key: str) -> bool:
-    """Whether a label carries its own 0 or 1."""
-    return _CBIOPORTAL.fullmatch(key) is not None
-
-
 def means_unknown(key: str) -> bool:
     """Whether a label says that the value is not known."""
     return key in _UNKNOWN
-
-
-def means_lost(key: str) -> bool:
-    """Whether a label says that the patient was lost to follow-up."""
-    return key in _LOST
 
 
 def _says_no_event(text: str) -> bool:

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skfrna.cohort.annotations import check_order, sample_ids
 from skfrna.cohort.names import first_few, level_name
-from skfrna.cohort.outcome_words import DASHES, is_coded, label_key, meanings, means_lost, means_unknown
+from skfrna.cohort.outcome_words import CBIOPORTAL, DASHES, LOST, label_key, meanings, means_unknown
 from skfrna.cohort.patients import has_patients, patient_codes
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import BoolArray, Cohort, FloatArray, IntArray, NameArray, Outcome, PerSample
@@ -128,7 +128,7 @@ def read_events(
 
     stated = _stated_roles({"event": event, "competing": competing, "unknown": unknown})
     roles: dict[str, Role] = {key: "unknown" for key in spelling if means_unknown(key)}
-    roles |= {key: "no event" if timed else "unknown" for key in spelling if means_lost(key)}
+    roles |= {key: "no event" if timed else "unknown" for key in spelling if key in LOST}
     roles |= stated
     if like is not None:
         roles |= {label_key(label): role for label, role in like["role"].items()}
@@ -204,7 +204,7 @@ def _plain_roles(labels: dict[str, str], heading: str, what: str) -> dict[str, R
     happened = {key: True in answers for key, answers in said.items() if len(answers) == 1}
     # Two words for an event, such as "relapse" and "dead", may be two kinds of event.
     one_word_each = len(set(happened.values())) == min(len(labels), 2) == len(said)
-    coded = bool(said) and all(map(is_coded, said))
+    coded = bool(said) and all(map(CBIOPORTAL.fullmatch, said))
     if len(happened) < len(said) or not (one_word_each or coded):
         raise InputError(
             f"{what} holds {first_few(labels.values(), 10)}. Say with ", Option("event"), " which is the event."

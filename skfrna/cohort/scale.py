@@ -1,5 +1,6 @@
 """The scale of a cohort's values, decided in one place."""
 
+from itertools import product
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ Scale: TypeAlias = Literal["counts", "log_counts", "linear", "log"]
 StatedScale: TypeAlias = Literal["auto", "counts", "log_counts", "linear", "log"]
 
 SCALES: tuple[Scale, ...] = get_args(Scale)
+_LOG_SCALES = ("log", "log_counts")
 MEANINGS: dict[Scale, str] = {
     "counts": "read counts",
     "log_counts": "logs of (count + 1), not corrected for depth",
@@ -119,15 +121,11 @@ def can_be(values: FloatArray, scale: Scale) -> bool:
         return False
     # The samples' largest values settle nearly every case, so each step of a Pipeline can afford to ask.
     tops = np.fmax.reduce(values, axis=1, initial=0)
-    plain = (tops <= LARGEST_LOG_VALUE).all() if is_logarithmic(scale) else np.median(tops) > _LARGEST_CYCLE
+    is_log = scale in _LOG_SCALES
+    plain = (tops <= LARGEST_LOG_VALUE).all() if is_log else np.median(tops) > _LARGEST_CYCLE
     if plain or values.shape[1] < MIN_GENES_TO_JUDGE_SCALE:
         return True
-    return is_logarithmic(scale) in map(is_logarithmic, fitting_scales(values))
-
-
-def is_logarithmic(scale: Scale) -> bool:
-    """Whether values on `scale` are logarithms."""
-    return scale in ("log", "log_counts")
+    return any((other in _LOG_SCALES) == is_log for other in fitting_scales(values))
 
 
 def linear_floor(values: FloatArray) -> float:
@@ -160,23 +158,9 @@ def to_counts_or_logs(
         return np.log2(np.maximum(values, linear_floor(values) if floor is None else floor))
     if scale != "log_counts":
         return values
-    return counts_behind(values, factor_to_log2(values) if base is None else np.log2(base))
-
-
-def log_base(log_counts: FloatArray) -> float:
-    """The base of logs of (count + 1): 2, unless whole counts show that it is e or 10."""
-    return _base_of_logged_whole_numbers(_some_genes(log_counts)) or 2.0
-
-
-def factor_to_log2(log_counts: FloatArray) -> float:
-    """What to multiply logs of (count + 1) by to have them to base 2."""
-    return float(np.log2(log_base(log_counts)))
-
-
-def counts_behind(log_counts: FloatArray, to_log2: float) -> FloatArray:
-    """The counts of samples × genes `log_counts`, whose `factor_to_log2` is given."""
+    to_log2 = np.log2(base or log_base(values))
     # Values that are no logs must not overflow before they are refused.
-    counts = np.exp2(np.minimum(log_counts * to_log2, 2 * LARGEST_LOG_VALUE)) - 1
+    counts = np.exp2(np.minimum(values * to_log2, 2 * LARGEST_LOG_VALUE)) - 1
     whole = np.round(counts)
     # A file's logs are rounded, commonly to four decimals. That must not leave whole counts fractional.
     near = np.abs(counts - whole) <= 1e-4 * to_log2 * (counts + 1)
@@ -184,6 +168,11 @@ def counts_behind(log_counts: FloatArray, to_log2: float) -> FloatArray:
     small = (counts > 0) & (counts < _SMALL_COUNT)
     held_whole = (near & small).sum(axis=-1, keepdims=True) >= _WHOLE_SHARE * small.sum(axis=-1, keepdims=True)
     return np.where(near & held_whole, whole, counts)
+
+
+def log_base(log_counts: FloatArray) -> float:
+    """The base of logs of (count + 1): 2, unless whole counts show that it is e or 10."""
+    return _base_of_logged_whole_numbers(_some_genes(log_counts)) or 2.0
 
 
 def _some_genes(values: FloatArray) -> FloatArray:
@@ -228,23 +217,18 @@ def _scales_of_small_fractions(values: FloatArray, some: FloatArray, *, tailless
 
 
 def _base_of_logged_whole_numbers(some: FloatArray) -> float | None:
-    """The base, if most cells are the log2, natural log or log10 of a whole number."""
+    """The base, if most cells are the log2, natural log or log10 of a whole number, at any precision of a file."""
     positive = some[some > 0]
     # Whole logs and a floor may be so by chance.
     telling = positive[(positive != np.floor(positive)) & (positive > positive.min(initial=np.inf))]
-    return next((base for base in _LOG_BASES if _are_logs_of_whole_numbers(telling, np.log2(base))), None)
-
-
-def _are_logs_of_whole_numbers(telling: FloatArray, unit: float) -> bool:
-    """Whether most cells times `unit` are log2 of a whole number, at any precision that a file may have."""
-    telling = telling * unit
-    for rounding in unit * np.array([5.1e-3, 5.1e-4, 5.1e-5, 1e-6]):
+    for base, precision in product(_LOG_BASES, (5.1e-3, 5.1e-4, 5.1e-5, 1e-6)):
+        logs, rounding = telling * np.log2(base), precision * np.log2(base)
         # Only where whole numbers lie so far apart that at most one cell in five is that near to one by chance.
-        logs = telling[telling < -np.log2(10 * rounding * np.log(2))]
+        logs = logs[logs < -np.log2(10 * rounding * np.log(2))]
         near = np.abs(logs - np.log2(np.round(np.exp2(logs)))) <= rounding
         if len(logs) >= MIN_GENES_TO_JUDGE_SCALE and near.mean() > 0.5:
-            return True
-    return False
+            return base
+    return None
 
 
 def _are_ratios(some: FloatArray) -> bool:

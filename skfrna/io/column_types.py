@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skfrna.cohort.groups import MOST_CODES
 from skfrna.cohort.names import first_few
 from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.clinical import ClinicalSheet
-from skfrna.io.numbers import is_missing, is_number, parse_numbers
+from skfrna.io.numbers import is_missing, is_no_id, is_number, parse_numbers
 from skfrna.io.vocabulary import NAME_HEADINGS, PATIENT_HEADINGS, heading, level_key
 from skfrna.typing import NameArray
 
 # A leading zero, or more digits than a float holds.
 _CODE = re.compile(r"0\d+|\d{16,}")
-# With more distinct numbers than a grade or a stage has, a column is a measurement.
-_MAX_NUMBERED_LEVELS = 10
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -59,17 +58,16 @@ def typed_columns(
             record("assumed", "labels in", [name], f"it {doubt[0]}", "text_columns", sheet.name)
         elif doubt and name not in text:
             raise _question(name, *doubt)
-        if ids or (numbers and not doubt):
-            filled = {cell for cell in cells if not is_missing(cell, among_numbers=False)}
-            words = [cell for cell in sorted(filled) if is_missing(cell, among_numbers=True)]
-            why = f"they stand among the {'ids' if ids else 'numbers'} of {name!r}"
-            record("assumed", "missing values", words, why, source=sheet.name)
-        if numbers and not doubt:
-            numeric[name] = cells
-        elif ids:
-            typed[name] = np.array([np.nan if is_missing(cell, among_numbers=True) else cell for cell in cells], object)
-        else:
+        if not ids and (doubt or not numbers):
             typed[name] = levels(name, cells)
+            continue
+        unknown = set(filter(is_no_id, set(cells)))
+        why = f"they stand among the {'ids' if ids else 'numbers'} of {name!r}"
+        record("assumed", "missing values", sorted(unknown - {""}), why, source=sheet.name)
+        if ids:
+            typed[name] = np.array([np.nan if cell in unknown else cell for cell in cells], object)
+        else:
+            numeric[name] = cells
     if numeric:
         typed |= _numbers(numeric, samples, sheet.separator, options.decimal)
     return pd.DataFrame(typed, samples)
@@ -91,7 +89,7 @@ def _is_numeric(column: list[str]) -> bool:
         return False
     # Stray text in a measurement is an error; among a few whole numbers, as in stages 1, 2 and 2b, it is a level.
     distinct = set(numbers)
-    few = len(distinct) <= _MAX_NUMBERED_LEVELS and (len(distinct) < len(numbers) or max(map(len, distinct)) == 1)
+    few = len(distinct) <= MOST_CODES and (len(distinct) < len(numbers) or max(map(len, distinct)) == 1)
     failed = any(cell.startswith("#") for cell in cells)
     return len(numbers) >= len(cells) / 2 and (failed or not (few and all(map(str.isdigit, distinct))))
 
@@ -124,8 +122,7 @@ def _doubt_of_numbers(cells: list[str], samples: list[str], decimal: str | None)
 
 def _doubt_of_case(cells: list[str], *, ids: bool) -> tuple[str | Option, ...]:
     """Which ids or short labels differ in case alone, as genotypes do; empty if none does."""
-    filled = [cell for cell in cells if not is_missing(cell, among_numbers=ids)]
-    alike = _grouped(filled if ids else map(level_key, filled), str.casefold)
+    alike = _grouped(filterfalse(is_no_id, cells) if ids else map(level_key, filter(None, cells)), str.casefold)
     return next(((f"has {first_few(group)}, which differ only in case",) for group in alike if len(group) > 1), ())
 
 
@@ -143,7 +140,6 @@ def _numbers(
     """The `columns` as numbers, under one decimal mark."""
     cells = pa.chunked_array([list(chain(*columns.values()))], pa.string())
     values, wrong = parse_numbers(pc.utf8_rtrim(cells, "%"), separator, decimal)
-    wrong = wrong | np.isinf(values)
     if wrong.any():
         column, row = divmod(int(wrong.argmax()), len(samples))
         name = list(columns)[column]

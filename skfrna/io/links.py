@@ -11,7 +11,7 @@ from skfrna.decisions import record
 from skfrna.exceptions import InputError, Option
 from skfrna.io.barcodes import barcode, shorter_barcodes
 from skfrna.io.clinical import ClinicalSheet
-from skfrna.io.numbers import is_missing
+from skfrna.io.numbers import is_no_id
 from skfrna.io.source import reading
 from skfrna.io.vocabulary import FILE_HEADINGS, PATIENT_HEADINGS, SAMPLE_HEADINGS, counts_rows
 
@@ -32,7 +32,7 @@ class Link(NamedTuple):
     def ids(self, column: str) -> list[str]:
         """Each sample's id in `column`; empty if its rows are absent or disagree."""
         cells = self.sheet.columns[column]
-        found = [{cells[i] for i in rows if not is_missing(cells[i], among_numbers=True)} for rows in self.rows]
+        found = [{cells[i] for i in rows if not is_no_id(cells[i])} for rows in self.rows]
         return [given.pop() if len(given) == 1 else "" for given in found]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skfrna.cohort.outcome_words import means_unknown
 from skfrna.exceptions import InputError, Option
 from skfrna.typing import BoolArray, FloatArray
 
@@ -37,8 +38,14 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str, *, among_numbers: bool) -> bool:
-    """Whether a cell stands for no value. What is missing among numbers is so among ids too."""
+    """Whether a cell stands for no value."""
     return cell.lower() in (_MISSING_NUMBER if among_numbers else _MISSING_LABEL)
+
+
+def is_no_id(cell: str) -> bool:
+    """Whether a cell among ids names nobody: it is missing as among numbers, or unknown as among outcomes."""
+    # Two letters may be a patient's initials.
+    return is_missing(cell, among_numbers=True) or (len(cell) > 2 and means_unknown(cell.lower()))
 
 
 def is_word(cell: str) -> bool:
@@ -72,11 +79,11 @@ def parse_numbers(cells: pa.ChunkedArray, separator: str, decimal: str | None) -
             values = pc.cast(pc.if_else(missing, "nan", cells), pa.float64()).to_numpy()
             return values, ~(np.isfinite(values) | missing)
     decimal = decimal or _find_decimal(cells, separator)
-    valid = pc.match_substring_regex(cells, _syntax(decimal))
-    plain = pc.if_else(valid, cells, "nan")
+    plain = pc.if_else(pc.match_substring_regex(cells, _syntax(decimal)), cells, "nan")
     for old, new in [*((mark, "") for mark in _THOUSANDS + ("," if decimal == "." else ".")), (",", "."), ("−", "-")]:
         plain = pc.replace_substring(plain, old, new)
-    return pc.cast(plain, pa.float64()).to_numpy(), ~(valid.to_numpy() | missing)
+    values = pc.cast(plain, pa.float64()).to_numpy()
+    return values, ~(np.isfinite(values) | missing)
 
 
 def _find_decimal(cells: pa.ChunkedArray, separator: str) -> str:

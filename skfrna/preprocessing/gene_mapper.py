@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfrna.cohort.names import first_few, gene_names, level_name, wrap_like
-from skfrna.cohort.scale import StatedScale, counts_behind, decide_scale, factor_to_log2
+from skfrna.cohort.scale import StatedScale, decide_scale, log_base, to_counts_or_logs
 from skfrna.cohort.validation import UNCONVERTED, CohortEstimator, check_choice, check_cohort
 from skfrna.genome.names import ENTREZ_PREFIX
 from skfrna.numerics.blocks import take_genes
@@ -138,9 +138,9 @@ def merge_genes(values: np.ndarray, groups: np.ndarray, rule: str) -> np.ndarray
         if rule == "sum":
             merged[:, shared] = np.add.reduceat(parts, starts, axis=1)
         elif rule == "sum_counts":
-            to_log2 = factor_to_log2(values)
-            counts = np.add.reduceat(counts_behind(parts, to_log2), starts, axis=1)
-            merged[:, shared] = np.log2(counts + 1) / to_log2
+            base = log_base(values)
+            counts = np.add.reduceat(to_counts_or_logs(parts, "log_counts", base=base), starts, axis=1)
+            merged[:, shared] = np.log2(counts + 1) / np.log2(base)
         else:
             present = np.add.reduceat(~np.isnan(parts), starts, axis=1, dtype=float)
             totals = np.add.reduceat(np.nan_to_num(parts), starts, axis=1)

@@ -14,12 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.cohort import adaptation
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import as_names, categories
-from skfrna.cohort.folds import Fold, held_out_name, make_folds
+from skfrna.cohort.folds import AnnotationKFold, Fold, held_out_name, make_folds
 from skfrna.cohort.follow_up import Survival, check_survival, is_survival, survival_table
 from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import Labels, events, per_sample, read_events
 from skfrna.cohort.patients import PATIENT, fold_units, has_patients, patient_codes, with_fold_units
-from skfrna.cohort.splitter import AnnotationKFold
 from skfrna.cohort.steps import pipeline_steps, without_scale_check
 from skfrna.decisions import recording
 from skfrna.exceptions import InputError, Option, located

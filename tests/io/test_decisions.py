@@ -119,7 +119,7 @@ def test_ids_that_r_renamed_get_a_hint(file, renamed, typed):
 SIX = list("uvwxyz")
 
 
-@pytest.mark.parametrize("word", ["unknown", "-", "None", "NA", "?", "Not Reported"])
+@pytest.mark.parametrize("word", ["unknown", "-", "None", "NA", "?", "Not Reported", "TBD", "n.d."])
 def test_a_missing_patient_is_no_patient(file, word):
     found = cohort(file, counts(SIX), {"sample": SIX, "patient_id": [word, word, "1.1", "1.10", "007", "007"]})
     assert annotation_table(found.X).patient.tolist() == ["sample u", "sample v", "1.1", "1.10", "007", "007"]
