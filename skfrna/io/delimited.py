@@ -9,7 +9,7 @@ from itertools import islice
 from skfrna.io.numbers import is_number
 from skfrna.io.sheet import MEMORY_PER_TEXT, Row, Sheet
 from skfrna.io.source import SMALLER_FILE
-from skfrna.io.vocabulary import NAME_HEADINGS, heading, tidy_all
+from skfrna.io.vocabulary import CLASS_HEADINGS, NAME_HEADINGS, heading, tidy_all
 from skfrna.runtime import require_memory
 
 _SEPARATORS = "\t;,|"
@@ -41,11 +41,22 @@ def find_table(data: bytes) -> Sheet:
     _refuse_split_numbers(rows[: position + 1], [row.cells for row in first_rows], separator)
     header = tidy_all(top.cells)
     if len(header) == width - 1:
-        # Either the rows end in a separator, or, as R writes it, the column of names has no heading.
-        header.insert(0 if any(row.cells[-1].strip() for row in first_rows) else width, "")
+        header.insert(_unheaded_column(header, first_rows), "")
     if any(header[width:]):
         raise ValueError(f"the header has {len(header)} cells and the rows below it have {width}.")
     return Sheet(data, separator, top._replace(cells=header[:width]), first_rows)
+
+
+def _unheaded_column(header: list[str], rows: list[Row]) -> int:
+    """Which column a short `header` lacks: the first, as R writes it, or an empty one after a final separator."""
+    if any(row.cells[-1].strip() for row in rows):
+        return 0
+    if rows and heading(header[0]) not in {"", *NAME_HEADINGS, *CLASS_HEADINGS}:
+        raise ValueError(
+            f"the header is one cell short, and the rows end in an empty one, so {header[0]!r} may head the first "
+            "column or the second. Add the missing cell at the start or the end of the header."
+        )
+    return len(header)
 
 
 def _refuse_split_numbers(top: list[Row], below: list[list[str]], separator: str) -> None:

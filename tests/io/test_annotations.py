@@ -88,6 +88,7 @@ def test_text_in_a_measurement(file):
         (CLEAN.replace(",,", ","), "has 3 cells"),
         (CLEAN.split("\n", 1)[1].replace(",,", ",2,"), "no header"),
         ("sample,note\n" + "".join(f"s{i},x\n" for i in range(50)) + 'a,"open\nb,x\n', "quote"),
+        ("age\tstatus\tnote\nT1\t51\t1\t\nT2\t62\t0\t\n", "'age' may head the first column or the second"),
         ("sample;days\na;1.200\nb;30\n", "decimal="),
     ],
 )

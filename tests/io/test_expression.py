@@ -95,6 +95,7 @@ REFUSED = {
     "gene,a,b,Total\nX,1,3,9\n": "'Total' may be no samples",
     "gene,Length,a,b\nX,900,1,3\n": "'Length' may be no samples",
     CLEAN.replace("\nESR1", "\nbatch,1,1,2\nESR1"): "'batch' may be no genes",
+    "T1,T2,T3\nESR1,1,2,\nPGR,4,5,\n": "'T1' may head the first column or the second",
     "ESR1,1,2\nPGR,3,4\n": "no header",
     "S1,S2\n1,2\n3,4\n": "no column of gene or sample names",
     "gene,sample,count\nA,s1,1\nB,s1,2\nA,s2,3\nB,s2,4\n": "Pivot",
