@@ -40,6 +40,9 @@ def read_annotations(
       as genotypes do, are errors unless in `text_columns`. :func:`read_cohort` without `columns` keeps them as typed,
       on the record.
 
+    A header that is one cell short lacks the first heading, as R writes it. If the rows also end in an empty cell, that
+    is an error, unless the first heading is one of ids.
+
     Parameters
     ----------
     path : path

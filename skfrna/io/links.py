@@ -92,7 +92,7 @@ def next_link(sheets: Sequence[ClinicalSheet], linked: Sequence[Link], keys: Key
                 links += _fitting_links(link.sheet, keys.samples)
             _refuse_disagreement(links, keys.samples)
             if rank:
-                why = f"it holds the {'patients' if link.by_patient else 'samples'}' ids"
+                why = f"it joins the sheet, by {'patient' if link.by_patient else 'sample'}"
                 record("assumed", "the key", [link.key], why, "sample_column", link.sheet.name)
             return link
     return None
