@@ -16,7 +16,7 @@ from skfrna.analysis.settings import Settings
 from skfrna.analysis.traits import KNOWN_SUBTYPE, depth_name, has_few_levels
 from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
 from skfrna.cluster import annotation_agreement, replication
-from skfrna.cluster.parameters import mostly_missing
+from skfrna.cluster.samples import mostly_missing
 from skfrna.cohort import annotate, annotation, drop_annotations, sample_ids
 from skfrna.cohort.names import as_names, level_name
 from skfrna.cohort.patients import PATIENT, patient_codes

@@ -5,10 +5,8 @@ from scipy import sparse
 
 from skfrna.typing import FloatArray, IntArray
 
-# Their pairs give PAC to about a hundredth.
+# In a larger cohort, the pairs among so many give PAC to about a hundredth.
 _MOST_SAMPLES_FOR_PAC = 600
-# The bounds of Şenbabaoğlu et al. (2014).
-_AMBIGUOUS = (0.1, 0.9)
 # Runs that call a sample noise abstain, but a handful of votes is no confidence.
 _QUORUM = 0.25
 
@@ -53,11 +51,11 @@ def vote_matrix(run_votes: IntArray) -> FloatArray:
 
 
 def ambiguous_share(run_votes: IntArray) -> float:
-    """PAC: the share of pairs that are together in 10% to 90% of runs; in a large cohort, of a sample of pairs."""
+    """PAC (Şenbabaoğlu et al. 2014): the share of pairs that are together in 10% to 90% of runs."""
     sample = np.random.default_rng(0).permutation(run_votes.shape[1])[:_MOST_SAMPLES_FOR_PAC]
     together = vote_matrix(run_votes[:, sample])
     np.fill_diagonal(together, np.nan)
-    ambiguous = np.count_nonzero((together > _AMBIGUOUS[0]) & (together < _AMBIGUOUS[1]))
+    ambiguous = np.count_nonzero((together > 0.1) & (together < 0.9))
     return float(ambiguous / max(int(np.count_nonzero(~np.isnan(together))), 1))
 
 

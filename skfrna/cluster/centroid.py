@@ -7,15 +7,16 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skfrna.cluster.parameters import MIN_GENES_TO_JUDGE_SAMPLES
-from skfrna.cluster.spearman import balanced_medians, spearman
+from skfrna.cluster.graph.views import MIN_GENES_FOR_PROFILE
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
 from skfrna.cohort.outcomes import class_codes
+from skfrna.cohort.scale_guard import MIN_COHORT_SIZE
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number, is_flat
 from skfrna.exceptions import InputError, Option
 from skfrna.genome import match_genes
@@ -24,9 +25,6 @@ from skfrna.schema import Schema
 from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, PerSample
 
 Centre: TypeAlias = pd.Series | Mapping[str, float] | ArrayLike | Literal["cohort"] | None
-
-# Fewer samples cannot hold a mix of subtypes.
-_MIN_SAMPLES_TO_CENTRE = 10
 
 
 class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
@@ -174,9 +172,9 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
                 "The centroids must have a row for each gene, and a column for each subtype.",
                 advice="min_coverage sets the share.",
             )
-        if self._learns_centre() and len(values) < _MIN_SAMPLES_TO_CENTRE:
+        if self._learns_centre() and len(values) < MIN_COHORT_SIZE:
             raise ValueError(
-                f"{len(values)} sample(s) cannot be centred on themselves ({_MIN_SAMPLES_TO_CENTRE} at least): "
+                f"{len(values)} sample(s) cannot be centred on themselves ({MIN_COHORT_SIZE} at least): "
                 "pass a reference cohort's medians as centre, or fit on that cohort."
             )
         self.centre_values_ = self._centre(X, values, positions[found], np.zeros(len(values), int))
@@ -202,7 +200,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
             groups = np.zeros_like(groups)
         if self.balance is not None:
             groups = _balancing_groups(X, self.balance)
-        medians = balanced_medians(values[groups >= 0][:, positions], groups[groups >= 0])
+        medians = _balanced_medians(values[groups >= 0][:, positions], groups[groups >= 0])
         if np.isnan(medians).any():
             lacking = gene_names(self)[positions[np.isnan(medians)]]
             raise ValueError(f"No sample with a value of {self.balance!r} has the genes {first_few(lacking)}.")
@@ -229,7 +227,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
     def _correlations(self, X: Cohort) -> FloatArray:
         values = check_cohort(self, X, reset=False)[:, self.gene_positions_]
         n_genes = len(self.gene_positions_) + len(self.absent_genes_)
-        centred, judged = values - self.centre_values_, n_genes >= MIN_GENES_TO_JUDGE_SAMPLES
+        centred, judged = values - self.centre_values_, n_genes >= MIN_GENES_FOR_PROFILE
         needed = self.min_coverage * n_genes if judged else 0
         scant = (~np.isnan(values)).sum(axis=1) < max(needed, 1)
         if scant.any():
@@ -240,7 +238,7 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         flat = is_flat(values) | is_flat(centred)
         if judged and flat.any():
             raise ValueError(f"Samples {first_few(sample_ids(X)[flat])} have the same value for every gene.")
-        return spearman(centred, self.centroid_values_)
+        return _spearman(centred, self.centroid_values_)
 
 
 def _checked_centroids(centroids: object) -> pd.DataFrame:
@@ -260,7 +258,7 @@ def _checked_centroids(centroids: object) -> pd.DataFrame:
 
 def _refuse_uncentred(centred: FloatArray) -> None:
     """Each gene's own level would otherwise outweigh the subtype in every correlation."""
-    if centred.shape[1] >= MIN_GENES_TO_JUDGE_SAMPLES and np.nanquantile(centred, 0.1) > 0:
+    if centred.shape[1] >= MIN_GENES_FOR_PROFILE and np.nanquantile(centred, 0.1) > 0:
         raise InputError(
             "The cohort was stated to be centred, as the centroids are, but over 90% of its values are above the "
             "centre. Centre it on its own medians, or on balanced ones.",
@@ -277,3 +275,33 @@ def _balancing_groups(X: Cohort, name: str) -> IntArray:
             "A cohort of one kind cannot be balanced: pass a reference cohort's medians as centre."
         )
     return groups
+
+
+def _spearman(samples: FloatArray, centroids: FloatArray) -> FloatArray:
+    """Samples × centroids, each sample over the genes that it has; 0 where either side is constant."""
+    correlations, present = np.empty((len(samples), len(centroids))), ~np.isnan(samples)
+    patterns: dict[bytes, list[int]] = {}
+    for row, genes in enumerate(present):
+        patterns.setdefault(genes.tobytes(), []).append(row)
+    for rows in patterns.values():
+        genes = present[rows[0]]
+        ranks = rankdata(np.vstack([centroids, samples[rows]])[:, genes], axis=1) - (genes.sum() + 1) / 2
+        # Sums of products of half-integers are exact, so a tie between centroids is one in any batch.
+        lengths = np.sqrt(np.maximum(np.einsum("ij,ij->i", ranks, ranks), 1e-30))
+        own, theirs = slice(len(centroids), None), slice(len(centroids))
+        correlations[rows] = ranks[own] @ ranks[theirs].T / np.outer(lengths[own], lengths[theirs])
+    return correlations
+
+
+def _balanced_medians(values: FloatArray, groups: IntArray) -> FloatArray:
+    """Each gene's median with every group given the same weight, over the values that are not NaN."""
+    by_gene = np.ascontiguousarray(values.T)
+    measured = ~np.isnan(by_gene) @ np.eye(groups.max() + 1)[groups]
+    order = np.argsort(by_gene, axis=1)
+    ordered = np.take_along_axis(by_gene, order, axis=1)
+    weights = np.take_along_axis(1 / np.maximum(measured, 1), groups[order], axis=1) * ~np.isnan(ordered)
+    below = np.cumsum(weights, axis=1)
+    half, genes = below[:, -1:] / 2, np.arange(len(ordered))
+    # Where exactly half the weight lies on each side of a gap, the median is its middle.
+    lower, upper = (np.argmax(below >= half + margin, axis=1) for margin in (-1e-9, 1e-9))
+    return (ordered[genes, lower] + ordered[genes, upper]) / 2

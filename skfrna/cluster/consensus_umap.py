@@ -10,27 +10,26 @@ from scipy.special import ndtr
 from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skfrna.cluster import agreement, parameters
+from skfrna.cluster import agreement
 from skfrna.cluster.consensus.clusterers import Clusterer
 from skfrna.cluster.consensus.gaps import gap_tests
 from skfrna.cluster.consensus.resolution import LEVELS, MARGIN, ClusterCount, choose_k, cut_at, separation
-from skfrna.cluster.consensus.structure import MIN_STRUCTURE, Verdict, judge_structure
+from skfrna.cluster.consensus.structure import MIN_STRUCTURE, StructureTest
 from skfrna.cluster.embedding.geometry import GeometryName
-from skfrna.cluster.graph.cohort_views import reference_graph
-from skfrna.cluster.graph.flat import FlatRule
-from skfrna.cluster.plan import ChosenSamples, Plan, plan_fit
+from skfrna.cluster.failed_libraries import FlatRule
+from skfrna.cluster.plan import Engine, FitPlan, Metrics, NeighborCounts, plan_fit
 from skfrna.cluster.predict import (
-    Axes,
-    Classifier,
+    ClusterClassifier,
     ComponentProjection,
+    LearnedAxes,
     Novelty,
     Placement,
     learn_axes,
     learn_classifier,
     place,
-    probabilities,
 )
 from skfrna.cluster.resamples import cluster_resamples, mean_jaccard
+from skfrna.cluster.samples import ChosenSamples, check_expression
 from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names
 from skfrna.cohort.validation import CohortEstimator, check_number
@@ -51,16 +50,11 @@ _PER_SAMPLE = Schema(
     confidence="confidence_",
     gradient_position="gradient_position_",
 )
-_PROJECTION = Schema(
-    genes="genes",
-    means="means",
-    weights="weights",
-    axes="axes",
-    ridge="ridge",
-    has_brightness="has_brightness",
-    by_angle="by_angle",
-)
-_NOVELTY = Schema(n_axes="n_axes", residual_variances="residual_variances", usual="usual", spread="spread")
+
+
+def _part(attribute: str, kind: type) -> Part:
+    """A record that is saved under the names of its fields."""
+    return Part(attribute, kind, Schema({name: name for name in kind.__annotations__}))
 
 
 class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
@@ -185,20 +179,20 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         is_gradient="is_gradient_",
         metrics="metrics_",
         n_neighbors="n_neighbors_",
-        flat_rule=Part("flat_rule_", FlatRule, Schema(genes="genes", levels="levels", least_slope="least_slope")),
-        projection=Part("projection_", ComponentProjection, _PROJECTION),
-        novelty=Part("novelty_", Novelty, _NOVELTY),
-        classifier=Part("classifier_", Classifier, Schema(weights="weights", intercepts="intercepts")),
+        flat_rule=_part("flat_rule_", FlatRule),
+        projection=_part("projection_", ComponentProjection),
+        novelty=_part("novelty_", Novelty),
+        classifier=_part("classifier_", ClusterClassifier),
     )
 
     def __init__(
         self,
         n_embeddings: int = 32,
-        n_neighbors: parameters.NeighborCounts = "auto",
+        n_neighbors: NeighborCounts = "auto",
         geometry: GeometryName = "euclidean",
         clusterer: Clusterer = "hdbscan",
         n_clusters: ClusterCount = None,
-        metric: parameters.Metrics = "auto",
+        metric: Metrics = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
         *,
@@ -206,7 +200,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         min_cluster_size: int | None = None,
         refine: bool | Literal["auto"] = "auto",
         min_structure: float | None = MIN_STRUCTURE,
-        engine: parameters.Engine = "skfrna",
+        engine: Engine = "skfrna",
         verbose: bool = False,
     ) -> None:
         self.n_embeddings = n_embeddings
@@ -239,7 +233,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
             record("left out", "samples", failed, "they look like failed libraries, and get no subtype")
         with meanwhile(partial(learn_axes, views), in_parallel=worker_count(self.n_jobs) > 1) as learned_axes:
             runs = plan.run(self.n_embeddings, plan.seed, self.n_jobs, "Embedding" if self.verbose else None)
-            verdict = judge_structure(views.narrow.scores, views.patients)
+            verdict = plan.test_structure()
             axes = learned_axes()
         run_labels = runs.labels[:, 0]
         labels, levels = self._cut(run_labels, plan, verdict)
@@ -288,7 +282,8 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def transform(self, X: Cohort) -> Cohort:
         """Each sample's probability of each cluster, if it is of the training cohort's kind: see `predict`."""
-        return as_output(self, X, probabilities(self._place(X).features, self.classifier_))
+        features = self._place(X).features
+        return as_output(self, X, self.classifier_.probabilities(features))
 
     @one_blas_thread()
     def score(self, X: Cohort, y: None = None) -> float:
@@ -300,9 +295,9 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         labels = self.classifier_.logits(self._place(X).features).argmax(axis=1)
         if not np.ptp(labels):
             return 0.0
-        values = parameters.check_expression(self, X, reset=False)
+        values = check_expression(self, X, reset=False)
         views = ChosenSamples(values, np.ones(len(values), bool), None).views(X, self.n_jobs)
-        return separation(reference_graph(views, self.n_jobs), labels)
+        return separation(views.reference_graph(self.n_jobs), labels)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NameArray:
         """``cluster0``, ``cluster1``, …"""
@@ -383,7 +378,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         for attribute in _PER_SAMPLE.attributes:
             self.__dict__.pop(attribute, None)
 
-    def _cut(self, run_labels: IntArray, plan: Plan, verdict: Verdict) -> tuple[IntArray, IntArray]:
+    def _cut(self, run_labels: IntArray, plan: FitPlan, verdict: StructureTest) -> tuple[IntArray, IntArray]:
         """The labels to report, and levels × samples labels for every k from 2 that the cohort can be cut into."""
         chosen, n_samples = choose_k(run_labels, plan.rule, plan.spectrum, verdict.score), run_labels.shape[1]
         ks = range(min(chosen, 1), min(max(LEVELS, chosen + MARGIN), n_samples) + 1)
@@ -402,7 +397,7 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
         levels = [cut for k, cut in cuts.items() if 1 < k == cut.max() + 1]
         return labels, np.array(levels, np.int32).reshape(len(levels), n_samples)
 
-    def _record_verdict(self, verdict: Verdict, plan: Plan) -> None:
+    def _record_verdict(self, verdict: StructureTest, plan: FitPlan) -> None:
         self.structure_ = verdict.score
         threshold = MIN_STRUCTURE if self.min_structure is None else self.min_structure
         self.is_gradient_ = bool(verdict.has_gradient and verdict.score < threshold)
@@ -411,26 +406,26 @@ class ConsensusUMAPClusterer(ClusterMixin, TransformerMixin, CohortEstimator):
             along = plan.views.narrow.scores[:, 0].astype(float)
             self.gradient_position_ = plan.samples.spread((along - along.min()) / np.ptp(along), np.nan)
 
-    def _place_left_out(self, samples: ChosenSamples, axes: Axes, classifier: Classifier) -> None:
+    def _place_left_out(self, samples: ChosenSamples, axes: LearnedAxes, classifier: ClusterClassifier) -> None:
         """Give the samples outside the fit their cluster at every k, if they are like those in it."""
         rows = np.flatnonzero(~samples.in_fit)
-        rows = rows[parameters.can_be_placed(samples.values[rows], axes.projection.genes)]
+        rows = rows[axes.projection.can_place(samples.values[rows])]
         if not len(rows):
             return
         features, unlike = self._placement(samples.values[rows])
         rows, features = rows[~unlike], features[~unlike]
-        chances = probabilities(features, classifier)
+        chances = classifier.probabilities(features)
         self.labels_[rows], self.confidence_[rows] = chances.argmax(axis=1), chances.max(axis=1)
         for level in self.level_labels_ if len(rows) else []:
             level[rows] = learn_classifier(axes.features, level[samples.in_fit], []).logits(features).argmax(axis=1)
 
     def _place(self, X: Cohort) -> Placement:
-        values, genes = parameters.check_expression(self, X, reset=False), self.projection_.genes
-        scant = ~parameters.can_be_placed(values, genes)
+        values, projection = check_expression(self, X, reset=False), self.projection_
+        scant = ~projection.can_place(values)
         if scant.any():
             raise ValueError(
-                f"Samples {first_few(sample_ids(X)[scant])} have fewer than {parameters.genes_needed(len(genes))} of "
-                f"the model's {len(genes)} genes, so their cluster would be a guess. Leave them out."
+                f"Samples {first_few(sample_ids(X)[scant])} have fewer than {projection.genes_needed} of "
+                f"the model's {len(projection.genes)} genes, so their cluster would be a guess. Leave them out."
             )
         return self._placement(values)
 

@@ -10,17 +10,17 @@ from skfrna.cohort.outcomes import per_sample
 from skfrna.typing import Cohort, IntArray, PerSample
 
 
-class Labels(NamedTuple):
+class CodedLabels(NamedTuple):
     """Each sample's position among the sorted `names`; -1 if it has no label."""
 
     codes: IntArray
     names: pd.Index
 
 
-def check_labels(X: Cohort, labels: PerSample, name: str = "labels") -> Labels:
+def check_labels(X: Cohort, labels: PerSample, name: str = "labels") -> CodedLabels:
     """Code the labels of the samples of `X`. NaN, None and the number -1 are no label."""
     values = pd.Series(per_sample(labels, X, name))
     known = values.notna().to_numpy() & ~is_unassigned(values, clusters=True)
     codes = np.full(len(values), -1)
     codes[known], names = pd.factorize(values[known], sort=True)
-    return Labels(codes, pd.Index(names, name="cluster"))
+    return CodedLabels(codes, pd.Index(names, name="cluster"))

@@ -14,7 +14,7 @@ from scipy.stats import median_abs_deviation
 from sklearn.linear_model import LogisticRegression
 
 from skfrna.cluster.graph.cohort_views import CohortViews
-from skfrna.cluster.graph.views import GeneChoice, gene_scales, principal_components, unit_rows
+from skfrna.cluster.graph.views import MIN_GENES_FOR_PROFILE, GeneChoice, gene_scales, principal_components, unit_rows
 from skfrna.numerics.blocks import gene_blocks, take_genes
 from skfrna.typing import BoolArray, FloatArray, IntArray
 
@@ -30,6 +30,8 @@ _N_FOLDS, _MOST_CALIBRATING = 5, 400
 _MOST_TEMPERING = 20.0
 # Robust deviations of the log distance. In real cohorts up to one in a hundred of their own kind lie beyond.
 _UNLIKE = 3.0
+# On 20 genes four samples in five get the cluster that all their genes give; on 10, two in three.
+_MIN_GENES_TO_PLACE = 20
 
 
 @dataclass(kw_only=True)
@@ -46,6 +48,15 @@ class ComponentProjection:
     has_brightness: bool
     # Whether only the direction of the scores counts.
     by_angle: bool = False
+
+    @property
+    def genes_needed(self) -> int:
+        """How many of the genes a sample must have to be placed."""
+        return min(_MIN_GENES_TO_PLACE, len(self.genes) // 2) if len(self.genes) >= MIN_GENES_FOR_PROFILE else 0
+
+    def can_place(self, values: FloatArray) -> BoolArray:
+        """Which samples have that many."""
+        return (~np.isnan(values))[:, self.genes].sum(axis=1) >= self.genes_needed
 
     def view(self, values: FloatArray) -> FloatArray:
         """The genes, centred and weighted, with their missing values."""
@@ -93,7 +104,7 @@ class Novelty:
 
 
 @dataclass
-class Classifier:
+class ClusterClassifier:
     """Features × clusters weights, and an intercept for each cluster."""
 
     weights: FloatArray
@@ -102,6 +113,10 @@ class Classifier:
     def logits(self, features: FloatArray) -> FloatArray:
         """Samples × clusters."""
         return features @ self.weights + self.intercepts
+
+    def probabilities(self, features: FloatArray) -> FloatArray:
+        """Samples × clusters, each row summing to 1."""
+        return softmax(self.logits(features), axis=1)
 
 
 class Placement(NamedTuple):
@@ -119,7 +134,7 @@ class TrainingSplit(NamedTuple):
     features: FloatArray
 
 
-class Axes(NamedTuple):
+class LearnedAxes(NamedTuple):
     """All that prediction needs and that does not depend on the clusters."""
 
     projection: ComponentProjection
@@ -128,7 +143,7 @@ class Axes(NamedTuple):
     folds: list[TrainingSplit]
 
 
-def learn_axes(views: CohortViews) -> Axes:
+def learn_axes(views: CohortViews) -> LearnedAxes:
     """The projection of the cohort's wide view, and what it makes of held-out patients."""
     n_axes = int(np.clip(len(views.values) // _SAMPLES_PER_AXIS, 2, _MOST_AXES))
     rng = np.random.default_rng(0)
@@ -148,10 +163,10 @@ def learn_axes(views: CohortViews) -> Axes:
     novelty.usual = float(np.median(distances))
     # Few samples can underrate the spread, but not below that of a sum of independent genes.
     novelty.spread = float(max(median_abs_deviation(distances, scale="normal"), (2 * len(genes.genes)) ** -0.5))
-    return Axes(projection, novelty, views.wide.scores[:, :n_axes].astype(float), folds)
+    return LearnedAxes(projection, novelty, views.wide.scores[:, :n_axes].astype(float), folds)
 
 
-def learn_classifier(features: FloatArray, labels: IntArray, folds: list[TrainingSplit]) -> Classifier:
+def learn_classifier(features: FloatArray, labels: IntArray, folds: list[TrainingSplit]) -> ClusterClassifier:
     """A logistic regression, with its logits scaled so that they are calibrated on the held-out samples of `folds`."""
     n_clusters = labels.max() + 1
     classifier = _logistic(features, labels, n_clusters)
@@ -165,7 +180,7 @@ def learn_classifier(features: FloatArray, labels: IntArray, folds: list[Trainin
             logits.append(trained.logits(fold_features[tested]))
             truth.append(fold_labels[tested])
     scale = _inverse_temperature(np.vstack(logits), np.concatenate(truth)) if logits else 1.0
-    return Classifier(scale * classifier.weights, scale * classifier.intercepts)
+    return ClusterClassifier(scale * classifier.weights, scale * classifier.intercepts)
 
 
 def place(values: FloatArray, projection: ComponentProjection, novelty: Novelty | None) -> Placement:
@@ -177,11 +192,6 @@ def place(values: FloatArray, projection: ComponentProjection, novelty: Novelty 
         features.append(projection.features(scores))
         unlike.append(novelty.marks(view, scores, projection.axes) if novelty else np.zeros(len(view), bool))
     return Placement(np.vstack(features), np.concatenate(unlike))
-
-
-def probabilities(features: FloatArray, classifier: Classifier) -> FloatArray:
-    """Samples × clusters, each row summing to 1."""
-    return softmax(classifier.logits(features), axis=1)
 
 
 def _projection(genes: GeneChoice, centred: FloatArray, axes: FloatArray) -> tuple[ComponentProjection, Novelty]:
@@ -212,7 +222,7 @@ def _hold_out(
     return features, in_fold.log_distances(view, features[held_out], axes)
 
 
-def _logistic(features: FloatArray, labels: IntArray, n_clusters: int) -> Classifier:
+def _logistic(features: FloatArray, labels: IntArray, n_clusters: int) -> ClusterClassifier:
     features, labels = features[labels >= 0], labels[labels >= 0]
     present = np.unique(labels)
     # An absent cluster gets no probability to speak of.
@@ -224,7 +234,7 @@ def _logistic(features: FloatArray, labels: IntArray, n_clusters: int) -> Classi
         # For two classes scikit-learn gives only the second's logit.
         fitted = present[-len(model.intercept_) :]
         weights[:, fitted], intercepts[fitted] = model.coef_.T / unit, model.intercept_
-    return Classifier(weights, intercepts)
+    return ClusterClassifier(weights, intercepts)
 
 
 def _inverse_temperature(logits: FloatArray, labels: IntArray) -> float:

@@ -11,8 +11,8 @@ from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.embedding.lanes import WIDTH
 from skfrna.cluster.graph.views import gene_scales, unit_rows, variable_genes
 from skfrna.cluster.labels import check_labels
-from skfrna.cluster.parameters import mostly_missing
 from skfrna.cluster.plan import plan_fit
+from skfrna.cluster.samples import mostly_missing
 from skfrna.cohort.annotations import annotate
 from skfrna.cohort.names import first_few
 from skfrna.cohort.patients import PATIENT, patient_codes

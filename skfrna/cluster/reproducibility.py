@@ -11,20 +11,15 @@ from sklearn.metrics import adjusted_rand_score
 
 from skfrna.cluster.consensus.clusterers import seeded_clone
 from skfrna.cluster.consensus.resolution import consensus_labels
-from skfrna.cluster.consensus.structure import judge_structure
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.labels import check_labels
-from skfrna.cluster.parameters import as_list, draw_seed
-from skfrna.cluster.plan import plan_fit
+from skfrna.cluster.plan import as_list, draw_seed, plan_fit
 from skfrna.cluster.resamples import FRACTION, best_jaccard, draw_subsets
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_number
 from skfrna.runtime import run_tasks
 from skfrna.runtime.blas import one_blas_thread
 from skfrna.typing import Cohort, IntArray, Model, PerSample, Seed
-
-# The Jaccard index of a cluster that is found again, and of one that is gone (Hennig 2008).
-_RECOVERED, _DISSOLVED = 0.75, 0.5
 
 
 @one_blas_thread()
@@ -72,7 +67,7 @@ def reproducibility_curve(
         check_number("n_embeddings", size, 1, whole=True)
     check_number("n_repeats", n_repeats, 2, whole=True)
     plan, sizes = plan_fit(clone(estimator), X), sorted(set(sizes))
-    structure = judge_structure(plan.views.narrow.scores, plan.views.patients).score
+    structure = plan.test_structure().score
     repeats = []
     for repeat in range(n_repeats):
         progress = f"Repeat {repeat + 1} of {n_repeats}" if estimator.verbose else None
@@ -156,8 +151,8 @@ def resampling_stability(
     clusters = {
         "size": np.bincount(codes[codes >= 0]),
         "jaccard": jaccard.mean(),
-        "recovered": (jaccard > _RECOVERED).sum() / jaccard.count(),
-        "dissolved": (jaccard <= _DISSOLVED).sum() / jaccard.count(),
+        "recovered": (jaccard > 0.75).sum() / jaccard.count(),
+        "dissolved": (jaccard <= 0.5).sum() / jaccard.count(),
     }
     resamples = {"ari": [adjusted_rand_score(*pair) for pair in pairs], "n_clusters": [x.max() + 1 for x in found]}
     return ResamplingStability(pd.DataFrame(clusters), pd.DataFrame(resamples).rename_axis("resample"))

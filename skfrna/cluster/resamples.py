@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from skfrna.cluster.consensus.resolution import Rule, choose_k
+from skfrna.cluster.consensus.resolution import ConsensusRule, choose_k
 from skfrna.cluster.consensus.spectral import GraphSpectrum
 from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
 from skfrna.cluster.embedding.lanes import WIDTH
 from skfrna.cluster.graph.cohort_views import CohortViews
 from skfrna.cluster.graph.views import COMPONENT_METRICS, Metric
-from skfrna.cluster.parameters import NeighborCounts, neighbor_counts
-from skfrna.cluster.plan import Plan
+from skfrna.cluster.plan import FitPlan
 from skfrna.numerics.blocks import take_genes
 from skfrna.runtime import run_tasks
 from skfrna.runtime.blas import one_blas_thread
@@ -57,7 +56,7 @@ def mean_jaccard(labels: IntArray, resamples: IntArray) -> FloatArray:
 
 
 def cluster_resamples(
-    plan: Plan, run_labels: IntArray, ks: Sequence[int], structure: float, n_resamples: int, n_jobs: int | None
+    plan: FitPlan, run_labels: IntArray, ks: Sequence[int], structure: float, n_resamples: int, n_jobs: int | None
 ) -> IntArray:
     """Cuts × resamples × samples: each resample at the k that it chooses, then at each of `ks`. -1 is not drawn.
 
@@ -83,14 +82,14 @@ def cluster_resamples(
 def _cuts(
     cohort: CohortViews,
     metrics: Sequence[Metric],
-    counts: NeighborCounts,
-    rule: Rule,
+    counts: Sequence[int],
+    rule: ConsensusRule,
     run_labels: IntArray,
     ks: Sequence[int],
     rows: IntArray,
 ) -> list[IntArray]:
-    views = cohort.of_subset(rows)
-    spectrum = GraphSpectrum(views.pooled_graph(metrics, neighbor_counts(counts, len(rows)), None), WIDTH)
+    views, counts = cohort.of_subset(rows), list(dict.fromkeys(min(count, len(rows)) for count in counts))
+    spectrum = GraphSpectrum(views.pooled_graph(metrics, counts, None), WIDTH)
     is_tested = rule.min_structure is not None and not isinstance(rule.n_clusters, int)
     # A tenth of the nulls, since the verdicts are averaged over the resamples.
     structure = judge_structure(views.narrow.scores, views.patients, n_nulls=10).score if is_tested else np.inf

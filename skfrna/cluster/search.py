@@ -1,8 +1,8 @@
 """The sweep over neighbour counts, geometries and clusterers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,33 +13,22 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from skfrna.cluster import parameters
 from skfrna.cluster.agreement import ambiguous_share, votes
 from skfrna.cluster.consensus.clusterers import CLUSTERERS, Clusterer
-from skfrna.cluster.consensus.resolution import ClusterCount, Rule, consensus_labels, separation
+from skfrna.cluster.consensus.resolution import ClusterCount, ConsensusRule, consensus_labels, separation
 from skfrna.cluster.consensus.runs import run_ensemble
 from skfrna.cluster.consensus.spectral import GraphSpectrum
-from skfrna.cluster.consensus.structure import MIN_STRUCTURE, judge_structure
+from skfrna.cluster.consensus.structure import MIN_STRUCTURE
 from skfrna.cluster.consensus_umap import ConsensusUMAPClusterer
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
-from skfrna.cluster.graph.cohort_views import reference_graph, sum_of
+from skfrna.cluster.graph.cohort_views import sum_of
 from skfrna.cluster.labels import check_labels
-from skfrna.cluster.plan import ChosenSamples, choose_samples
+from skfrna.cluster.plan import FitPlan, Metrics, NeighborCounts, as_list, plan_sweep
 from skfrna.cohort.validation import CohortEstimator
 from skfrna.runtime import run_tasks
 from skfrna.runtime.blas import one_blas_thread
-from skfrna.schema import Schema
+from skfrna.schema import Record, Schema
 from skfrna.typing import Cohort, IntArray, NameArray, PerSample, Seed
-
-_PASSED_ON = ("n_embeddings", "metric", "n_jobs", "n_clusters", "min_cluster_size", "refine", "min_structure")
-
-
-class _Outcome(NamedTuple):
-    """One setting's parameters, row of results and labels."""
-
-    setting: dict[str, object]
-    row: dict[str, object]
-    labels: IntArray
 
 
 class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
@@ -99,11 +88,11 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
 
     def __init__(
         self,
-        n_neighbors: parameters.NeighborCounts = tuple(range(10, 101, 5)),
+        n_neighbors: NeighborCounts = tuple(range(10, 101, 5)),
         geometries: Sequence[GeometryName] = tuple(GEOMETRIES),
         clusterers: Sequence[Clusterer] = CLUSTERERS,
         n_embeddings: int = 100,
-        metric: parameters.Metrics = "auto",
+        metric: Metrics = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
         *,
@@ -126,24 +115,26 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
         self.min_structure = min_structure
         self.verbose = verbose
 
+    @one_blas_thread()
     def fit(self, X: Cohort, y: PerSample | None = None, *, leave_out: PerSample | None = None) -> Self:
         """Run the sweep on `X`. Samples whose `y` is NaN are clustered, but do not count in the ARI.
 
         `leave_out` is as in `ConsensusUMAPClusterer.fit`.
         """
-        samples = choose_samples(self, X, leave_out)
-        truth = None if y is None else check_labels(X, y, "y").codes[samples.in_fit]
+        geometries, clusterers = as_list("geometries", self.geometries), as_list("clusterers", self.clusterers)
+        plan = plan_sweep(self, X, leave_out, geometries, clusterers)
+        truth = None if y is None else check_labels(X, y, "y").codes[plan.samples.in_fit]
         if truth is not None and truth.max() < 0:
             raise ValueError("y holds no label: every value is missing.")
-        seed = parameters.draw_seed(self.random_state)
-        settings, rows, labels = zip(*self._sweep(X, samples, truth, seed), strict=True)
+        settings, rows, labels = zip(*self._sweep(plan, truth), strict=True)
 
         self.result_columns_ = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        self.setting_labels_ = samples.spread(np.array(labels, dtype=np.int32), -1)
+        self.setting_labels_ = plan.samples.spread(np.array(labels, dtype=np.int32), -1)
         self.best_index_ = int(self._ranked().index[0])
         self.best_params_ = settings[self.best_index_]
-        shared = {name: getattr(self, name) for name in _PASSED_ON}
-        self.best_estimator_ = ConsensusUMAPClusterer(**shared, **self.best_params_, random_state=seed)
+        shared = ("n_embeddings", "metric", "n_jobs", "n_clusters", "min_cluster_size", "refine", "min_structure")
+        parameters = {name: getattr(self, name) for name in shared} | self.best_params_
+        self.best_estimator_ = ConsensusUMAPClusterer(**parameters, random_state=plan.seed)
         self.best_estimator_.fit(X, leave_out=leave_out)
         self.labels_, self.n_clusters_ = self.best_estimator_.labels_, self.best_estimator_.n_clusters_
         return self
@@ -197,35 +188,23 @@ class ConsensusUMAPSearch(ClusterMixin, TransformerMixin, CohortEstimator):
         merit = table["ari" if "ari" in table else "score"]
         return table.iloc[np.lexsort((-table["stability"], -merit, ~usable))]
 
-    @one_blas_thread()
-    def _sweep(self, X: Cohort, samples: ChosenSamples, truth: IntArray | None, seed: int) -> list[_Outcome]:
-        n_samples, n_genes = int(samples.in_fit.sum()), samples.values.shape[1]
-        clusterers = parameters.as_list("clusterers", self.clusterers)
-        geometries = parameters.as_list("geometries", self.geometries)
-        recipes = [parameters.run_recipe(self, geometry, clusterers, n_samples) for geometry in geometries]
-        rule = parameters.consensus_rule(self, n_samples)
-        counts = parameters.neighbor_counts(self.n_neighbors, n_samples)
-        metrics = parameters.metric_names(self.metric, n_genes)
-        views = samples.views(X, self.n_jobs)
-        all_graphs, reference = views.graphs(metrics, counts, self.n_jobs), reference_graph(views, self.n_jobs)
-        structure = judge_structure(views.narrow.scores, views.patients).score
-
-        outcomes = []
-        for count in tqdm(counts, "Sweeping", disable=not self.verbose):
-            graphs = [all_graphs[metric, count] for metric in metrics]
-            judge = partial(_judge, rule, GraphSpectrum(sum_of(graphs)), structure, reference, truth)
-            for recipe in recipes:
-                runs = run_ensemble(graphs, recipe, self.n_embeddings, seed, self.n_jobs)
+    def _sweep(self, plan: FitPlan, truth: IntArray | None) -> Iterator[tuple[Record, Record, IntArray]]:
+        """Each setting's parameters, row of results and labels."""
+        reference, structure = plan.views.reference_graph(self.n_jobs), plan.test_structure().score
+        for count in tqdm(plan.counts, "Sweeping", disable=not self.verbose):
+            graphs = [plan.graphs[metric, count] for metric in plan.metrics]
+            judge = partial(_judge, plan.rule, GraphSpectrum(sum_of(graphs)), structure, reference, truth)
+            for settings in plan.run_settings:
+                runs = run_ensemble(graphs, settings, self.n_embeddings, plan.seed, self.n_jobs)
                 judged = run_tasks(judge, [(labels,) for labels in runs.labels.swapaxes(0, 1)], n_jobs=self.n_jobs)
-                for clusterer, (figures, labels) in zip(clusterers, judged, strict=True):
-                    setting = {"n_neighbors": count, "geometry": recipe.geometry, "clusterer": clusterer}
-                    outcomes.append(_Outcome(setting, {**setting, "clusterer": str(clusterer), **figures}, labels))
-        return outcomes
+                for clusterer, (figures, labels) in zip(settings.clusterers, judged, strict=True):
+                    setting = {"n_neighbors": count, "geometry": settings.geometry, "clusterer": clusterer}
+                    yield setting, {**setting, "clusterer": str(clusterer), **figures}, labels
 
 
 @one_blas_thread()
 def _judge(
-    rule: Rule,
+    rule: ConsensusRule,
     spectrum: GraphSpectrum,
     structure: float,
     reference: sparse.csr_array,

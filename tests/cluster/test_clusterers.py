@@ -3,7 +3,7 @@ import pytest
 from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS, AgglomerativeClustering, KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from skfrna.cluster.consensus.clusterers import CLUSTERERS, cluster_layout
+from skfrna.cluster.consensus.clusterers import CLUSTERERS, RunSettings, cluster_layout
 from skfrna.cluster.consensus.density import density_ordering, hdbscan_labels
 from skfrna.cluster.consensus.kmeans import k_means, k_means_from
 from skfrna.cluster.embedding.geometry import GEOMETRIES
@@ -35,7 +35,7 @@ def test_hdbscan_is_scikit_learns_with_leaf_selection(groups, seed):
 
 def test_dbscan_optics_and_ward_are_scikit_learns(groups, geodesics):
     X, _ = groups([120, 80, 60, 40], n_genes=2, spacing=5)
-    dbscan, optics, ward = cluster_layout(X, PLANE, ["dbscan", "optics", "agglomerative"], 15, 4, 0)
+    dbscan, optics, ward = cluster_layout(X, RunSettings("euclidean", ["dbscan", "optics", "agglomerative"], 15, 4), 0)
     eps = np.quantile(np.sort(geodesics(X, "euclidean"))[:, 14], 0.75)
     theirs = DBSCAN(eps, min_samples=15).fit(X)
     assert adjusted_rand_score(theirs.labels_[theirs.core_sample_indices_], dbscan[theirs.core_sample_indices_]) == 1
@@ -54,7 +54,7 @@ def test_groups_across_the_seam_and_around_a_pole_stay_whole(clusterer):
     longitude = np.r_[rng.normal(np.pi, 0.05, 40), rng.uniform(0, 6 * np.pi, 40)]
     polar = np.r_[rng.normal(np.pi / 2, 0.05, 40), rng.uniform(0, 0.1, 40)]
     points = np.c_[np.sin(polar) * np.cos(longitude), np.sin(polar) * np.sin(longitude), np.cos(polar)]
-    assert_whole_and_apart(cluster_layout(points, GEOMETRIES["spherical"], [clusterer], 25, None, 0)[0], truth)
+    assert_whole_and_apart(cluster_layout(points, RunSettings("spherical", [clusterer], 25, None), 0)[0], truth)
 
 
 @pytest.mark.parametrize("clusterer", EVERY_KIND, ids=str)
@@ -64,13 +64,14 @@ def test_a_tight_group_far_out_on_the_hyperboloid_stays_whole(clusterer):
     # The second group is the first's like, moved by 5; its x then spans more than its distance from the first.
     x = np.cosh(5.0 * truth) * x + np.sinh(5.0 * truth) * np.sqrt(1 + x**2 + y**2)
     points = np.c_[np.sqrt(1 + x**2 + y**2), x, y]
-    assert_whole_and_apart(cluster_layout(points, GEOMETRIES["hyperbolic"], [clusterer], 25, None, 0)[0], truth)
+    assert_whole_and_apart(cluster_layout(points, RunSettings("hyperbolic", [clusterer], 25, None), 0)[0], truth)
 
 
 def test_a_large_layout_is_clustered_through_landmarks():
     truth = np.arange(6000) % 3
     points = np.random.default_rng(0).normal(size=(6000, 2)) + 20 * truth[:, None]
-    assert adjusted_rand_score(truth, cluster_layout(points, PLANE, ["agglomerative"], None, None, 0)[0]) == 1
+    [labels] = cluster_layout(points, RunSettings("euclidean", ["agglomerative"], None, None), 0)
+    assert adjusted_rand_score(truth, labels) == 1
 
 
 def test_k_means_reaches_scikit_learns_optimum(groups):

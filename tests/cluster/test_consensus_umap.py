@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from skfrna.cluster import ConsensusUMAPClusterer, resampling_stability
 from skfrna.cluster.consensus.clusterers import CLUSTERERS
-from skfrna.cluster.consensus.resolution import Rule, consensus_labels
+from skfrna.cluster.consensus.resolution import ConsensusRule, consensus_labels
 from skfrna.cohort import annotate
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.preprocessing import CountNormalizer
@@ -139,7 +139,7 @@ def test_the_papers_consensus_is_spectral_clustering_at_the_modal_k(overlapping)
 
 def test_noise_shares_no_cluster_and_does_not_count_in_k():
     run_labels = np.array([[0, 0, 0, 1, 1, 1, -1, -1]] * 3 + [[-1] * 8] * 5)
-    labels = consensus_labels(run_labels, Rule("modal", False, None, None), None, 0)
+    labels = consensus_labels(run_labels, ConsensusRule("modal", False, None, None), None, 0)
     assert labels.tolist() == [0, 0, 0, 1, 1, 1, -1, -1]
 
 

@@ -41,7 +41,7 @@ def test_approximate_neighbours_are_nearly_all_exact(groups, monkeypatch):
     monkeypatch.setattr(neighbors, "_CANDIDATES", 500)
     monkeypatch.setattr(neighbors, "_CELL_SIZE", 25)
     X, _ = groups([1200, 500, 300], n_genes=8, spacing=1)
-    found = neighbors.nearest_neighbors(X.astype(np.float32), "length", 10, np.arange(len(X))).indices
+    found = neighbors.nearest_neighbors(X.astype(np.float32), "euclidean", 10, np.arange(len(X))).indices
     exact = cdist(X, X).argsort(axis=1)[:, 1:11]
     assert (found[:, :, None] == exact[:, None]).any(axis=2).mean() > 0.95
 

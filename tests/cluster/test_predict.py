@@ -13,9 +13,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import skfrna
 from skfrna.cluster import ConsensusUMAPClusterer, ConsensusUMAPSearch
+from skfrna.cluster.failed_libraries import learn_flat_rule
 from skfrna.cluster.graph.cohort_views import view_cohort
-from skfrna.cluster.graph.flat import learn_flat_rule
-from skfrna.cluster.predict import learn_axes, learn_classifier, place, probabilities
+from skfrna.cluster.predict import learn_axes, learn_classifier, place
 from skfrna.datasets import make_ffpe_cohort
 from skfrna.decisions import recording
 from skfrna.preprocessing import CountNormalizer
@@ -89,7 +89,7 @@ def test_probabilities_are_calibrated_on_new_samples(groups):
         X, truth = groups([400, 400], n_genes=400, spacing=0.11, seed=seed)
         axes = learn_axes(view_cohort(X[::4], lambda: np.arange(200), None))
         classifier = learn_classifier(axes.features, truth[::4], axes.folds)
-        chances = probabilities(place(X[1::2], axes.projection, None).features, classifier)
+        chances = classifier.probabilities(place(X[1::2], axes.projection, None).features)
         expected.append(chances.max(axis=1).mean())
         observed.append(np.mean(chances.argmax(axis=1) == truth[1::2]))
     assert np.mean(observed) < 0.9

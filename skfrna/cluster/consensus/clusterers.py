@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -12,7 +12,7 @@ from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 from sklearn.utils.extmath import randomized_svd
 
 from skfrna.cluster.consensus.density import Ordering, density_ordering, hdbscan_labels
-from skfrna.cluster.embedding.geometry import Geometry
+from skfrna.cluster.embedding.geometry import GEOMETRIES, Geometry, GeometryName
 from skfrna.runtime import require_memory
 from skfrna.typing import FloatArray, IntArray, Model
 
@@ -28,20 +28,22 @@ _CORE_SHARE = 0.75
 _STEEPNESS = 0.02
 
 
-def cluster_layout(
-    points: FloatArray,
-    geometry: Geometry,
-    clusterers: Sequence[Clusterer],
-    min_cluster_size: int | None,
-    n_clusters: int | None,
-    seed: int,
-) -> IntArray:
+class RunSettings(NamedTuple):
+    """How each run is made. `n_clusters` is for the agglomerative clusterer."""
+
+    geometry: GeometryName
+    clusterers: Sequence[Clusterer]
+    min_cluster_size: int | None
+    n_clusters: int | None
+
+
+def cluster_layout(points: FloatArray, settings: RunSettings, seed: int) -> IntArray:
     """Clusterers × samples: labels from 0 without gaps, and -1 for noise.
 
     In a large cohort the built-in clusterers see a random sample of landmarks, and every other sample
     follows its nearest landmark: time and memory stay linear, and the consensus evens out the sampling.
     """
-    n_samples = len(points)
+    n_samples, geometry, min_cluster_size = len(points), GEOMETRIES[settings.geometry], settings.min_cluster_size
     # A landmark sample must still hold a few members of the smallest cluster that was asked for.
     n_landmarks = min(n_samples, max(_MOST_LANDMARKS, 5 * n_samples // (min_cluster_size or n_samples)))
     landmarks, nearest = points, np.arange(n_samples)
@@ -50,10 +52,10 @@ def cluster_layout(
         chunks = np.array_split(points, n_samples // 500)
         nearest = np.concatenate([geometry.squared_chords(chunk, landmarks).argmin(axis=1) for chunk in chunks])
     size = np.sqrt(n_landmarks) if min_cluster_size is None else min_cluster_size * n_landmarks / n_samples
-    layout = _Layout(landmarks, geometry, max(round(size), 2), min_cluster_size is not None, n_clusters)
+    layout = _Layout(landmarks, geometry, max(round(size), 2), min_cluster_size is not None, settings.n_clusters)
     labels = [
         getattr(layout, clusterer)()[nearest] if isinstance(clusterer, str) else _fit(clusterer, points, geometry, seed)
-        for clusterer in clusterers
+        for clusterer in settings.clusterers
     ]
     return np.array([np.unique(np.r_[-1, np.maximum(row, -1)], return_inverse=True)[1][1:] - 1 for row in labels])
 

@@ -24,7 +24,7 @@ MARGIN = 2
 LEVELS = 10
 
 
-class Rule(NamedTuple):
+class ConsensusRule(NamedTuple):
     """The parameters of `ConsensusUMAPClusterer` that govern this step."""
 
     n_clusters: ClusterCount
@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     min_cluster_size: int | None
 
 
-def choose_k(run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, structure: float) -> int:
+def choose_k(run_labels: IntArray, rule: ConsensusRule, spectrum: GraphSpectrum, structure: float) -> int:
     """The number of clusters to report, given the score of the test for `structure`; 0 if the runs have none."""
     if rule.n_clusters is not None and rule.n_clusters != "modal":
         return int(rule.n_clusters)
@@ -65,13 +65,13 @@ def best_separated_k(spectrum: GraphSpectrum, min_size: int) -> int:
     return best
 
 
-def cut_at(ks: Sequence[int], run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum) -> list[IntArray]:
+def cut_at(ks: Sequence[int], run_labels: IntArray, rule: ConsensusRule, spectrum: GraphSpectrum) -> list[IntArray]:
     """For each of `ks`, each sample's cluster, the largest first. There are fewer if no more can be told apart."""
     consensus = ConsensusSpectrum(run_labels, max(*ks, VECTORS_AT_ONCE))
     return [_cut(k, consensus, spectrum if rule.refine else None) for k in ks]
 
 
-def consensus_labels(run_labels: IntArray, rule: Rule, spectrum: GraphSpectrum, structure: float) -> IntArray:
+def consensus_labels(run_labels: IntArray, rule: ConsensusRule, spectrum: GraphSpectrum, structure: float) -> IntArray:
     """Each sample's cluster at the number of them that `rule` leads to."""
     return cut_at([choose_k(run_labels, rule, spectrum, structure)], run_labels, rule, spectrum)[0]
 

@@ -6,21 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skfrna.cluster.consensus.clusterers import Clusterer, cluster_layout
-from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
+from skfrna.cluster.consensus.clusterers import RunSettings, cluster_layout
+from skfrna.cluster.embedding.geometry import GEOMETRIES
 from skfrna.cluster.embedding.lanes import WIDTH
 from skfrna.cluster.embedding.layout import lay_out
 from skfrna.runtime import require_memory, run_tasks
 from skfrna.typing import FloatArray, IntArray
-
-
-class RunSettings(NamedTuple):
-    """How each run is made. `n_clusters` is for the agglomerative clusterer."""
-
-    geometry: GeometryName
-    clusterers: Sequence[Clusterer]
-    min_cluster_size: int | None
-    n_clusters: int | None
 
 
 class Runs(NamedTuple):
@@ -32,7 +23,7 @@ class Runs(NamedTuple):
 
 def run_ensemble(
     graphs: Sequence[sparse.csr_array],
-    recipe: RunSettings,
+    settings: RunSettings,
     n_runs: int,
     seed: int,
     n_jobs: int | None,
@@ -41,16 +32,15 @@ def run_ensemble(
     """Deal blocks of runs out to the graphs in turn. A run is the same however many follow it."""
     require_memory(120.0 * n_runs * graphs[0].shape[0], f"{n_runs} embeddings", "Lower n_embeddings.")
     tasks = [
-        (graphs[block % len(graphs)], recipe, min(WIDTH, n_runs - first), (seed, block))
+        (graphs[block % len(graphs)], settings, min(WIDTH, n_runs - first), (seed, block))
         for block, first in enumerate(range(0, n_runs, WIDTH))
     ]
     blocks = run_tasks(_run_block, tasks, n_jobs=n_jobs, progress=progress)
     return Runs(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _run_block(graph: sparse.csr_array, recipe: RunSettings, n_runs: int, seed: tuple[int, int]) -> Runs:
-    rng, geometry = np.random.default_rng(seed), GEOMETRIES[recipe.geometry]
-    embeddings = lay_out(graph, geometry, rng)[:n_runs]
-    settings = geometry, recipe.clusterers, recipe.min_cluster_size, recipe.n_clusters
-    labels = [cluster_layout(points, *settings, int(rng.integers(2**31))) for points in embeddings]
+def _run_block(graph: sparse.csr_array, settings: RunSettings, n_runs: int, seed: tuple[int, int]) -> Runs:
+    rng = np.random.default_rng(seed)
+    embeddings = lay_out(graph, GEOMETRIES[settings.geometry], rng)[:n_runs]
+    labels = [cluster_layout(points, settings, int(rng.integers(2**31))) for points in embeddings]
     return Runs(embeddings, np.array(labels, dtype=np.int32))

@@ -16,15 +16,13 @@ from skfrna.typing import FloatArray, IntArray
 
 # The score that a cohort without clusters exceeds in two or three draws of a hundred.
 MIN_STRUCTURE = 2.0
-# Fewer samples than this are outliers, and no subtype.
+# Fewer samples than this are outliers, and no subtype. Nor can they make a graph, or five folds.
 SMALLEST_GROUP = 5
 # Enough to see a subtype of one patient in a hundred.
 _MOST_PATIENTS = 500
 # Beyond these, and beyond one for each smallest group, components are noise that dilutes the test.
 MOST_COMPONENTS = 10
-# The null's spread is then known to 7%.
-_N_NULLS = 100
-# These give the spread to 16%, which settles a score that is five times `MIN_STRUCTURE`.
+# So many draws give the null's spread to 16%, which settles a score that is five times `MIN_STRUCTURE`.
 _FIRST_NULLS, _PLAIN = 20, 10.0
 # Lloyd's steps. The data and the nulls get the same number, so none need converge.
 _STEPS = 5
@@ -34,41 +32,40 @@ _DOMINANCE = 6.0
 _CURVE_DEGREE = 4
 # An outlier lies as far out as one Gaussian sample in a thousand does, and a companion at least half as far.
 _OUTLIER_CHANCE, _COMPANION = 1e-3, 0.5
-# One outlier can mask the next.
-_TRIMMING_ROUNDS = 4
 # Lowe's (2004) ratio test: a true match is at most this far away, as a share of the next nearest. Among many
 # components unrelated samples lie at much the same distance, so it can be laxer than his 0.8.
 _PAIR_RATIO = 0.85
 
 
-class Verdict(NamedTuple):
+class StructureTest(NamedTuple):
     """The evidence for clusters as a normal deviate, and whether one gradient dominates the cohort."""
 
     score: float
     has_gradient: bool
 
 
-def judge_structure(scores: FloatArray, patients: IntArray, n_nulls: int = _N_NULLS) -> Verdict:
+def judge_structure(scores: FloatArray, patients: IntArray, n_nulls: int = 100) -> StructureTest:
     """Test principal component `scores` for clusters. A patient's samples count once if they are alike.
 
     k-means must fit the samples better than it fits Gaussians of the same covariance. Where one component dominates,
     a flat or skewed gradient would pass that too. The samples must then also be more clumped along it than a uniform
-    is, or have clusters once it is taken out. The draws are fixed, so the verdict never depends on a seed.
+    is, or have clusters once it is taken out. The draws are fixed, so the verdict never depends on a seed, and a
+    hundred give the null's spread to 7%.
     """
     rng = np.random.default_rng(0)
     points = _without_loose_copies(scores[_independent_rows(scores[:, :MOST_COMPONENTS], patients, rng)].astype(float))
     if len(points) < SMALLEST_GROUP or not np.ptp(points, axis=0).any():
-        return Verdict(0.0, False)
+        return StructureTest(0.0, False)
     points, frame, spread = _without_outliers(points)
     score = _against_gaussian(frame, spread, n_nulls, rng)
     if len(spread) > 1 and spread[0] ** 2 < _DOMINANCE * spread[1] ** 2:
-        return Verdict(score, False)
+        return StructureTest(score, False)
     along = _against_uniform(frame[:, 0], n_nulls, rng)
     across = _against_gaussian(*_without_outliers(_off_curve(points, frame[:, 0]))[1:], n_nulls, rng)
     # Either may show clusters, so each gets half of the error rate.
     best = max(along, across)
     either = float(np.nan_to_num(-ndtri(min(2 * ndtr(-best), 0.5)), posinf=best))
-    return Verdict(min(score, either), True)
+    return StructureTest(min(score, either), True)
 
 
 def _independent_rows(points: FloatArray, patients: IntArray, rng: np.random.Generator) -> list[int]:
@@ -109,7 +106,8 @@ def _without_loose_copies(points: FloatArray) -> FloatArray:
 
 def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The points that are no outliers, their first components at length 1, and those components' singular values."""
-    for remaining in reversed(range(_TRIMMING_ROUNDS)):
+    # One outlier can mask the next.
+    while True:
         n_points = len(points)
         n_components = min(MOST_COMPONENTS, max(n_points // SMALLEST_GROUP, 2), points.shape[1])
         frame, spread, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
@@ -121,10 +119,9 @@ def _without_outliers(points: FloatArray) -> tuple[FloatArray, FloatArray, Float
         for point, component in np.argwhere(frame**2 > usual):
             along = frame[:, component]
             outlying[point] |= np.sum(along / along[point] > _COMPANION) < SMALLEST_GROUP
-        if not remaining or not outlying.any() or n_points - outlying.sum() < SMALLEST_GROUP:
-            break
+        if not outlying.any() or n_points - outlying.sum() < SMALLEST_GROUP:
+            return points, frame, spread
         points = points[~outlying]
-    return points, frame, spread
 
 
 def _off_curve(points: FloatArray, position: FloatArray) -> FloatArray:

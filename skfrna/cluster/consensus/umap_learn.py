@@ -6,37 +6,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skfrna.cluster.consensus.clusterers import cluster_layout
-from skfrna.cluster.consensus.runs import Runs, RunSettings
+from skfrna.cluster.consensus.clusterers import RunSettings, cluster_layout
+from skfrna.cluster.consensus.runs import Runs
 from skfrna.cluster.embedding.geometry import GEOMETRIES, GeometryName
 from skfrna.cluster.graph.cohort_views import CohortViews
-from skfrna.cluster.graph.views import Comparison, Metric
+from skfrna.cluster.graph.views import Distance, Metric
 from skfrna.runtime import run_tasks
 from skfrna.typing import FloatArray
-
-_INPUT_METRICS = {"length": "euclidean", "angle": "cosine", "blocks": "manhattan"}
-_OUTPUT_METRICS = {"euclidean": "euclidean", "spherical": "haversine", "hyperbolic": "hyperboloid"}
 
 
 def run_umap_learn(
     views: CohortViews,
-    settings: Sequence[tuple[Metric, int]],
-    recipe: RunSettings,
+    pairs: Sequence[tuple[Metric, int]],
+    settings: RunSettings,
     n_runs: int,
     seed: int,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> Runs:
     """Deal the runs out to the pairs of a metric and a neighbour count in turn. Run i has the seed ``seed + i``."""
-    points = {metric: views.coordinates(metric) for metric in dict(settings)}
-    dealt = [settings[run % len(settings)] for run in range(n_runs)]
-    tasks = [(*points[metric], count, recipe, (seed + run) % 2**32) for run, (metric, count) in enumerate(dealt)]
+    points = {metric: views.coordinates(metric) for metric in dict(pairs)}
+    dealt = [pairs[run % len(pairs)] for run in range(n_runs)]
+    tasks = [(*points[metric], count, settings, (seed + run) % 2**32) for run, (metric, count) in enumerate(dealt)]
     # umap-learn's kernels hold the GIL.
     runs = run_tasks(_run, tasks, n_jobs=n_jobs, progress=progress, prefer="processes")
     return Runs(*map(np.array, zip(*runs, strict=True)))
 
 
-def _run(points: FloatArray, comparison: Comparison, n_neighbors: int, recipe: RunSettings, seed: int) -> Runs:
+def _run(points: FloatArray, distance: Distance, n_neighbors: int, settings: RunSettings, seed: int) -> Runs:
     from hdbscan import HDBSCAN
     from umap import UMAP
 
@@ -44,23 +41,21 @@ def _run(points: FloatArray, comparison: Comparison, n_neighbors: int, recipe: R
     classic = {"compatibility_layout": True} if "compatibility_layout" in inspect.signature(UMAP).parameters else {}
     umap = UMAP(
         n_neighbors=min(n_neighbors, len(points) - 1),
-        metric=_INPUT_METRICS[comparison],
-        output_metric=_OUTPUT_METRICS[recipe.geometry],
+        metric=distance,
+        output_metric=GEOMETRIES[settings.geometry].metric,
         random_state=seed,
         n_jobs=1,
         **classic,
     )
     # Its remarks on a disconnected graph would come once for every run.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        layout = _on_surface(umap.fit_transform(points), recipe.geometry)
-    hdbscan = HDBSCAN(min_cluster_size=recipe.min_cluster_size or max(round(np.sqrt(len(points))), 2))
-    clusterers = [hdbscan if clusterer == "hdbscan" else clusterer for clusterer in recipe.clusterers]
+        layout = _on_surface(umap.fit_transform(points), settings.geometry)
+    hdbscan = HDBSCAN(min_cluster_size=settings.min_cluster_size or max(round(np.sqrt(len(points))), 2))
+    clusterers = [hdbscan if clusterer == "hdbscan" else clusterer for clusterer in settings.clusterers]
     # A sample that umap-learn cannot connect has no position, and abstains.
     placed = np.isfinite(layout).all(axis=1)
     labels = np.full((len(clusterers), len(points)), -1, np.int32)
-    labels[:, placed] = cluster_layout(
-        layout[placed], GEOMETRIES[recipe.geometry], clusterers, recipe.min_cluster_size, recipe.n_clusters, seed
-    )
+    labels[:, placed] = cluster_layout(layout[placed], settings._replace(clusterers=clusterers), seed)
     return Runs(layout, labels)
 
 

@@ -19,6 +19,7 @@ class Geometry(NamedTuple):
 
     curvature: int
     radius: float  # UMAP's units of length in one unit of the surface
+    metric: str  # umap-learn's name for its distance
 
     def squared_chords(self, points: FloatArray, others: FloatArray) -> FloatArray:
         """The squared chord from each of `points` to each of `others`, in float32."""
@@ -46,9 +47,9 @@ class Geometry(NamedTuple):
 
 # A sphere of radius 1 is too small for UMAP's similarity curve: neighbourhoods crowd into one another.
 GEOMETRIES: dict[GeometryName, Geometry] = {
-    "euclidean": Geometry(0, 1.0),
-    "spherical": Geometry(1, 2.0),
-    "hyperbolic": Geometry(-1, 1.0),
+    "euclidean": Geometry(0, 1.0, "euclidean"),
+    "spherical": Geometry(1, 2.0, "haversine"),
+    "hyperbolic": Geometry(-1, 1.0, "hyperboloid"),
 }
 
 

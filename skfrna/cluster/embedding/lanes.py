@@ -22,7 +22,6 @@ Lanes: TypeAlias = Any
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _FUSED = ("contract",)
-_BITS_OF_ONE = float(0x3F800000)
 
 
 class _Lanes(types.Type):
@@ -127,7 +126,7 @@ def rough_power(_: Any, x: Any, exponent: Any) -> Any:
     """
 
     def emit(builder: Any, x: Any, exponent: Any) -> Any:
-        one = _FLOATS([_BITS_OF_ONE] * WIDTH)
+        one = builder.sitofp(builder.bitcast(_FLOATS([1.0] * WIDTH), _INTEGERS), _FLOATS)
         logarithm = builder.sitofp(builder.bitcast(x, _INTEGERS), _FLOATS)
         offset = builder.fsub(one, builder.fmul(exponent, one))
         scaled = builder.fadd(builder.fmul(logarithm, exponent, flags=_FUSED), offset, flags=_FUSED)

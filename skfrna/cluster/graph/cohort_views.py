@@ -11,15 +11,18 @@ from skfrna.cluster.graph.fuzzy import fuzzy_graph
 from skfrna.cluster.graph.neighbors import Neighbors, nearest_neighbors
 from skfrna.cluster.graph.views import (
     COMPONENT_METRICS,
-    Comparison,
+    MIN_GENES_FOR_PROFILE,
     Components,
+    Distance,
     GeneChoice,
     GeneScales,
     Metric,
+    all_genes,
+    balanced,
     components_near,
-    coordinates,
     gene_scales,
     principal_components,
+    unit_rows,
     variable_genes,
 )
 from skfrna.runtime import require_memory, run_tasks
@@ -27,8 +30,6 @@ from skfrna.typing import FloatArray, IntArray
 
 # Small counts see rare subtypes and large ones weak subtypes. No count wins on every cohort.
 _NEIGHBOR_COUNTS = (10, 20, 40)
-# With fewer, the angle between two samples says little.
-_MIN_GENES_FOR_ANGLES = 10
 # A patient with a larger share of the samples is a group in its own right, whose samples may be neighbours.
 _LARGEST_PATIENT = 1 / 8
 
@@ -44,21 +45,39 @@ class CohortViews:
     wide: Components
     narrow: Components
 
-    def coordinates(self, metric: Metric) -> tuple[FloatArray, Comparison]:
-        """A new matrix of the samples as `metric` sees them, and how its rows compare."""
-        return coordinates(metric, self.values, self.scales, self.wide.scores, self.narrow.scores)
+    def coordinates(self, metric: Metric) -> tuple[FloatArray, Distance]:
+        """A new matrix of the samples as `metric` sees them, and the distance between its rows."""
+        match metric:
+            case "wide_balanced":
+                return balanced(self.wide.scores), "euclidean"
+            case "narrow_balanced_angle":
+                return unit_rows(balanced(self.narrow.scores)), "euclidean"
+            case "narrow":
+                return self.narrow.scores.copy(), "euclidean"
+            case "wide_angle":
+                return unit_rows(self.wide.scores.copy()), "euclidean"
+            case "euclidean" | "manhattan":
+                return all_genes(metric, self.values, self.scales), metric
+            case _:
+                return unit_rows(all_genes(metric, self.values, self.scales)), "cosine"
 
     def graphs(
         self, metrics: Sequence[Metric], counts: Sequence[int], n_jobs: int | None
     ) -> dict[tuple[Metric, int], sparse.csr_array]:
-        """The graph for each of the `settings` of a metric and a neighbour count."""
+        """The graph for each metric and neighbour count, ordered so that the first few already vary in both."""
         neighbors = dict(zip(metrics, self._neighbors(metrics, counts, n_jobs), strict=True))
-        pairs = settings(metrics, counts)
+        shifts = range(len(counts))
+        pairs = [(metric, counts[(i + shift) % len(counts)]) for shift in shifts for i, metric in enumerate(metrics)]
         return {(metric, count): fuzzy_graph([neighbors[metric]], [count]) for metric, count in pairs}
 
     def pooled_graph(self, metrics: Sequence[Metric], counts: Sequence[int], n_jobs: int | None) -> sparse.csr_array:
         """The sum of those graphs."""
         return fuzzy_graph(self._neighbors(metrics, counts, n_jobs), counts)
+
+    def reference_graph(self, n_jobs: int | None) -> sparse.csr_array:
+        """The graph on which partitions are scored: one that follows no parameter of the model."""
+        n_samples, n_genes = self.values.shape
+        return self.pooled_graph(default_metrics(n_genes), default_neighbor_counts(n_samples), n_jobs)
 
     def of_subset(self, rows: IntArray) -> "CohortViews":
         """The views of some samples, with their own choice of genes and their own components."""
@@ -99,26 +118,14 @@ def view_cohort(values: FloatArray, find_patients: Callable[[], IntArray], n_job
     return CohortViews(values=values, patients=patients, scales=scales, wide_genes=wide_genes, wide=wide, narrow=narrow)
 
 
-def settings(metrics: Sequence[Metric], counts: Sequence[int]) -> list[tuple[Metric, int]]:
-    """Every pair of a metric and a count, ordered so that the first few already vary in both."""
-    shifts = range(len(counts))
-    return [(metric, counts[(i + shift) % len(counts)]) for shift in shifts for i, metric in enumerate(metrics)]
-
-
 def default_metrics(n_genes: int) -> list[Metric]:
     """The metrics that are pooled unless the user names some."""
-    return list(COMPONENT_METRICS) if n_genes >= _MIN_GENES_FOR_ANGLES else ["euclidean"]
+    return list(COMPONENT_METRICS) if n_genes >= MIN_GENES_FOR_PROFILE else ["euclidean"]
 
 
 def default_neighbor_counts(n_samples: int) -> list[int]:
     """The neighbour counts that are pooled unless the user names some: none above a quarter of the cohort."""
     return sorted({min(count, max(n_samples // 4, 3), n_samples) for count in _NEIGHBOR_COUNTS})
-
-
-def reference_graph(views: CohortViews, n_jobs: int | None) -> sparse.csr_array:
-    """The graph on which partitions are scored: one that follows no parameter of the model."""
-    n_samples, n_genes = views.values.shape
-    return views.pooled_graph(default_metrics(n_genes), default_neighbor_counts(n_samples), n_jobs)
 
 
 def sum_of(graphs: Sequence[sparse.csr_array]) -> sparse.csr_array:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
-from skfrna.cluster.graph.views import Comparison
+from skfrna.cluster.graph.views import Distance
 from skfrna.numerics.blocks import gene_blocks
 from skfrna.typing import FloatArray, IntArray
 
@@ -38,8 +38,8 @@ class Neighbors(NamedTuple):
         return Neighbors(self.indices[:, :n_others].copy(), self.distances[:, :n_others].copy())
 
 
-def nearest_neighbors(view: FloatArray, compare: Comparison, n_others: int, owners: IntArray) -> Neighbors:
-    """The neighbours among the rows of `view`, which is overwritten. To compare angles they must have length 1.
+def nearest_neighbors(view: FloatArray, distance: Distance, n_others: int, owners: IntArray) -> Neighbors:
+    """The neighbours among the rows of `view`, which is overwritten. For the cosine they must have length 1.
 
     Rows with the same value in `owners` are never neighbours.
     """
@@ -50,11 +50,11 @@ def nearest_neighbors(view: FloatArray, compare: Comparison, n_others: int, owne
     for members, candidates in _cells(view, max(_CANDIDATES, 2 * (n_others + np.bincount(owners).max()))):
         others = view if len(candidates) == len(view) else view[candidates]
         for rows in np.array_split(members, -(-len(members) // _ROWS_AT_ONCE)):
-            apart = _dissimilarities(view if len(rows) == len(view) else view[rows], others, compare)
+            apart = _dissimilarities(view if len(rows) == len(view) else view[rows], others, distance)
             apart[owners[rows, None] == owners[candidates]] = np.inf
             nearest, distances[rows] = _least(apart, n_others)
             indices[rows] = candidates[nearest]
-    return Neighbors(indices, np.sqrt(distances) if compare == "length" else distances)
+    return Neighbors(indices, np.sqrt(distances) if distance == "euclidean" else distances)
 
 
 def _least(apart: FloatArray, n_least: int) -> tuple[IntArray, FloatArray]:
@@ -83,11 +83,11 @@ def _squared_distances(rows: FloatArray, others: FloatArray) -> FloatArray:
     return reduce(iadd, map(within, gene_blocks(others, 1024)))
 
 
-def _dissimilarities(rows: FloatArray, others: FloatArray, compare: Comparison) -> FloatArray:
-    if compare == "blocks":
+def _dissimilarities(rows: FloatArray, others: FloatArray, distance: Distance) -> FloatArray:
+    if distance == "manhattan":
         return cdist(rows, others, "cityblock")
     apart = _squared_distances(rows, others)
-    if compare == "angle":
+    if distance == "cosine":
         # Between unit rows this is twice the cosine distance. A row of zeros is at a right angle to all.
         apart[~rows.any(axis=1)] += _LENGTH**2
         apart[:, ~others.any(axis=1)] += _LENGTH**2

@@ -12,11 +12,12 @@ from skfrna.typing import FloatArray, IntArray
 ComponentMetric: TypeAlias = Literal["wide_balanced", "narrow_balanced_angle", "narrow", "wide_angle"]
 GeneMetric: TypeAlias = Literal["euclidean", "centred_cosine", "scaled_cosine", "cosine", "correlation", "manhattan"]
 Metric: TypeAlias = ComponentMetric | GeneMetric
-Comparison: TypeAlias = Literal["length", "angle", "blocks"]
+Distance: TypeAlias = Literal["euclidean", "cosine", "manhattan"]
 
 COMPONENT_METRICS: tuple[Metric, ...] = get_args(ComponentMetric)
-METRICS: tuple[Metric, ...] = COMPONENT_METRICS + get_args(GeneMetric)
 
+# Fewer genes make no profile: an angle says little, and missing or equal values are no sign of a failed sample.
+MIN_GENES_FOR_PROFILE = 10
 # The usual choice of variable genes for clustering, and a quarter of it, in which noise has less say.
 _WIDE_GENES = 2000
 _NARROW_GENES = (100, 500)
@@ -104,41 +105,20 @@ def components_near(view: FloatArray, guess: FloatArray) -> Components:
     return Components(axes, view @ axes)
 
 
-def coordinates(
-    metric: Metric, values: FloatArray, scales: GeneScales, wide: FloatArray, narrow: FloatArray
-) -> tuple[FloatArray, Comparison]:
-    """A new matrix of the samples as `metric` sees them, and how its rows compare. `wide` and `narrow` are scores."""
-    match metric:
-        case "wide_balanced":
-            return _balanced(wide), "length"
-        case "narrow_balanced_angle":
-            return unit_rows(_balanced(narrow)), "length"
-        case "narrow":
-            return narrow.copy(), "length"
-        case "wide_angle":
-            return unit_rows(wide.copy()), "length"
-        case "euclidean":
-            return _all_genes(metric, values, scales), "length"
-        case "manhattan":
-            return _all_genes(metric, values, scales), "blocks"
-        case _:
-            return unit_rows(_all_genes(metric, values, scales)), "angle"
-
-
 def unit_rows(matrix: FloatArray) -> FloatArray:
     """Scale each row to length 1 in place. A row of zeros stays, at a right angle to all others."""
     lengths = row_norms(matrix)[:, None]
     return np.divide(matrix, lengths, out=matrix, where=lengths > 0)
 
 
-def _balanced(scores: FloatArray) -> FloatArray:
+def balanced(scores: FloatArray) -> FloatArray:
     """Halfway to whitening: each component spreads by the square root of its singular value."""
     leading = scores[:, :_BALANCED_COMPONENTS]
     sizes = np.linalg.norm(leading, axis=0)
     return leading / np.sqrt(np.where(sizes > 0, sizes, 1))
 
 
-def _all_genes(metric: Metric, values: FloatArray, scales: GeneScales) -> FloatArray:
+def all_genes(metric: Metric, values: FloatArray, scales: GeneScales) -> FloatArray:
     """Every gene in float32, with its mean in place of NaN."""
     means, deviations = scales
     view = np.subtract(values, means, out=np.empty(values.shape, np.float32), casting="same_kind")

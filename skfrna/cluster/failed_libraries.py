@@ -15,7 +15,7 @@ from skfrna.typing import BoolArray, FloatArray, IntArray
 
 # Fewer genes cannot measure a slope, and these samples give the genes' usual levels well enough.
 _LEAST_GENES, _MOST_SAMPLES = 100, 200
-# Genes' levels must differ by this share of their spread between samples. In centred data they do not.
+# Genes' levels must differ by this share of their spread between samples, or the slopes on them are noise.
 _LEAST_PROFILE = 0.6
 # A suspect follows the cohort's profile at under this share of the usual slope.
 _LOW_SLOPE = 0.6
@@ -63,9 +63,7 @@ def learn_flat_rule(values: FloatArray, measured: BoolArray) -> FlatRule | None:
     # Among log ratios, a sample that is flat at about 0 is like their reference: normal tissue, say.
     if levels.min() < 0 and abs(np.nanmean(own)) < np.nanstd(usual):
         return None
-    # A subtype's markers are mostly not among the steady genes.
-    is_flat = all(np.nanstd(own[part]) < _FLAT_RANGE * np.nanstd(usual[part]) for part in (steady, slice(None)))
-    return rule if is_flat else None
+    return rule if np.nanstd(own) < _FLAT_RANGE * np.nanstd(usual) else None
 
 
 def _slopes(profiles: FloatArray, levels: FloatArray) -> FloatArray:
