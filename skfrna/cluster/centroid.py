@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.cluster.graph.views import MIN_GENES_FOR_PROFILE
 from skfrna.cohort.annotations import annotation, sample_ids
 from skfrna.cohort.names import as_output, first_few, gene_names, refuse_duplicates
-from skfrna.cohort.outcomes import class_codes
+from skfrna.cohort.outcomes import class_codes, per_sample
 from skfrna.cohort.scale_guard import MIN_COHORT_SIZE
 from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number, is_flat
 from skfrna.exceptions import InputError, Option
@@ -121,6 +121,10 @@ class CentroidSubtyper(ClassifierMixin, TransformerMixin, CohortEstimator):
         """The correlations as an array; with two subtypes, the second less the first."""
         correlations = self._correlations(X)
         return correlations[:, 1] - correlations[:, 0] if len(self.classes_) == 2 else correlations
+
+    def score(self, X: Cohort, y: PerSample, sample_weight: PerSample | None = None) -> float:
+        """The share of the calls that are `y`."""
+        return float(super().score(X, per_sample(y, X, "y"), sample_weight))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NameArray:
         """The subtypes' names."""

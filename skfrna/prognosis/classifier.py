@@ -12,7 +12,7 @@ from skfrna.cohort.annotations import sample_ids
 from skfrna.cohort.design import design_matrix, learn_coding, term_names
 from skfrna.cohort.follow_up import Survival, check_survival, is_survival
 from skfrna.cohort.names import first_few, gene_names
-from skfrna.cohort.outcomes import Label, Labels, class_codes, events
+from skfrna.cohort.outcomes import Label, Labels, class_codes, events, per_sample
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import CohortEstimator, check_number
 from skfrna.exceptions import InputError, LostModuleError, Option
@@ -164,9 +164,9 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
     def score(self, X: Cohort, y: Outcome, sample_weight: PerSample | None = None) -> float:
         """The accuracy for labels; for a survival outcome, the AUC at the horizon with weights for censoring."""
         if not is_survival(y):
-            return float(super().score(X, y, sample_weight))
-        event, weights = status_at(self._timed_outcome(y, X), self.horizon)
-        weights = weights if sample_weight is None else weights * np.asarray(sample_weight)
+            return float(super().score(X, per_sample(y, X, "y"), sample_weight))
+        event, weights = status_at(*self._outcome_and_horizon(y, X))
+        weights = weights if sample_weight is None else weights * per_sample(sample_weight, X, "sample_weight")
         return concordant_share(case_control_pairs(event, self.decision_function(X), weights), event.sum()).value
 
     @property
@@ -195,21 +195,21 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
             classes, codes = class_codes(y, X)
             unit = patient_units(codes, patients)[1]
             return classes, codes, 1 / np.bincount(unit)[unit]
-        outcome = self._timed_outcome(y, X)
-        check_within_follow_up(self.horizon, outcome.time.max(), "horizon")
+        outcome, horizon = self._outcome_and_horizon(y, X)
+        check_within_follow_up(horizon, outcome.time.max(), "horizon")
         first, unit = patient_units(np.column_stack(outcome), patients)
-        event, weights = status_at(outcome.take(first), self.horizon)
+        event, weights = status_at(outcome.take(first), horizon)
         n_events, n_free = event.sum(), np.sum(~event & (weights > 0))
         if min(n_events, n_free) < 2:
             raise InputError(
-                f"By the time {self.horizon:g}, {n_events} of the patients have had the event and {n_free} are known "
+                f"By the time {horizon:g}, {n_events} of the patients have had the event and {n_free} are known "
                 "to be free of it. Each needs two or more: choose another ",
                 Option("horizon"),
                 ".",
             )
         return np.arange(2), event[unit].astype(int), (weights / np.bincount(unit))[unit]
 
-    def _timed_outcome(self, y: Outcome, X: Cohort) -> Survival:
+    def _outcome_and_horizon(self, y: Outcome, X: Cohort) -> tuple[Survival, float]:
         if self.horizon is None:
             raise InputError(
                 "y is a survival outcome: say with ",
@@ -218,7 +218,7 @@ class MetaGeneClassifier(ClassifierMixin, CohortEstimator):
                 advice="MetaGeneSurvival needs none.",
             )
         check_number("horizon", self.horizon, 0)
-        return check_survival(y, X)
+        return check_survival(y, X), self.horizon
 
     def _select(self, values: FloatArray, codes: IntArray) -> None:
         tests = welch_test(values, codes == 1) if len(self.classes_) == 2 else anova(by_group(values, codes))

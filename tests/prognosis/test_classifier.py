@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from skfrna import MetaGeneClassifier, annotate
+from skfrna import CentroidSubtyper, MetaGeneClassifier, annotate
 
 
 @pytest.fixture
@@ -130,3 +130,12 @@ def test_outcome_in_another_order_is_refused_under_numeric_ids(study, kind):
     with pytest.raises(ValueError, match="another order, from '1299'"):
         MetaGeneClassifier().fit(X, pd.Series(y, X.index.astype(kind))[::-1])
     assert MetaGeneClassifier().fit(X, pd.Series(y, X.index.astype(kind))).selected_.tolist() == ["M2", "M4"]
+
+
+@pytest.mark.parametrize("model", [MetaGeneClassifier(), CentroidSubtyper()], ids=repr)
+def test_score_refuses_labels_in_another_order_as_fit_does(model):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 12))).rename(index="s{}".format).add_prefix("g")
+    y = X["g0"] > 0
+    assert model.fit(X, y).score(X, y) > 0.7
+    with pytest.raises(ValueError, match="order"):
+        model.score(X, y[::-1])
