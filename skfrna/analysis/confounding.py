@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact, mannwhitneyu
 
-from skfrna.analysis.discovery import DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.results import Results, Tables
+from skfrna.analysis.screening import StudyCohort
 from skfrna.analysis.settings import BIOLOGICAL_ROLES, Settings
 from skfrna.analysis.traits import NON_TUMOUR, depth_name
 from skfrna.cohort import annotation
@@ -91,7 +91,7 @@ def _rank_test(table: pd.DataFrame) -> dict[str, float | str]:
     return {"level": level, "share": np.nan, "elsewhere": np.nan, "effect": abs(correlation), "pvalue": test.pvalue}
 
 
-def outcome_confounding(samples: DiscoveryCohort, outcome: StudyOutcome, settings: Settings) -> Tables:
+def outcome_confounding(samples: StudyCohort, outcome: StudyOutcome, settings: Settings) -> Tables:
     """By technical annotation: the ``share`` of the outcome's variance between its groups, and that share's test."""
     X, observed = samples.annotated(outcome.used), outcome.observed(outcome.used)
     names, rows = technical_groups(samples, settings), []
@@ -106,7 +106,7 @@ def outcome_confounding(samples: DiscoveryCohort, outcome: StudyOutcome, setting
     return {"outcome_confounding": table} if names else {}
 
 
-def technical_groups(samples: DiscoveryCohort, settings: Settings) -> list[str]:
+def technical_groups(samples: StudyCohort, settings: Settings) -> list[str]:
     """The batch, what is held out, and what is removed unless it is a number."""
     removed = [name for name in settings.columns("remove") if annotation(samples.X, name).dtype.kind not in "fiub"]
     names = dict.fromkeys([samples.batch, settings.hold_out, *removed])

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skfrna.analysis.discovery import DiscoveryCohort
 from skfrna.analysis.preparation import logs_of_all_genes, without_effects
 from skfrna.analysis.results import Tables
+from skfrna.analysis.screening import StudyCohort
 from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
 from skfrna.cohort.groups import is_categorical
@@ -26,7 +26,7 @@ GeneSets: TypeAlias = Mapping[str, Sequence[str]]
 _TABLES_BY_GENE = ("subtype_markers", "comparison_genes", "module_genes", "gene_risk")
 
 
-def gene_sets_for(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
+def gene_sets_for(samples: StudyCohort, settings: Settings) -> GeneSets:
     """The sets to test, with those of their genes that the cohort has, under the cohort's names."""
     listed, genes = _listed_sets(samples, settings), samples.X.columns
     if not listed:
@@ -35,7 +35,7 @@ def gene_sets_for(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
     return {name: genes[row].tolist() for name, row in zip(listed, found, strict=True)}
 
 
-def _listed_sets(samples: DiscoveryCohort, settings: Settings) -> GeneSets:
+def _listed_sets(samples: StudyCohort, settings: Settings) -> GeneSets:
     """The user's gene sets, or else the hallmarks if the cohort has enough of their genes."""
     if settings.gene_sets is not None:
         return settings.gene_sets
@@ -62,7 +62,7 @@ def with_symbols(tables: Tables, symbols: pd.Series) -> Tables:
     return named
 
 
-def score_samples(samples: DiscoveryCohort, settings: Settings) -> Tables:
+def score_samples(samples: StudyCohort, settings: Settings) -> Tables:
     """Each sample's score for each gene set and each population of the microenvironment, where the genes allow."""
     scores, tables, gene_sets = {}, {}, _listed_sets(samples, settings)
     if gene_sets:
@@ -78,7 +78,7 @@ def score_samples(samples: DiscoveryCohort, settings: Settings) -> Tables:
         } | tables
 
 
-def compare_groups(samples: DiscoveryCohort, gene_sets: GeneSets, settings: Settings) -> Tables:
+def compare_groups(samples: StudyCohort, gene_sets: GeneSets, settings: Settings) -> Tables:
     """The genes and gene sets that differ by the annotation to compare, or in each contrast of the design."""
     tested = settings.columns("compare", "design")
     batch = None if samples.batch in tested else samples.batch
@@ -103,7 +103,7 @@ def compare_groups(samples: DiscoveryCohort, gene_sets: GeneSets, settings: Sett
     return tables | ({"comparison_gene_sets": pd.concat(sets)} if len(sets[0]) else {})
 
 
-def subtype_markers(samples: DiscoveryCohort, gene_sets: GeneSets, labels: IntArray, settings: Settings) -> Tables:
+def subtype_markers(samples: StudyCohort, gene_sets: GeneSets, labels: IntArray, settings: Settings) -> Tables:
     """The genes and gene sets that are up or down in each subtype, against the rest."""
     technical, groups = settings.columns("remove"), pd.Series(labels, sample_ids(samples.X), name="subtype")
     X = _annotated_with(samples.X, [PATIENT, samples.batch, *technical])

@@ -1,18 +1,18 @@
 """A study's co-expression modules, and the tables that describe them and put them to the test."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 import skfrna
-from skfrna.analysis.genes import GeneSets
-from skfrna.analysis.outcome import StudyOutcome
-from skfrna.analysis.results import Tables
+from skfrna.analysis.results import Results
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.traits import has_few_levels
-from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
+from skfrna.analysis.traits import depth_name, has_few_levels, traits_of
+from skfrna.analysis.validation_cohorts import in_each_cohort
 from skfrna.coexpression import module_preservation
 from skfrna.cohort import drop_annotations
 from skfrna.enrichment import enrich
@@ -49,39 +49,33 @@ def network_meanwhile(
     return meanwhile(partial(find_modules, logs, settings), in_parallel=worker_count(settings.jobs) > 1)
 
 
-def module_tables(
-    network: Model, logs: pd.DataFrame, traits: pd.DataFrame, outcome: StudyOutcome | None, scores: pd.DataFrame | None
-) -> Tables:
-    """The modules, their genes and meta-genes, and how those go with the traits, microenvironment and survival."""
+def with_modules(study: Results, network: Model | None) -> Results:
+    """`study` with the modules, what they are made of, what they go with, and whether other cohorts have them."""
+    if network is None:
+        return study
+    logs, outcome, traits = study.expression, study.outcome, traits_of(study)
     meta_genes = network.transform(logs)
-    tables = {
+    tables = study.tables | {
         "modules": network.summary_.drop(columns=["label", "hex"]),
         "module_genes": network.genes_,
         "meta_genes": drop_annotations(meta_genes),
     }
+    if study.samples.are_counts:
+        traits = traits.assign(**{depth_name(study.settings): np.log10(study.samples.qc["depth"])})
     # Patient ids and the like are no traits.
     usable = [name for name, trait in traits.items() if has_few_levels(trait) or trait.dtype.kind in "fiu"]
     if usable:
         tables["module_traits"] = network.trait_correlations(logs, traits[usable])
-    if scores is not None:
-        tables["module_microenvironment"] = network.trait_correlations(logs, scores)
+    if "microenvironment" in tables:
+        tables["module_microenvironment"] = network.trait_correlations(logs, tables["microenvironment"])
     if outcome is not None and outcome.kind != "class":
         tests = time_to_recurrence(meta_genes, outcome.table["time"], outcome.table["event"])
         tables["module_survival"] = tests.rename_axis("module")
-    return tables
-
-
-def module_enrichment(network: Model, gene_sets: GeneSets) -> Tables:
-    """The gene sets that each module is made of."""
     # A gene that the filter dropped must not be sought under an alias.
     in_network = set(network.feature_names_in_)
-    sets = {name: [gene for gene in genes if gene in in_network] for name, genes in gene_sets.items()}
-    return {"enrichment": enrich(network, sets)} if any(sets.values()) else {}
-
-
-def preserve_modules(
-    network: Model, logs: pd.DataFrame, cohorts: Mapping[str, ValidationCohort], settings: Settings
-) -> Tables:
-    """Whether each module's genes move together in each further cohort too."""
-    test = partial(module_preservation, network, logs, n_permutations=_PERMUTATIONS, random_state=settings.seed)
-    return in_each_cohort(cohorts, "module_preservation", test)
+    sets = {name: [gene for gene in genes if gene in in_network] for name, genes in study.gene_sets.items()}
+    if any(sets.values()):
+        tables["enrichment"] = enrich(network, sets)
+    test = partial(module_preservation, network, logs, n_permutations=_PERMUTATIONS, random_state=study.settings.seed)
+    tables |= in_each_cohort(study.cohorts, "module_preservation", test)
+    return replace(study, network=network, tables=tables)

@@ -6,16 +6,15 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import skfrna
-from skfrna.analysis.discovery import DiscoveryCohort
 from skfrna.analysis.results import Tables
-from skfrna.analysis.screening import pool_small_batches
+from skfrna.analysis.screening import StudyCohort, pool_small_batches
 from skfrna.analysis.settings import Settings
 from skfrna.cohort import annotate, annotation
 from skfrna.cohort.names import level_name
 from skfrna.typing import Model
 
 
-def preparation_steps(samples: DiscoveryCohort, batch: str | None, settings: Settings) -> list[Model]:
+def preparation_steps(samples: StudyCohort, batch: str | None, settings: Settings) -> list[Model]:
     """The unfitted steps from observed values to log expression."""
     aligner, effects = skfrna.GeneAligner(samples.scale), _effects(batch, settings)
     if not samples.are_counts:
@@ -31,7 +30,7 @@ def preparation_steps(samples: DiscoveryCohort, batch: str | None, settings: Set
     return [aligner, variable, imputer, normalizer]
 
 
-def prepare_expression(samples: DiscoveryCohort, settings: Settings) -> tuple[Pipeline, pd.DataFrame, Tables]:
+def prepare_expression(samples: StudyCohort, settings: Settings) -> tuple[Pipeline, pd.DataFrame, Tables]:
     """The fitted preparation, the log expression that it makes of the cohort, and what it saw of the counts."""
     steps = preparation_steps(samples, samples.batch, settings)
     if not (samples.are_counts and settings.runs("denoising")):
@@ -46,13 +45,13 @@ def prepare_expression(samples: DiscoveryCohort, settings: Settings) -> tuple[Pi
     return make_pipeline(aligner, variable, families, imputer, normalizer), logs, tables
 
 
-def logs_of_all_genes(samples: DiscoveryCohort) -> pd.DataFrame:
+def logs_of_all_genes(samples: StudyCohort) -> pd.DataFrame:
     """Normalised log expression that is neither filtered, denoised nor adjusted."""
     values = samples.X if samples.scale == "counts" else skfrna.GeneAligner(samples.scale).fit_transform(samples.X)
     return skfrna.CountNormalizer().fit_transform(values) if samples.are_counts else values
 
 
-def without_effects(logs: pd.DataFrame, samples: DiscoveryCohort, settings: Settings) -> pd.DataFrame:
+def without_effects(logs: pd.DataFrame, samples: StudyCohort, settings: Settings) -> pd.DataFrame:
     """`logs` less the effect of the batch, and of whatever else is to be removed."""
     if samples.batch is not None:
         logs = annotate(logs, pool_small_batches(annotation(logs, samples.batch), 2))

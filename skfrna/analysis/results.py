@@ -13,12 +13,14 @@ from skfrna.analysis.settings import Settings
 from skfrna.typing import Model
 
 if TYPE_CHECKING:
-    from skfrna.analysis.discovery import DiscoveryCohort
     from skfrna.analysis.outcome import StudyOutcome
+    from skfrna.analysis.screening import StudyCohort
     from skfrna.analysis.validation_cohorts import ValidationCohort
     from skfrna.prognosis import Validation
 
 Tables: TypeAlias = dict[str, pd.DataFrame]
+
+DISCOVERY = "discovery"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +28,12 @@ class Results:
     """The `settings` of a study, and the fitted attributes that :class:`skfrna.Study` documents."""
 
     settings: Settings
-    samples: DiscoveryCohort
+    samples: StudyCohort
     outcome: StudyOutcome | None
     cohorts: dict[str, ValidationCohort]
     symbols: pd.Series
     gene_sets: Mapping[str, Sequence[str]]
-    tables: Tables
+    tables: Tables = field(default_factory=dict)
     decisions: pd.DataFrame = field(default_factory=pd.DataFrame)
     preparation: Pipeline | None = None
     expression: pd.DataFrame | None = None
@@ -41,6 +43,11 @@ class Results:
     risk_model: Pipeline | None = None
     cross_validation: Validation | None = None
     validation: Validation | None = None
+
+    @property
+    def all_cohorts(self) -> dict[str, StudyCohort]:
+        """The discovery cohort, and then the further ones."""
+        return {DISCOVERY: self.samples, **self.cohorts}
 
     def prepared_for(self, *steps: Model) -> Pipeline:
         """The Pipeline from observed values through the fitted `steps`."""

@@ -78,7 +78,7 @@ def with_risk_model(study: Results, folds: list[Fold], wait_for_folds: Callable[
         cross_validation = wait_for_folds()
     else:
         network, cross_validation = _network_and_folds(study, folds, wait_for_folds)
-        predictors = network or _complete_genes().fit(study.expression)
+        predictors = network or skfrna.GeneFilter(min_cpm=None, min_fraction=1.0, n_top=None).fit(study.expression)
         model = study.prepared_for(predictors, final.fit(predictors.transform(logs), outcome.y))
         tables = {"module_tests": final.module_tests_, "training_odds_ratios": final.odds_ratios_}
     tables |= outcome_confounding(study.samples, outcome, study.settings)
@@ -116,10 +116,6 @@ def _network_and_folds(
     record("left out", "genes of the classifier", incomplete, "they have missing values")
     X = study.samples.X if len(incomplete) == 0 else study.samples.X.dropna(axis=1)
     return None, _cross_validate(replace(study, samples=replace(study.samples, X=X)), folds, False, study.settings.jobs)
-
-
-def _complete_genes() -> Model:
-    return skfrna.GeneFilter(min_cpm=None, min_fraction=1.0, n_top=None)
 
 
 def _cross_validate(study: Results, folds: list[Fold], on_modules: bool, n_jobs: int | None) -> Validation:

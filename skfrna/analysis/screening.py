@@ -1,16 +1,18 @@
 """Which of a cohort's samples a study uses, on what scale, and whose they are."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import pandas as pd
 
-from skfrna.analysis.settings import Settings
+from skfrna.analysis.settings import BIOLOGICAL_ROLES, TECHNICAL_ROLES, Settings
 from skfrna.cohort import annotate, annotation, annotation_table, drop_annotations, sample_ids
+from skfrna.cohort.aligner import COUNT_SCALES
+from skfrna.cohort.confounding import check_batch_is_categorical, check_batch_spares_traits
 from skfrna.cohort.copies import near_copies
 from skfrna.cohort.groups import is_categorical
-from skfrna.cohort.names import first_few
+from skfrna.cohort.names import first_few, level_name
 from skfrna.cohort.patients import PATIENT, fold_units, patient_codes
 from skfrna.cohort.scale import MEANINGS, Scale, StatedScale, decide_scale
 from skfrna.cohort.validation import UNCONVERTED, check_values, is_empty, refuse_anndata, with_text_gene_names
@@ -20,18 +22,23 @@ from skfrna.io import CohortFiles
 from skfrna.io.barcodes import normal_barcodes
 from skfrna.io.vocabulary import GENE_NAME, look_like
 from skfrna.preprocessing import sample_qc
+from skfrna.preprocessing.gene_quality import gene_qc
+from skfrna.typing import BoolArray
 
 Given: TypeAlias = pd.DataFrame | CohortFiles
 
+# With fewer, a network's correlations and a cross-validation's folds are mostly noise.
+MIN_SAMPLES = 10
+
 
 @dataclass(frozen=True, kw_only=True)
-class ScreenedCohort:
+class StudyCohort:
     """A cohort without the samples that cannot be used.
 
     Attributes
     ----------
     X : DataFrame
-        The observed values, annotated as they came and with ``patient``.
+        The observed values, with ``patient`` among their annotations.
     scale : {"counts", "log_counts", "linear", "log"}
     stated_patients : bool
         Whether the user named the patients. If not, near copies stand in for them.
@@ -45,6 +52,10 @@ class ScreenedCohort:
         The annotations of the samples in `qc`.
     normals : list of str
         The samples in `X` that are known to be normal tissue.
+    control_qc : DataFrame or None
+        What a platform's control probes show.
+    batch : str or None
+        The annotation whose effect is removed; None if there is none, or it has one level.
     """
 
     X: pd.DataFrame
@@ -55,14 +66,61 @@ class ScreenedCohort:
     qc: pd.DataFrame
     annotations: pd.DataFrame
     normals: list[str]
+    control_qc: pd.DataFrame | None
+    batch: str | None = None
+
+    @property
+    def are_counts(self) -> bool:
+        """Whether the values are counts, or give them back."""
+        return self.scale in COUNT_SCALES
+
+    @property
+    def n_patients(self) -> int:
+        """The number of patients in `X`."""
+        return int(annotation(self.X, PATIENT).nunique())
+
+    def annotated(self, rows: BoolArray | slice = slice(None)) -> pd.DataFrame:
+        """These samples with their annotations and patients, and only one gene, which spares a copy of the cohort."""
+        return self.X.iloc[rows, :1]
+
+
+def discovery_cohort(given: Given, settings: Settings, exclude: list[str]) -> StudyCohort:
+    """The cohort as the study uses it. Whatever would make the analysis wrong is refused here, at once."""
+    tested = settings.columns("outcome", "compare", "design")
+    screened = screen(given, settings, settings.scale, tested, exclude, MIN_SAMPLES)
+    X = screened.X
+    if settings.clusters is not None and settings.clusters > len(X):
+        raise InputError(Option("clusters", settings.clusters), f" is more than the {len(X)} samples.")
+    for name in settings.columns("patient"):
+        annotation(X, name, allow_missing=True)
+    qc = screened.qc.join(gene_qc(X, settings.sex, scale=screened.scale))
+    X = with_roles(X, settings.columns())
+
+    batch = settings.batch
+    if batch is not None:
+        check_batch_is_categorical(X, batch)
+        named = annotation(X, batch).map(level_name)
+        if settings.reference_batch is not None and level_name(settings.reference_batch) not in set(named):
+            finding = f" is none of the batches {first_few(named.unique(), 10)}."
+            raise InputError(Option("reference_batch", settings.reference_batch), finding)
+        # One sample shows ComBat no spread. The denoiser takes a batch of any size.
+        is_denoised = screened.are_counts and settings.runs("denoising")
+        pooled = named if is_denoised else pool_small_batches(named, 2)
+        X = annotate(X, pooled)
+        batch = batch if pooled.nunique() > 1 else None
+    if batch is not None:
+        accounted_for = [*settings.columns("preserve", "patient", *TECHNICAL_ROLES), PATIENT]
+        traits = [name for name in settings.columns(*BIOLOGICAL_ROLES) if name not in accounted_for]
+        check_batch_spares_traits(X, batch, traits)
+    return replace(screened, X=X, qc=qc, batch=batch)
 
 
 def screen(
-    given: Given, settings: Settings, scale: StatedScale, tested: list[str], exclude: list[str]
-) -> ScreenedCohort:
+    given: Given, settings: Settings, scale: StatedScale, tested: list[str], exclude: list[str], least: int = 1
+) -> StudyCohort:
     """Leave out what is excluded, empty or failed, and decide the scale and the patients.
 
-    Normal tissue is left out too, unless one of the `tested` annotations is the tissue.
+    Normal tissue is left out too, unless one of the `tested` annotations is the tissue. At `least` so many must stay.
     """
     files = given if isinstance(given, CohortFiles) else None
     X = _checked_table(files.X if files else given, from_files=files is not None)
@@ -97,7 +155,7 @@ def screen(
         leave_out(normals, "normal tissue, by the barcode or the GDC's sheet", "keep_normals")
     X = remaining(X)
     if not len(X):
-        raise too_few_samples(X, left_out)
+        raise _too_few_samples(X, left_out, least)
 
     decided = _decide_scale(X, (files.scale or "auto") if files and scale == "auto" else scale)
     copies = near_copies(X, scale=decided)
@@ -108,9 +166,11 @@ def screen(
     if not settings.keep_failed:
         leave_out(qc.index[qc["failed"]].astype(str), "failed libraries", "keep_failed")
     X = remaining(X)
+    if len(X) < least:
+        raise _too_few_samples(X, left_out, least)
     # Libraries of genomic DNA resemble one another, whoever they are from.
     copies = copies[copies[["sample_id", "copy_id"]].isin(set(sample_ids(X))).all(axis=1)]
-    return ScreenedCohort(
+    return StudyCohort(
         X=X,
         scale=decided,
         stated_patients=stated_patients,
@@ -119,6 +179,7 @@ def screen(
         qc=qc,
         annotations=annotations,
         normals=[name for name in normals if name not in left_out],
+        control_qc=files.control_qc if files else None,
     )
 
 
@@ -131,7 +192,7 @@ def is_tissue(X: pd.DataFrame, name: str, normals: list[str]) -> bool:
     return bool(is_categorical(levels) and of_normals and of_tumours and of_normals.isdisjoint(of_tumours))
 
 
-def too_few_samples(X: pd.DataFrame, left_out: "dict[str, str] | pd.Series", least: int = 1) -> InputError:
+def _too_few_samples(X: pd.DataFrame, left_out: dict[str, str], least: int) -> InputError:
     """The error for a cohort that has under `least` samples, with why any others were left out."""
     there_are = f"only {first_few(sample_ids(X), 9)}" if len(X) else "none"
     reasons = pd.Series(left_out, dtype=object).value_counts()

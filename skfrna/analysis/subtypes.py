@@ -1,6 +1,6 @@
 """A study's subtypes, and the tables that describe them and put them to the test."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,13 +8,15 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 import skfrna
-from skfrna.analysis.discovery import DiscoveryCohort
+from skfrna.analysis.confounding import subtype_confounding
+from skfrna.analysis.genes import subtype_markers
 from skfrna.analysis.outcome import StudyOutcome
 from skfrna.analysis.preparation import logs_of_all_genes, without_effects
-from skfrna.analysis.results import Tables
+from skfrna.analysis.results import Results, Tables
+from skfrna.analysis.screening import StudyCohort
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.traits import KNOWN_SUBTYPE, depth_name, has_few_levels
-from skfrna.analysis.validation_cohorts import ValidationCohort, in_each_cohort
+from skfrna.analysis.traits import KNOWN_SUBTYPE, depth_name, has_few_levels, traits_of
+from skfrna.analysis.validation_cohorts import in_each_cohort
 from skfrna.cluster import annotation_agreement, replication
 from skfrna.cluster.samples import mostly_missing
 from skfrna.cohort import annotate, annotation, drop_annotations, sample_ids
@@ -37,16 +39,30 @@ from skfrna.typing import IntArray, Model
 _EMBEDDINGS = 8
 
 
-def find_subtypes(logs: pd.DataFrame, samples: DiscoveryCohort, settings: Settings) -> Model:
-    """The fitted `ConsensusUMAPClusterer`. Samples far shallower than the rest, or mostly missing, are only placed."""
+def with_subtypes(study: Results) -> Results:
+    """`study` with any subtypes that were asked for. Samples far shallower than the rest are only placed in them."""
+    samples, settings, logs = study.samples, study.settings, study.expression
+    if logs is None or not settings.runs("subtypes"):
+        return study
     clusterer = skfrna.ConsensusUMAPClusterer(
         n_embeddings=_EMBEDDINGS, n_clusters=settings.clusters, n_jobs=settings.jobs, random_state=settings.seed
     )
     shallow = samples.qc["low_depth"][sample_ids(logs)].to_numpy()
-    return clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy()))
+    labels = clusterer.fit(logs, leave_out=shallow | mostly_missing(logs.isna().to_numpy())).labels_
+    tables = study.tables | _subtype_tables(samples, clusterer, traits_of(study), settings)
+    if clusterer.n_clusters_ > 1:
+        tables |= subtype_markers(samples, study.gene_sets, labels, settings)
+        if "microenvironment" in tables:
+            tables["subtype_microenvironment"] = _microenvironment(samples, labels, tables["microenvironment"])
+        if study.outcome is not None and study.outcome.kind != "class":
+            tables |= _survival(labels, study.outcome)
+        test = partial(replication, logs, labels, random_state=settings.seed)
+        tables |= in_each_cohort(study.cohorts, "subtype_replication", test)
+    tables |= subtype_confounding(study, tables["subtypes"]["cluster"])
+    return replace(study, clusterer=clusterer, subtype_model=study.prepared_for(clusterer), tables=tables)
 
 
-def known_subtypes(samples: DiscoveryCohort, settings: Settings) -> Tables:
+def known_subtypes(samples: StudyCohort, settings: Settings) -> Tables:
     """Each sample's nearest centroid, and its correlation with each."""
     if settings.centroids is None:
         return {}
@@ -58,7 +74,7 @@ def known_subtypes(samples: DiscoveryCohort, settings: Settings) -> Tables:
     return {"known_subtypes": table}
 
 
-def subtype_tables(samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFrame, settings: Settings) -> Tables:
+def _subtype_tables(samples: StudyCohort, clusterer: Model, traits: pd.DataFrame, settings: Settings) -> Tables:
     """Each sample's subtype at every k, and how the subtypes relate to the traits and the depth."""
     ids, labels, summary = sample_ids(samples.X), clusterer.labels_, clusterer.clusters_
     calls = pd.DataFrame({"cluster": labels, "confidence": clusterer.confidence_, "in_fit": clusterer.in_fit_}, ids)
@@ -91,10 +107,8 @@ def subtype_tables(samples: DiscoveryCohort, clusterer: Model, traits: pd.DataFr
     return tables
 
 
-def subtype_microenvironment(samples: DiscoveryCohort, labels: IntArray, scores: pd.DataFrame | None) -> Tables:
+def _microenvironment(samples: StudyCohort, labels: IntArray, scores: pd.DataFrame) -> pd.DataFrame:
     """Each population's score in each subtype less that in the others, in standard deviations, with Welch's test."""
-    if scores is None:
-        return {}
     placed = labels >= 0
     standardised = ((scores - scores.mean()) / scores.std()).to_numpy()[placed]
     values, groups = patient_means(standardised, labels[placed], patient_codes(samples.X)[placed])
@@ -103,13 +117,11 @@ def subtype_microenvironment(samples: DiscoveryCohort, labels: IntArray, scores:
         inside = groups == label
         difference = (means[inside].mean() - means[~inside].mean()).to_numpy()
         tests[label] = welch_test(values, inside).table(scores.columns, difference=difference)
-    return {"subtype_microenvironment": pd.concat(tests, names=["cluster", "population"])}
+    return pd.concat(tests, names=["cluster", "population"])
 
 
-def subtype_survival(labels: IntArray, outcome: StudyOutcome | None) -> Tables:
+def _survival(labels: IntArray, outcome: StudyOutcome) -> Tables:
     """The subtypes' curves, their test, and each one's hazard ratio against the others."""
-    if outcome is None or outcome.kind == "class":
-        return {}
     rows = outcome.table["time"].notna().to_numpy() & (labels >= 0)
     y, groups = outcome.table[rows], labels[rows]
     if len(set(groups)) < 2 or not y["event"].any():
@@ -129,14 +141,6 @@ def subtype_survival(labels: IntArray, outcome: StudyOutcome | None) -> Tables:
         ratios["proportional_pvalue"] = [proportional_hazards_test(y, term)["pvalue"].item() for term in terms]
         tables["subtype_hazards"] = ratios.assign(qvalue=false_discovery_control(ratios["pvalue"].fillna(1)))
     return tables
-
-
-def replicate_subtypes(
-    logs: pd.DataFrame, labels: IntArray, cohorts: Mapping[str, ValidationCohort], settings: Settings
-) -> Tables:
-    """Whether each subtype is found again when each further cohort is clustered on its own."""
-    test = partial(replication, logs, labels, random_state=settings.seed)
-    return in_each_cohort(cohorts, "subtype_replication", test)
 
 
 def _cross_table(trait: pd.Series, labels: IntArray) -> pd.DataFrame:

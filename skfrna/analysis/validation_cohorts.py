@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from skfrna.analysis.discovery import MIN_SAMPLES, DiscoveryCohort
 from skfrna.analysis.outcome import StudyOutcome, check_unknown_labels, read_outcome
-from skfrna.analysis.screening import Given, pool_small_batches, screen, with_roles
+from skfrna.analysis.results import DISCOVERY
+from skfrna.analysis.screening import MIN_SAMPLES, Given, StudyCohort, pool_small_batches, screen, with_roles
 from skfrna.analysis.settings import Settings, excluded_by_cohort, respelt
 from skfrna.cohort import annotate, annotation, annotation_table
 from skfrna.cohort.copies import near_copies
@@ -16,37 +16,20 @@ from skfrna.cohort.design import MIN_NEW_BATCH
 from skfrna.cohort.follow_up import check_time_units
 from skfrna.cohort.names import first_few, level_name
 from skfrna.cohort.patients import PATIENT
-from skfrna.cohort.scale import Scale
 from skfrna.decisions import from_source, record
 from skfrna.exceptions import InputError, Option, located
 from skfrna.genome import match_genes
 from skfrna.typing import BoolArray
 
-DISCOVERY = "discovery"
-
 
 @dataclass(frozen=True, kw_only=True)
-class ValidationCohort:
-    """A cohort that the study has not learned from.
+class ValidationCohort(StudyCohort):
+    """A cohort that the study has not learned from. The risk model is adapted to all of `X`, and judged on `outcome`.
 
-    Attributes
-    ----------
-    X : DataFrame
-        All its usable samples, to which the risk model is adapted.
-    scale : {"counts", "log_counts", "linear", "log"}
-    outcome : StudyOutcome or None
-        None if the risk model is not judged here.
-    left_out : Series
-        By sample id, why the sample takes no part.
-    copies : DataFrame
-        Its samples (``sample_id``) that are near copies of one (``copy_id``) in an earlier ``copy_cohort``.
+    Its `copies` are those of its samples that are near copies of one in an earlier ``copy_cohort``.
     """
 
-    X: pd.DataFrame
-    scale: Scale
-    outcome: StudyOutcome | None
-    left_out: pd.Series
-    copies: pd.DataFrame
+    outcome: StudyOutcome | None = None
 
     @property
     def unseen(self) -> BoolArray:
@@ -61,7 +44,7 @@ class ValidationCohort:
 
 
 def validation_cohorts(
-    given: Mapping[str, Given], samples: DiscoveryCohort, outcome: StudyOutcome | None, settings: Settings
+    given: Mapping[str, Given], samples: StudyCohort, outcome: StudyOutcome | None, settings: Settings
 ) -> dict[str, ValidationCohort]:
     """Each cohort as the study uses it. A patient validates once, and never if the study has learned from them."""
     cohorts, earlier = {}, [(DISCOVERY, samples.X)]
@@ -72,13 +55,7 @@ def validation_cohorts(
                 screened = screen(
                     each, settings, settings.validation_scale, settings.columns("outcome"), excluded[name]
                 )
-            cohort = ValidationCohort(
-                X=screened.X,
-                scale=screened.scale,
-                outcome=None,
-                left_out=screened.left_out,
-                copies=_copies_elsewhere(screened.X, earlier),
-            )
+            cohort = ValidationCohort(**vars(screened) | {"copies": _copies_elsewhere(screened.X, earlier)})
             if not cohort.unseen.any():
                 repeated = first_few(cohort.copies["sample_id"].unique())
                 raise InputError(f"It only repeats samples of another cohort, which validate nothing: {repeated}.")

@@ -8,19 +8,14 @@ from contextlib import contextmanager
 
 from skfrna.exceptions import FewGenesError, InputError, LostModuleError, Option, ScaleError
 
-_GENE_MAP = "--gene-map converts between kinds of gene identifier."
-_COMMON_GENES = "Run with --validate on that cohort and --common-genes."
-# By subcommand and type of error, in place of the advice that is given in Python.
-_ADVICE: dict[tuple[str, type[InputError]], str] = {
-    ("run", FewGenesError): _GENE_MAP,
-    ("run", LostModuleError): _COMMON_GENES,
-    ("predict", FewGenesError): _GENE_MAP,
-    ("predict", LostModuleError): _COMMON_GENES,
-    ("predict", ScaleError): (
-        "For counts against their logs, state --scale. For another platform or unit, name ten or more of its "
-        "samples with --adapt."
-    ),
-    ("denoise", FewGenesError): _GENE_MAP,
+_ADAPT = (
+    "For counts against their logs, state --scale. For another platform or unit, name ten or more of its samples with "
+    "--adapt."
+)
+# By type of error, in place of the advice that is given in Python.
+_ADVICE: dict[type[InputError], str] = {
+    FewGenesError: "--gene-map converts between kinds of gene identifier.",
+    LostModuleError: "Run with --validate on that cohort and --common-genes.",
 }
 
 
@@ -29,10 +24,10 @@ def in_command_terms(error: BaseException, arguments: Namespace) -> str:
     if not isinstance(error, InputError):
         return " ".join(str(error).split()) or type(error).__name__
     finding = "".join(_spelt(part) if isinstance(part, Option) else part for part in error.parts)
-    advice = _ADVICE.get((arguments.command, type(error))) if error.advice else None
-    if advice and isinstance(error, ScaleError) and arguments.adapt:
-        advice = "The samples must be on the scale of the cohort in --adapt."
-    return f"{finding} {advice}" if advice else finding
+    advice = _ADVICE.get(type(error))
+    if isinstance(error, ScaleError) and arguments.command == "predict":
+        advice = "The samples must be on the scale of the cohort in --adapt." if arguments.adapt else _ADAPT
+    return f"{finding} {advice}" if advice and error.advice else finding
 
 
 @contextmanager

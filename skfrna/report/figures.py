@@ -1,9 +1,9 @@
 """Which figures a study has, and their captions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,13 @@ from skfrna.analysis.traits import traits_of
 from skfrna.cohort import annotate, annotation, drop_annotations
 from skfrna.cohort.names import level_name
 from skfrna.cohort.patients import PATIENT
-from skfrna.plot.display import ALPHA
+from skfrna.plot.display import ALPHA, Display
 from skfrna.plot.groups import is_measurement
 from skfrna.plot.heatmaps import best_markers
 from skfrna.plot.marks import MOST_LEGEND_ENTRIES
 from skfrna.plot.text import term_name
-from skfrna.report.performance import Performance, has_enough_events, performance_of
-from skfrna.report.rendering import Drawing
-from skfrna.report.summary.genes import has_several_levels
+from skfrna.report.performance import Performance, performance_of
+from skfrna.report.summary.genes import has_several_levels, module_hazards
 from skfrna.report.words import (
     annotations_in,
     count,
@@ -36,6 +35,9 @@ from skfrna.report.words import (
     trait_phrase,
 )
 from skfrna.typing import Model
+
+# Called with ax=, as a Display's from_* method or its plot is.
+Drawing: TypeAlias = Callable[..., Display]
 
 # More bars would outweigh the heat map under them, and more modules would not fit on a page.
 _MOST_BARS, _MOST_MODULES = 5, 15
@@ -212,8 +214,8 @@ def _modules(study: Results) -> Iterator[StudyFigure]:
             caption += " It is within patients if a trait varies more there, and else between their means."
         named = tables["module_traits"].rename(index=trait_names(study), level="trait")
         yield StudyFigure("module_traits", caption, plot.ModuleTraitDisplay(named).plot)
-    if "module_survival" in tables and has_enough_events(study):
-        tests = tables["module_survival"].dropna(subset="hazard_ratio")
+    if (tests := module_hazards(study)) is not None:
+        tests = tests.dropna(subset="hazard_ratio")
         shown = tests.nsmallest(_MOST_MODULES, "pvalue")
         which = f"the {len(shown)} strongest of {len(tests)} modules" if len(shown) < len(tests) else "each module"
         caption = f"Cox regression on {which}, one at a time. The q-values allow for all modules."

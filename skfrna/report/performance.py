@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from skfrna.analysis.results import Results
-from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.prognosis import Validation
 from skfrna.report.words import quoted
 
@@ -81,26 +80,15 @@ class Performance:
         table.loc[self.ranking()["low"].reindex(table.index).isna(), ["low", "high", "pvalue"]] = np.nan
         return table
 
-    def calibration(self) -> pd.DataFrame:
-        """The calibration of the main rows, with a ``time`` that is NaN for a classifier."""
-        table = self.result.calibration
+    def calibration(self, *, in_groups: bool = False) -> pd.DataFrame:
+        """The main rows' calibration, overall or `in_groups` of rising risk. A classifier's ``time`` is NaN."""
+        table = self.result.calibration_bins if in_groups else self.result.calibration
         if table.empty:
             return table
-        table = table.reset_index("time") if self.is_timed else table.assign(time=np.nan)
+        table = table.reset_index().set_index("cohort")
         shown = self.result.cohorts.index if self.external else [self.overall]
-        return table.loc[[cohort for cohort in shown if cohort in table.index]]
-
-    def calibration_bins(self) -> pd.DataFrame:
-        """The groups of rising risk behind `calibration`, by cohort."""
-        table, shown = self.result.calibration_bins, self.calibration().index
-        if table.empty:
-            return table
-        table = table.reset_index("time") if self.is_timed else table.assign(time=np.nan)
-        return table[table.index.isin(shown, level="cohort")].droplevel("bin")
-
-    def ranking_only(self) -> list[str]:
-        """The cohorts in which the score ranks patients, and is not calibrated."""
-        return self.result.cohorts.query("ranking_only == 1").index.tolist()
+        table = table.loc[[cohort for cohort in shown if cohort in table.index]]
+        return table if self.is_timed else table.assign(time=np.nan)
 
     def _rows(self, predictor: str) -> pd.DataFrame:
         table = self.result.concordance if self.is_timed else self.result.auc
@@ -123,8 +111,3 @@ def clinical_rival(study: Results) -> str | None:
     """The predictor that stands for all that the clinic already knows; None if the study was told nothing."""
     names = study.settings.columns("grade", "covariates")
     return "clinical" if len(names) > 1 else next(iter(names), None)
-
-
-def has_enough_events(study: Results) -> bool:
-    """Whether the discovery cohort's events can carry a confidence interval."""
-    return study.outcome is not None and bool(study.outcome.table["event"].sum() >= MIN_EVENTS_FOR_INTERVAL)

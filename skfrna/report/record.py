@@ -15,7 +15,6 @@ import pandas as pd
 import skfrna
 from skfrna.analysis.results import Results
 from skfrna.analysis.settings import Settings
-from skfrna.analysis.validation_cohorts import DISCOVERY
 
 RECORD = "run.json"
 # The libraries whose arithmetic reaches the results.
@@ -34,13 +33,11 @@ def write_record(study: Results, folder: Path, inputs: Iterable[Path], command: 
     for name, value in parameters.items():
         if isinstance(value, pd.Series | pd.DataFrame):
             parameters[name] = json.loads(value.to_json())
-    cohorts = {DISCOVERY: _describe(study.samples.X, study.samples.scale)}
-    cohorts |= {name: _describe(cohort.X, cohort.scale) for name, cohort in study.cohorts.items()}
     record = {
         "command": command,
         "parameters": parameters,
         "inputs": {str(file): checksum(file) for path in inputs for file in _files_in(path)},
-        "cohorts": cohorts,
+        "cohorts": {name: _describe(cohort.X, cohort.scale) for name, cohort in study.all_cohorts.items()},
         "decisions": study.decisions.to_dict("records"),
         "versions": {
             "skfrna": skfrna.__version__,

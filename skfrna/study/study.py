@@ -14,9 +14,8 @@ from skfrna.analysis.settings import Settings
 from skfrna.typing import FilePath, Model
 
 if TYPE_CHECKING:
-    from skfrna.analysis.discovery import DiscoveryCohort
     from skfrna.analysis.outcome import StudyOutcome
-    from skfrna.analysis.screening import Given
+    from skfrna.analysis.screening import Given, StudyCohort
     from skfrna.analysis.validation_cohorts import ValidationCohort
     from skfrna.prognosis import Validation
 
@@ -167,7 +166,7 @@ class Study(Settings, BaseEstimator):
     network_: Model | None
     cross_validation_: "Validation | None"
     validation_: "Validation | None"
-    samples_: "DiscoveryCohort"
+    samples_: "StudyCohort"
     outcome_: "StudyOutcome | None"
     cohorts_: "dict[str, ValidationCohort]"
 

@@ -11,10 +11,10 @@ from skfrna.analysis.results import Results
 from skfrna.analysis.traits import NON_TUMOUR
 from skfrna.cohort import annotation_table
 from skfrna.cohort.patients import PATIENT
+from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL
 from skfrna.plot.display import ALPHA
 from skfrna.plot.text import format_number, term_name
 from skfrna.report.confounders import MEDIUM, factor_phrases
-from skfrna.report.performance import has_enough_events
 from skfrna.report.summary.finding import Finding, sentences
 from skfrna.report.words import (
     count,
@@ -98,7 +98,7 @@ def modules(study: Results) -> Iterator[Finding]:
     table = study.tables["modules"]
     prognostic, n_genes = prognostic_modules(study), len(study.tables["module_genes"])
     detail = [f"Modules hold {table['n_genes'].sum():,} of the {count(n_genes, 'gene')} analysed."]
-    if "module_survival" in study.tables and has_enough_events(study):
+    if module_hazards(study) is not None:
         number = f"{len(prognostic) or 'None'} of the modules {_is(prognostic)}"
         detail.append(f"{number} associated with the time to the event at q < {ALPHA}.")
     if "module_preservation" in study.tables:
@@ -114,11 +114,16 @@ def modules(study: Results) -> Iterator[Finding]:
         yield _module(study, name, name in prognostic)
 
 
+def module_hazards(study: Results) -> pd.DataFrame | None:
+    """The modules' Cox regressions, if the events can carry a confidence interval."""
+    has_events = study.outcome is not None and study.outcome.table["event"].sum() >= MIN_EVENTS_FOR_INTERVAL
+    return study.tables.get("module_survival") if has_events else None
+
+
 def prognostic_modules(study: Results) -> pd.Index:
     """The modules that are associated with the time to the event, the strongest first."""
-    if "module_survival" not in study.tables or not has_enough_events(study):
-        return pd.Index([])
-    return study.tables["module_survival"].query(f"qvalue < {ALPHA}").sort_values("pvalue").index
+    tests = module_hazards(study)
+    return pd.Index([]) if tests is None else tests.query(f"qvalue < {ALPHA}").sort_values("pvalue").index
 
 
 def ranked_modules(study: Results) -> list[str]:

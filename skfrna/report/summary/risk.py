@@ -182,7 +182,7 @@ def _beside_the_clinic(evidence: Performance, cohort: str, rival: str, names: st
 
 def _absolute_risks(study: Results, evidence: Performance) -> Iterator[Finding]:
     """Any reason not to take the predicted risks at face value."""
-    relative = evidence.ranking_only()
+    relative = evidence.result.cohorts.query("ranking_only == 1").index.tolist()
     if relative:
         detail = (
             "The model could not tell the case mix there from the platform, and took it to be the training cohort's. "
@@ -190,7 +190,7 @@ def _absolute_risks(study: Results, evidence: Performance) -> Iterator[Finding]:
         )
         claim = f"In {listing(map(quoted, relative))} the score ranks patients, and is not calibrated."
         yield Finding(claim, detail, "caution")
-    means, bins = evidence.calibration(), evidence.calibration_bins()
+    means, bins = evidence.calibration(), evidence.calibration(in_groups=True)
     if means.empty:
         return
     means, bins = means[~means.index.isin(relative)], bins[~bins.index.isin(relative)]

@@ -7,12 +7,12 @@ import pandas as pd
 from skfrna.analysis.results import Results
 from skfrna.plot.display import ALPHA
 from skfrna.plot.text import format_number, format_pvalue, term_name
-from skfrna.report.performance import has_enough_events
 from skfrna.report.summary.genes import (
     NOT_PRESERVED,
     PRESERVED,
     closest_population,
     hub_genes,
+    module_hazards,
     module_pathways,
     ranked_modules,
 )
@@ -57,7 +57,7 @@ def _effects(found: pd.DataFrame, effect: str, heading: str) -> dict[str, list[s
 
 def _modules(study: Results) -> Table:
     names = ranked_modules(study)
-    modules, tests = study.tables["modules"].loc[names], study.tables.get("module_survival")
+    modules, tests = study.tables["modules"].loc[names], module_hazards(study)
     columns = {
         "Module": names,
         "Genes": whole(modules["n_genes"]),
@@ -71,7 +71,7 @@ def _modules(study: Results) -> Table:
     columns |= {heading: [cell or "–" for cell in cells] for heading, cells in described.items() if any(cells)}
     if "Enriched for" in columns:
         note += f" Enrichment is at q < {ALPHA}, among the genes analysed."
-    if tests is not None and has_enough_events(study):
+    if tests is not None:
         columns[f"{sentence_case(hazard_name(study))} per SD (95% CI)"] = estimates(tests.loc[names], "hazard_ratio")
         columns["q"] = [*map(format_pvalue, tests.loc[names, "qvalue"])]
     if "module_preservation" in study.tables:

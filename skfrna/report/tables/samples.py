@@ -7,12 +7,10 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from skfrna.analysis.outcome import StudyOutcome
-from skfrna.analysis.results import Results
-from skfrna.analysis.validation_cohorts import DISCOVERY
+from skfrna.analysis.results import DISCOVERY, Results
 from skfrna.cohort import annotation, sample_ids
 from skfrna.cohort.names import level_name
 from skfrna.cohort.outcomes import GAP, label_key
-from skfrna.cohort.patients import PATIENT
 from skfrna.cohort.scale import MEANINGS
 from skfrna.decisions import decisions_in
 from skfrna.plot.groups import subtype_name
@@ -58,14 +56,13 @@ def sample_tables(study: Results, checks: Sequence[Check]) -> Iterator[Table]:
 
 
 def _cohorts(study: Results) -> Table:
-    cohorts = {DISCOVERY: (study.samples.X, study.samples.scale)}
-    cohorts |= {name: (cohort.X, cohort.scale) for name, cohort in study.cohorts.items()}
+    cohorts = study.all_cohorts
     columns = {
         "Cohort": list(cohorts),
-        "Values": [sentence_case(MEANINGS[scale]) for _, scale in cohorts.values()],
-        "Genes": whole(X.shape[1] for X, _ in cohorts.values()),
-        "Samples": whole(len(X) for X, _ in cohorts.values()),
-        "Patients": whole(annotation(X, PATIENT).nunique() for X, _ in cohorts.values()),
+        "Values": [sentence_case(MEANINGS[each.scale]) for each in cohorts.values()],
+        "Genes": whole(each.X.shape[1] for each in cohorts.values()),
+        "Samples": whole(len(each.X) for each in cohorts.values()),
+        "Patients": whole(each.n_patients for each in cohorts.values()),
     }
     if study.cross_validation is None:
         return Table.of("cohorts", "The cohort", columns)
