@@ -90,6 +90,8 @@ def next_link(sheets: Sequence[ClinicalSheet], linked: Sequence[Link], keys: Key
             link = max(links, key=lambda link: (not link.by_patient, link.n_matched))
             if rank and link.sheet.is_running(link.key) and link.sheet.match(keys.sample_column) is None:
                 links += _fitting_links(link.sheet, keys.samples)
+            if rank and link.sheet.match(keys.sample_column) is None:
+                links += [_respelt_link(link.sheet, key, keys.samples) for key in link.sheet.headed(SAMPLE_HEADINGS)]
             _refuse_disagreement(links, keys.samples)
             if rank:
                 why = f"it joins the sheet, by {'patient' if link.by_patient else 'sample'}"
@@ -146,6 +148,14 @@ def _fitting_links(sheet: ClinicalSheet, samples: list[str]) -> list[Link]:
     filled = {key: list(filter(None, cells)) for key, cells in sheet.columns.items()}
     links = [_link(sheet, key, samples) for key, cells in filled.items() if cells and not counts_rows(cells)]
     return [link for link in links if link.n_matched > min(len(samples), len(sheet.columns[link.key])) / 2]
+
+
+def _respelt_link(sheet: ClinicalSheet, key: str, samples: list[str]) -> Link:
+    """How `key` would join but for letter case and R's renaming. It is no key, but none may contradict it."""
+    rows: dict[str, list[int]] = {}
+    for name, own in sheet.rows_by_id(key).items():
+        rows.setdefault(_r_name(name).casefold(), []).extend(own)
+    return Link(sheet, key, [rows.get(_r_name(name).casefold(), []) for name in samples])
 
 
 def _refuse_disagreement(links: list[Link], samples: list[str]) -> None:

@@ -110,6 +110,15 @@ def test_two_keys_that_join_differently_are_a_question(file, headings):
     assert annotation_table(found.X).age.tolist() == list(range(101, 131))
 
 
+@pytest.mark.parametrize("typed", [["t.1", "n.1"], ["T-1", "N-1"]])
+def test_respelt_ids_do_not_hand_the_join_to_a_column_that_contradicts_them(file, typed):
+    table = counts(["T.1", "N.1"])
+    with pytest.raises(InputError, match="one row by the column 'matched', and another by 'sample'"):
+        cohort(file, table, {"sample": typed, "matched": ["N.1", "T.1"], "age": [50, 60]})
+    found = cohort(file, table, {"sample": typed, "in R": ["T.1", "N.1"], "age": [50, 60]})
+    assert annotation_table(found.X).age.tolist() == [50, 60]
+
+
 @pytest.mark.parametrize(("renamed", "typed"), [("X101", "101"), ("A.1", "A-1")])
 def test_ids_that_r_renamed_get_a_hint(file, renamed, typed):
     with pytest.raises(InputError, match=f"check.names = FALSE: '{renamed}' may be '{typed}'"):
