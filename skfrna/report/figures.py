@@ -100,7 +100,8 @@ def _subtypes(study: Results, clusterer: Model) -> Iterator[StudyFigure]:
         caption = (
             "The choice of the number of subtypes. Each row cuts the cohort into so many clusters, and the bands "
             "follow the samples. The choice adds how well a cut keeps neighbours together (separation) and "
-            "how clearly the data stop there (eigengap). Stability is 1 if every resample finds every cluster."
+            "how clearly the data stop there (eigengap). Stability is 1 if every resample, cut into as many, finds "
+            "every cluster. In the table of subtypes each resample chooses its own number, so that figure can differ."
             + (" None of these cuts was accepted." if clusterer.n_clusters_ < 2 else "")
         )
         if len(clusterer.resolutions_):

@@ -425,3 +425,11 @@ def test_the_summary_counts_the_patients_whose_samples_disagree():
     study = fit(X, sheet.assign(patient=patients), only="subtypes")
     assert says(study, "result", "Of 4 patients with several samples, 2 had them in different subtypes.")
     assert says(study, "result", "(60 samples from 59 patients, 50%)")
+
+
+def test_a_modules_preservation_says_how_many_of_its_genes_were_measured():
+    other, sheet = cohort(2)
+    study = fit(*cohort(1), {"panel": (other[GENES[::4]], sheet)}, only="modules")
+    module = study.tables["module_genes"].module["G100"]
+    [described] = [each for each in findings(study, "modules") if each.claim.startswith(f"{module} (40 genes)")]
+    assert "on 10 of its genes" in str(described)

@@ -178,10 +178,12 @@ def _module(study: Results, name: str, is_prognostic: bool) -> Finding:
         detail.append(f"Patients in whom it is higher fared {fared} ({evidence}).")
     qualifiers = list(_technical_modules(study, [name]))
     if "module_preservation" in study.tables:
-        for cohort, z in study.tables["module_preservation"].xs(name, level="module")["z_summary"].dropna().items():
-            where = f"in {quoted(cohort)} (Zsummary {format_number(z, 1)})."
+        tests = study.tables["module_preservation"].xs(name, level="module").dropna(subset="z_summary")
+        for cohort, z, n_genes in tests[["z_summary", "n_genes"]].itertuples():
+            # Zsummary grows with the number of genes, of which another platform may have few.
+            where = f"in {quoted(cohort)} (Zsummary {format_number(z, 1)}, on {n_genes:,} of its genes)."
             if z < NOT_PRESERVED:
-                qualifiers.append(Finding(f"It is not preserved {where}", level="caution"))
+                qualifiers.append(Finding(f"It was not shown to be preserved {where}", level="caution"))
             else:
                 detail.append(f"It is {'strongly' if z > PRESERVED else 'moderately'} preserved {where}")
     return Finding(claim, sentences(*detail), "result", tuple(qualifiers))
