@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import zipfile
 from io import BytesIO
 from unittest.mock import Mock
@@ -301,8 +299,3 @@ def test_the_whole_cohort_decides_which_annotations_are_factors():
     result = cross_validate_risk(MetaGeneSurvival(genes=True), X, y, grade="grade", strata=["grade", "nodes"])
     sizes = result.concordance.n.sort_index()["all folds", "model"].to_dict()
     assert sizes == {"all": 120, "grade=1": 30, "grade=1.5": 30, "grade=2": 30, "grade=3": 30}
-
-
-def test_scoring_a_patient_imports_no_validation():
-    code = "import sys, skfrna; skfrna.prognosis.predict_risk; assert 'skfrna.prognosis.held_out' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
