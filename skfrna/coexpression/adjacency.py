@@ -3,7 +3,7 @@
 import numpy as np
 
 from skfrna.coexpression.correlation import Profiles, correlate
-from skfrna.coexpression.recipe import NetworkType
+from skfrna.coexpression.settings import NetworkType
 from skfrna.runtime.kernels import compiled
 
 # The product of two such values is still a normal float32; subnormal ones are many times slower.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skfrna.coexpression.correlation import Profiles
-from skfrna.coexpression.recipe import NetworkType
+from skfrna.coexpression.settings import NetworkType
 
 # More centres than a block usually has modules, so that few centres straddle two.
 _CENTRES_PER_BLOCK = 40

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skfrna.coexpression.recipe import Correlation
+from skfrna.coexpression.settings import Correlation
 from skfrna.numerics.moments import gene_moments
 
 

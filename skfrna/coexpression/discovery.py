@@ -6,14 +6,13 @@ import numpy as np
 from joblib import Memory
 
 from skfrna.coexpression.blocks import split_into_blocks
-from skfrna.coexpression.chance import exceeds_chance
 from skfrna.coexpression.correlation import Profiles, pearson
-from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, merge_modules, module_members
+from skfrna.coexpression.devices import device_with_room
+from skfrna.coexpression.eigengenes import Eigengene, Eigengenes, exceeds_chance, merge_modules, module_members
 from skfrna.coexpression.linkage import average_linkage, join_trees
 from skfrna.coexpression.overlap import overlap_in_place
 from skfrna.coexpression.power import choose_power, scale_free_table
-from skfrna.coexpression.products import device_with_room
-from skfrna.coexpression.recipe import Cut, NetworkType, Recipe, standard_power
+from skfrna.coexpression.settings import ModuleSettings, NetworkSettings, NetworkType, standard_power
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree, number_by_size
 from skfrna.runtime import require_memory
@@ -65,37 +64,41 @@ class Resources(NamedTuple):
     may_fall_back: bool
 
 
-def discover_modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, using: Resources) -> Modules:
+def discover_modules(
+    eigengenes: Eigengenes, genes: IntArray, settings: NetworkSettings, cut: ModuleSettings, using: Resources
+) -> Modules:
     """The modules among the columns `genes` of the cohort that `eigengenes` holds."""
-    found = _modules(eigengenes, genes, recipe, cut, using)
-    standard = standard_power(recipe.network)
-    is_fallback = recipe.power is None and not found.scale_free_reached
+    found = _modules(eigengenes, genes, settings, cut, using)
+    standard = standard_power(settings.network)
+    is_fallback = settings.power is None and not found.scale_free_reached
     # The higher fallback of a small cohort can flatten the tree until no branch stands out.
     if is_fallback and found.power != standard and not found.labels.any():
-        return _modules(eigengenes, genes, recipe._replace(power=standard), cut, using)
+        return _modules(eigengenes, genes, settings._replace(power=standard), cut, using)
     return found
 
 
-def build_network(values: FloatArray, recipe: Recipe, workers: Workers) -> Network:
+def build_network(values: FloatArray, settings: NetworkSettings, workers: Workers) -> Network:
     """The overlap and the tree of all the genes of `values`."""
     matrix = np.empty((values.shape[1],) * 2, np.float32)
-    table = scale_free_table(values, recipe.correlation, recipe.network, recipe.n_isolated, workers, keep=matrix)
-    power = _power(recipe, table, len(values))
+    table = scale_free_table(values, settings.correlation, settings.network, settings.n_isolated, workers, keep=matrix)
+    power = _power(settings, table, len(values))
     overlap_in_place(matrix, power, workers)
     return Network(power, table, matrix, average_linkage(matrix))
 
 
-def _modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, using: Resources) -> Modules:
+def _modules(
+    eigengenes: Eigengenes, genes: IntArray, settings: NetworkSettings, cut: ModuleSettings, using: Resources
+) -> Modules:
     values = eigengenes.values
     n_genes = values.shape[1]
-    branches = _find_branches(values if len(genes) == n_genes else values[:, genes], recipe, cut, using)
+    branches = _find_branches(values if len(genes) == n_genes else values[:, genes], settings, cut, using)
     blocks, unmerged = np.zeros((2, n_genes), np.int64)
     for number, (block, _) in enumerate(branches.trees, 1):
         blocks[genes[block]] = number
     unmerged[genes] = branches.labels
     if not unmerged.any():
         [whole] = eigengenes.of([genes])
-        unmerged[genes] = _single_module(whole, recipe.network, cut.min_size)
+        unmerged[genes] = _single_module(whole, settings.network, cut.min_size)
 
     merged = merge_modules(unmerged, eigengenes, cut.merge_threshold)
     is_real = [exceeds_chance(module, len(genes)) for module in eigengenes.of(module_members(merged))]
@@ -103,15 +106,17 @@ def _modules(eigengenes: Eigengenes, genes: IntArray, recipe: Recipe, cut: Cut, 
     return Modules(
         power=branches.power,
         scale_free=np.array(branches.scale_free),
-        scale_free_reached=bool((branches.scale_free[:, 0] >= recipe.scale_free_fit).any()),
+        scale_free_reached=bool((branches.scale_free[:, 0] >= settings.scale_free_fit).any()),
         linkage=np.array(join_trees([(genes[block], tree) for block, tree in branches.trees], n_genes)),
         blocks=blocks,
         unmerged_labels=unmerged,
-        labels=_without_weak_members(real, eigengenes, recipe.network, cut) if cut.min_kme else real,
+        labels=_without_weak_members(real, eigengenes, settings.network, cut) if cut.min_kme else real,
     )
 
 
-def _without_weak_members(labels: IntArray, eigengenes: Eigengenes, network: NetworkType, cut: Cut) -> IntArray:
+def _without_weak_members(
+    labels: IntArray, eigengenes: Eigengenes, network: NetworkType, cut: ModuleSettings
+) -> IntArray:
     """Take genes of low membership out of their modules. That moves the eigengenes, so repeat until none is."""
     while True:
         kept, members = np.zeros_like(labels), module_members(labels)
@@ -133,7 +138,7 @@ def _membership(kme: FloatArray, network: NetworkType) -> FloatArray:
     return np.abs(kme) if network == "unsigned" else kme
 
 
-def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resources) -> Branches:
+def _find_branches(values: FloatArray, settings: NetworkSettings, cut: ModuleSettings, using: Resources) -> Branches:
     """Build the network, whole or in blocks, and cut each tree."""
     n_genes = values.shape[1]
     block_size = n_genes if using.max_bytes is None else int(min((using.max_bytes / _BYTES_PER_PAIR) ** 0.5, n_genes))
@@ -147,16 +152,16 @@ def _find_branches(values: FloatArray, recipe: Recipe, cut: Cut, using: Resource
     workers = using.workers._replace(device=device)
     build = using.cache.cache(build_network, ignore=["workers"])
     if block_size == n_genes:
-        whole = build(values, recipe, workers)
-        labels = cut_tree(whole.tree, whole.overlap, cut.min_size, cut.deep_split, cut.pam_stage, recipe.n_isolated)
+        whole = build(values, settings, workers)
+        labels = cut_tree(whole.tree, whole.overlap, cut.min_size, cut.deep_split, cut.pam_stage, settings.n_isolated)
         return Branches(whole.power, whole.scale_free, [(np.arange(n_genes), whole.tree)], labels)
 
     plan = using.cache.cache(_plan_blocks, ignore=["workers"])
-    table, blocks = plan(values, recipe, block_size, workers)
-    power = _power(recipe, table, len(values))
+    table, blocks = plan(values, settings, block_size, workers)
+    power = _power(settings, table, len(values))
     trees, labels = [], np.zeros(n_genes, np.int64)
     for genes in blocks:
-        part = build(values[:, genes], recipe._replace(power=power), workers)
+        part = build(values[:, genes], settings._replace(power=power), workers)
         found = cut_tree(part.tree, part.overlap, cut.min_size, cut.deep_split, cut.pam_stage)
         labels[genes] = np.where(found > 0, found + labels.max(), 0)
         trees.append((genes, part.tree))
@@ -174,11 +179,11 @@ def _single_module(whole: Eigengene, network: NetworkType, min_size: int) -> np.
 
 
 def _plan_blocks(
-    values: FloatArray, recipe: Recipe, block_size: int, workers: Workers
+    values: FloatArray, settings: NetworkSettings, block_size: int, workers: Workers
 ) -> tuple[FloatArray, list[IntArray]]:
-    table = scale_free_table(values, recipe.correlation, recipe.network, recipe.n_isolated, workers)
-    return table, split_into_blocks(Profiles.of(values, recipe.correlation), recipe.network, block_size)
+    table = scale_free_table(values, settings.correlation, settings.network, settings.n_isolated, workers)
+    return table, split_into_blocks(Profiles.of(values, settings.correlation), settings.network, block_size)
 
 
-def _power(recipe: Recipe, table: FloatArray, n_samples: int) -> float:
-    return recipe.power or choose_power(table, recipe.scale_free_fit, n_samples, recipe.network)
+def _power(settings: NetworkSettings, table: FloatArray, n_samples: int) -> float:
+    return settings.power or choose_power(table, settings.scale_free_fit, n_samples, settings.network)

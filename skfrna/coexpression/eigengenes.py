@@ -1,4 +1,4 @@
-"""A module's first principal component, and the merging of modules whose components agree."""
+"""A module's first principal component, the merging of modules whose components agree, and their test of chance."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
+from scipy.special import betainc, betaincinv
 
 from skfrna.coexpression.tiles import Workers, gene_spans
 from skfrna.coexpression.tree_cut import number_by_size
@@ -17,6 +18,8 @@ _N_NEIGHBOURS = 10
 _ITERATE_FROM = 150
 # Values up to which all the eigengenes take less time than starting threads.
 _SMALL_COHORT = 500_000
+# Gordon's bound is on the mean of a singular value, which seldom lies this far above its mean.
+_MARGIN = 0.5
 
 
 class Eigengene(NamedTuple):
@@ -114,3 +117,19 @@ def merge_modules(labels: np.ndarray, eigengenes: Eigengenes, threshold: float) 
         _, first = np.unique(groups, return_index=True)
         labels = number_by_size(np.concatenate([[0], first[groups - 1] + 1])[labels])
     return labels
+
+
+def exceeds_chance(module: Eigengene, n_genes: int) -> bool:
+    """Whether a module's genes share more variance than the best as many of `n_genes` independent genes would.
+
+    The tree cut works on relative heights, so it finds branches in noise too. The genes' largest singular value is held
+    against Gordon's bound for noise, which has two parts: what the choice of the genes gains for a fixed meta-gene, and
+    what the choice of the meta-gene gains.
+    """
+    size, freedom = len(module.loadings), len(module.scores) - 1
+    # An independent gene's squared correlation with any fixed profile is Beta(1/2, shape).
+    shape = (freedom - 1) / 2
+    least = betaincinv(0.5, shape, 1 - size / n_genes)
+    best_genes = np.sqrt(n_genes * betainc(shape, 1.5, 1 - least))
+    singular_value = np.sqrt(freedom * (module.loadings @ module.loadings))
+    return bool(singular_value > best_genes + np.sqrt(freedom) + _MARGIN)

@@ -4,8 +4,8 @@ import numpy as np
 
 from skfrna.coexpression.adjacency import raise_to_power, similarity
 from skfrna.coexpression.correlation import Profiles
-from skfrna.coexpression.products import tile_products
-from skfrna.coexpression.recipe import NetworkType
+from skfrna.coexpression.devices import tile_products
+from skfrna.coexpression.settings import NetworkType
 from skfrna.coexpression.tiles import Workers, gene_spans, upper_tiles
 from skfrna.runtime import require_memory
 from skfrna.runtime.kernels import compiled

@@ -4,7 +4,7 @@ import numpy as np
 
 from skfrna.coexpression.adjacency import NEGLIGIBLE, similarity
 from skfrna.coexpression.correlation import Profiles
-from skfrna.coexpression.recipe import N_POWERS, Correlation, NetworkType, usual_power
+from skfrna.coexpression.settings import N_POWERS, Correlation, NetworkType, usual_power
 from skfrna.coexpression.tiles import Workers, gene_spans, upper_tiles
 from skfrna.runtime.kernels import compiled
 

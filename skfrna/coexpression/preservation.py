@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from skfrna.coexpression.correlation import Profiles, correlate
-from skfrna.coexpression.recipe import MIN_SAMPLES, NetworkType, measured_genes, standard_power, varying_genes
+from skfrna.coexpression.settings import MIN_SAMPLES, NetworkType, measured_genes, standard_power, varying_genes
 from skfrna.coexpression.tiles import Workers, thread_count
 from skfrna.coexpression.transformer import WGCNATransformer
 from skfrna.cohort.names import first_few, gene_names

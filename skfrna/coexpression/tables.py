@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from skfrna.coexpression.colors import color_hex, color_name
 from skfrna.coexpression.correlation import Profiles
 from skfrna.coexpression.projection import Projection
-from skfrna.coexpression.recipe import FIT_COLUMNS, MIN_SAMPLES, N_POWERS, Correlation, NetworkType, usual_power
+from skfrna.coexpression.settings import FIT_COLUMNS, MIN_SAMPLES, N_POWERS, Correlation, NetworkType, usual_power
 from skfrna.cohort.names import gene_names
 from skfrna.cohort.validation import check_choice, check_cohort, check_number
 from skfrna.typing import Cohort, PerSample

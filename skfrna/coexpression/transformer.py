@@ -10,14 +10,14 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skfrna.coexpression.correlation import pearson
-from skfrna.coexpression.products import find_device
-from skfrna.coexpression.recipe import (
+from skfrna.coexpression.devices import find_device
+from skfrna.coexpression.settings import (
     MAX_POWER,
     MIN_SAMPLES,
     Correlation,
-    Cut,
+    ModuleSettings,
+    NetworkSettings,
     NetworkType,
-    Recipe,
     measured_genes,
     varying_genes,
 )
@@ -273,14 +273,14 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
     def _discover(self, n_constant: int, eigengenes: "Eigengenes", workers: Workers) -> None:
         from skfrna.coexpression.discovery import Resources, discover_modules
 
-        recipe = Recipe(
+        settings = NetworkSettings(
             correlation=self.correlation,
             network=self.network,
             power=None if isinstance(self.power, str) else self.power,
             scale_free_fit=self.scale_free_fit,
             n_isolated=n_constant,
         )
-        cut = Cut(
+        cut = ModuleSettings(
             min_size=self.min_module_size,
             deep_split=self.deep_split,
             pam_stage=self.pam_stage,
@@ -289,7 +289,7 @@ class WGCNATransformer(ModuleTables, TransformerMixin, CohortEstimator):
         )
         max_bytes = None if self.max_memory_gb is None else self.max_memory_gb * 1e9
         using = Resources(workers, check_memory(self.memory), max_bytes, may_fall_back=self.device == "auto")
-        found = discover_modules(eigengenes, np.flatnonzero(self.usable_), recipe, cut, using)
+        found = discover_modules(eigengenes, np.flatnonzero(self.usable_), settings, cut, using)
         if not found.labels.any():
             raise NoModuleError(
                 f"No module was found among {self.usable_.sum()} genes: no branch is large, distinct and more "

@@ -1,6 +1,5 @@
 """Fits per batch or subtype, and their gain over one shared fit."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,22 +45,6 @@ GROUPS_SCHEMA = Schema(
     best_family="best",
     gain=Part("gain", GroupGain, Schema(statistic="statistic", n_counts="sizes", misfit="misfit")),
 )
-
-
-def fit_groups(
-    counts: np.ndarray,
-    exposure: np.ndarray,
-    members: np.ndarray,
-    families: Sequence[int],
-    *,
-    trim: float,
-    n_jobs: int | None,
-    progress: str | None,
-) -> list[Fits]:
-    """Fit `families` within each row of the groups × samples mask `members`."""
-    return [
-        fit_families(counts, exposure * rows, families, trim=trim, n_jobs=n_jobs, progress=progress) for rows in members
-    ]
 
 
 def group_gain(counts: np.ndarray, exposure: np.ndarray, members: np.ndarray, n_jobs: int | None) -> GroupGain:

@@ -19,7 +19,7 @@ from skfrna.cohort.validation import UNCONVERTED, check_choice, check_cohort, ch
 from skfrna.distributions.diagnostics import depth_by_group, gene_statistics
 from skfrna.distributions.families import FAMILIES, NB, ZINB, draw_counts
 from skfrna.distributions.fits import FITS_SCHEMA, Criterion, Fits, fit_families, sample_log_likelihood
-from skfrna.distributions.groups import GROUPS_SCHEMA, GroupFits, fit_groups, group_gain
+from skfrna.distributions.groups import GROUPS_SCHEMA, GroupFits, group_gain
 from skfrna.distributions.likelihood_ratio import advise_likelihood
 from skfrna.distributions.tables import SelectorTables
 from skfrna.runtime import require_memory
@@ -281,9 +281,8 @@ class NBDistributionSelector(TransformerMixin, SelectorTables):
         if len(levels) == len(labels):
             raise ValueError(f"groupby={self.groupby!r} gives every sample a group of its own: {first_few(levels)}.")
         members = levels[:, None] == labels
-        fits = fit_groups(
-            counts, exposure, members, families, trim=self.trim, n_jobs=self.n_jobs, progress=self._progress()
-        )
+        fit = partial(fit_families, counts, trim=self.trim, n_jobs=self.n_jobs, progress=self._progress())
+        fits = [fit(exposure * rows, families) for rows in members]
         return GroupFits(
             name=self.groupby,
             levels=levels,

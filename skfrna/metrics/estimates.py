@@ -1,8 +1,9 @@
-"""A share of pairs in the right order, such as an AUC or a C-index, with its uncertainty."""
+"""Estimates with their uncertainty: a share of pairs in the right order, such as an AUC, and tables of ratios."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from skfrna.typing import FloatArray, IntArray
@@ -82,3 +83,18 @@ def concordant_share(pairs: Pairs, support: int, patients: IntArray | None = Non
 def share_difference(first: Pairs, second: Pairs, support: int, patients: IntArray | None = None) -> Estimate:
     """The concordant share of one score minus that of another, on the same pairs."""
     return concordant_share(Pairs(first.concordant - second.concordant, first.comparable), support, patients)
+
+
+def ratio_table(
+    name: str, coefficients: FloatArray, errors: FloatArray, index: pd.Index, freedom: FloatArray | float = np.inf
+) -> pd.DataFrame:
+    """Odds or hazard ratios in the column `name`, with Wald's 95% confidence intervals and p-values."""
+    margin = stdtrit(freedom, 0.975) * errors
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        columns = {
+            name: np.exp(coefficients),
+            "low": np.exp(coefficients - margin),
+            "high": np.exp(coefficients + margin),
+            "pvalue": 2 * stdtr(freedom, -np.abs(coefficients) / errors),
+        }
+    return pd.DataFrame(columns, index)

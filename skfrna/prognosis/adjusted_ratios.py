@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL, Estimate
+from skfrna.metrics.estimates import MIN_EVENTS_FOR_INTERVAL, Estimate, ratio_table
 from skfrna.prognosis.censoring import round_numbers
 from skfrna.prognosis.cox import coded_terms, split_follow_up
-from skfrna.prognosis.efron import CoxRegression
+from skfrna.prognosis.cox_regression import CoxRegression
 from skfrna.prognosis.held_out import HeldOut, Summary
 from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.pooling import fold_dependence, pooled_over_cohorts
-from skfrna.prognosis.wald import ratio_table
 from skfrna.typing import FloatArray, IntArray
 
 _SIGNIFICANT = 0.05

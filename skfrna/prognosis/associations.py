@@ -9,9 +9,9 @@ from skfrna.cohort.follow_up import check_survival, survival_outcome
 from skfrna.cohort.outcomes import per_sample
 from skfrna.cohort.patients import patient_codes
 from skfrna.cohort.validation import check_values
+from skfrna.metrics.estimates import ratio_table
 from skfrna.metrics.groups import ColumnTests, anova, by_group, patient_means
-from skfrna.prognosis.efron import CoxRegression
-from skfrna.prognosis.wald import ratio_table
+from skfrna.prognosis.cox_regression import CoxRegression
 from skfrna.typing import PerSample
 
 

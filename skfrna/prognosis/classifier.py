@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import get_tags
 from sklearn.utils.class_weight import compute_class_weight
 
 from skfrna.cohort.annotations import sample_ids
@@ -14,16 +15,14 @@ from skfrna.cohort.follow_up import Survival, check_survival, is_survival
 from skfrna.cohort.names import first_few, gene_names
 from skfrna.cohort.outcomes import Label, Labels, class_codes, events, per_sample
 from skfrna.cohort.patients import patient_codes
-from skfrna.cohort.validation import CohortEstimator, check_number
+from skfrna.cohort.validation import CohortEstimator, check_cohort, check_number
 from skfrna.exceptions import InputError, LostModuleError, Option
-from skfrna.metrics.estimates import concordant_share
+from skfrna.metrics.estimates import concordant_share, ratio_table
 from skfrna.metrics.groups import ColumnTests, anova, by_group, patient_means, patient_units, welch_test
 from skfrna.metrics.roc import case_control_pairs
 from skfrna.numerics.moments import gene_moments
 from skfrna.prognosis.censoring import check_within_follow_up, status_at
 from skfrna.prognosis.logistic import class_probabilities, fit_logistic
-from skfrna.prognosis.meta_genes import check_meta_genes
-from skfrna.prognosis.wald import ratio_table
 from skfrna.schema import Schema
 from skfrna.typing import Cohort, FloatArray, IntArray, NameArray, Outcome, PerSample
 
@@ -254,3 +253,11 @@ def event_class(classifier: ClassifierMixin, event: Labels | None = None) -> int
     if getattr(classifier, "horizon", None) is not None:
         return 1
     return int(events(classes, classes, getattr(classifier, "event", None) if event is None else event).argmax())
+
+
+def check_meta_genes(estimator: BaseEstimator, X: Cohort, *, reset: bool) -> FloatArray:
+    """The checked values. Named modules may be NaN, as they are where too few genes were measured."""
+    min_samples = 2 if reset else 1
+    if get_tags(estimator).input_tags.allow_nan or not isinstance(X, pd.DataFrame) or not X.isna().to_numpy().any():
+        return check_cohort(estimator, X, reset=reset, min_samples=min_samples)
+    return np.where(X.isna(), np.nan, check_cohort(estimator, X.fillna(0), reset=reset, min_samples=min_samples))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,17 +14,10 @@ from skfrna.cohort.names import first_few
 from skfrna.cohort.outcomes import marked_patients, per_sample
 from skfrna.decisions import record
 from skfrna.exceptions import InputError
+from skfrna.metrics.estimates import ratio_table
 from skfrna.prognosis.censoring import check_within_follow_up
-from skfrna.prognosis.efron import CoxRegression
-from skfrna.prognosis.wald import ratio_table
+from skfrna.prognosis.cox_regression import CoxRegression
 from skfrna.typing import BoolArray, FloatArray, IntArray, Outcome, PerSample
-
-
-class _CompleteRows(NamedTuple):
-    terms: FloatArray
-    outcome: Survival
-    strata: IntArray
-    patients: IntArray
 
 
 def hazard_ratios(
@@ -131,7 +123,8 @@ def coded_terms(table: pd.DataFrame) -> tuple[FloatArray, pd.DataFrame]:
 
 def _complete_rows(
     y: Outcome, table: pd.DataFrame | pd.Series, strata: PerSample | None
-) -> tuple[_CompleteRows, pd.DataFrame]:
+) -> tuple[tuple[FloatArray, Survival, IntArray, IntArray], pd.DataFrame]:
+    """What `CoxRegression` takes, of the samples that have every term; and the terms' table."""
     table = pd.DataFrame(table).rename(columns=str).infer_objects()
     outcome, patients = check_survival(y, table, min_events=2), marked_patients(table, y)
     stratum = np.zeros(len(table), int) if strata is None else pd.factorize(per_sample(strata, table, "strata"))[0]
@@ -143,4 +136,4 @@ def _complete_rows(
     constant = [name for name in table if table.loc[complete, name].nunique() < 2]
     if constant or np.linalg.matrix_rank(terms - terms.mean(axis=0)) < len(coded):
         raise InputError(f"The terms {first_few(constant or coded.index, 10)} are constant, or determine one another.")
-    return _CompleteRows(terms, outcome.take(complete), stratum[complete], patients[complete]), coded
+    return (terms, outcome.take(complete), stratum[complete], patients[complete]), coded

@@ -9,8 +9,7 @@ import pandas as pd
 from skfrna.cohort.design import level_name
 from skfrna.cohort.folds import split_patients
 from skfrna.metrics.estimates import UNDEFINED, Estimate
-from skfrna.prognosis.baselines import level_score
-from skfrna.prognosis.held_out import HeldOut, Summary, ValidationOptions
+from skfrna.prognosis.held_out import HeldOut, Summary, ValidationOptions, level_score
 from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.pooling import mean_of_folds, pooled_over_cohorts
 from skfrna.typing import FloatArray
@@ -69,10 +68,8 @@ def _row(observed: ObservedOutcome, score: FloatArray, model: FloatArray | None 
 def _batch_alone(sets: Sequence[HeldOut], batch: str) -> _Row:
     """How well the batch tells the outcome. A fold that is one batch cannot show it, so these folds mix them."""
     batches = pd.concat([held.annotations[batch] for held in sets], ignore_index=True)
-    observed, batches = (
-        ObservedOutcome.join([held.observed for held in sets]).take(batches.notna().to_numpy()),
-        batches.dropna(),
-    )
+    observed = ObservedOutcome.join([held.observed for held in sets]).take(batches.notna().to_numpy())
+    batches = batches.dropna()
     if observed.support < 2:
         return _Row(len(batches), int(observed.status.event.sum()), UNDEFINED, UNDEFINED)
     shares = []

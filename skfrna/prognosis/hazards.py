@@ -8,8 +8,8 @@ from scipy.special import exprel
 
 from skfrna.cohort.follow_up import Survival
 from skfrna.prognosis.censoring import round_numbers
+from skfrna.prognosis.logistic import PRIOR_STD
 from skfrna.prognosis.ridge_cox import ReducedTerms, RiskSets, fit_ridge_cox
-from skfrna.prognosis.wald import PRIOR_STD
 from skfrna.schema import Schema
 from skfrna.typing import BoolArray, FloatArray, IntArray
 

@@ -1,4 +1,4 @@
-"""What a fitted model makes of samples that it has not seen."""
+"""What a fitted model makes of samples that it has not seen, beside the clinical scores that it has to beat."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -8,10 +8,10 @@ import pandas as pd
 
 from skfrna.cohort.adaptation import gives_relative_risks
 from skfrna.cohort.annotations import annotation, sample_ids
+from skfrna.cohort.design import level_name
 from skfrna.cohort.groups import is_categorical
 from skfrna.cohort.outcomes import Labels
 from skfrna.cohort.steps import pipeline_steps
-from skfrna.prognosis.baselines import clinical_scores, level_score
 from skfrna.prognosis.classifier import MetaGeneClassifier, event_class
 from skfrna.prognosis.observed import ObservedOutcome
 from skfrna.prognosis.prediction import score_and_table
@@ -107,7 +107,7 @@ def score_held_out(
     annotations = options.annotations(X)
     rated, outcomes = (annotations, observed) if training is None else (options.annotations(training[0]), training[1])
     residuals = outcomes.residuals()
-    rivals |= clinical_scores(annotations[options.clinical], rated, residuals, options.grade)
+    rivals |= _clinical_scores(annotations[options.clinical], rated, residuals, options.grade)
     if options.batch and training is None:
         rivals[options.batch] = level_score(annotations[options.batch], rated[options.batch], residuals)
     return HeldOut(
@@ -130,3 +130,37 @@ def _factors(annotations: pd.DataFrame) -> list[str]:
     """Numbers count by their ranks, since a grade may be 1.5."""
     ranked = annotations.assign(**annotations.select_dtypes("number").rank(method="dense"))
     return [name for name, column in ranked.items() if is_categorical(column)]
+
+
+def level_score(values: pd.Series, rated: pd.Series, residuals: FloatArray) -> FloatArray:
+    """Each level's mean residual among the `rated` samples, and the average for a level that they lack. NaN stays."""
+    by_level = pd.Series(residuals).groupby([*map(level_name, rated)]).mean()
+    scores = by_level.reindex([*map(level_name, values)], fill_value=0.0).to_numpy()
+    return np.where(values.isna(), np.nan, scores)
+
+
+def _clinical_scores(
+    table: pd.DataFrame, rated: pd.DataFrame, residuals: FloatArray, grade: str | None
+) -> dict[str, FloatArray]:
+    """A score for each column of `table` and, if there are several, for all together as ``"clinical"``.
+
+    What is risky is learned from the `rated` samples and their `residuals`, except that a higher `grade` always is.
+    """
+    scores = {name: _annotation_score(table[name], rated[name], residuals, signed=name != grade) for name in table}
+    if len(scores) < 2:
+        return scores
+    terms = np.column_stack(
+        [_annotation_score(rated[name], rated[name], residuals, signed=name != grade) for name in table]
+    )
+    complete = ~np.isnan(terms).any(axis=1)
+    if not complete.any():
+        return scores
+    weights = np.linalg.lstsq(terms[complete] - terms[complete].mean(axis=0), residuals[complete])[0]
+    return scores | {"clinical": np.column_stack(list(scores.values())) @ weights}
+
+
+def _annotation_score(values: pd.Series, rated: pd.Series, residuals: FloatArray, *, signed: bool) -> FloatArray:
+    if values.dtype.kind not in "fiu":
+        return level_score(values, rated, residuals)
+    trend = np.nansum((rated - rated.mean()).to_numpy(float, na_value=np.nan) * residuals)
+    return values.to_numpy(float, na_value=np.nan) * (-1 if signed and trend < 0 else 1)

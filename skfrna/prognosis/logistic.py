@@ -12,9 +12,10 @@ from scipy.linalg import LinAlgWarning
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from skfrna.prognosis.wald import PRIOR_STD
 from skfrna.typing import FloatArray, IntArray
 
+# The standard deviation of a weak prior on a standardised term, after Gelman and colleagues (2008).
+PRIOR_STD = 2.5
 # So wide a prior that it moves no printed digit, while it stops a separated fit at a finite value.
 _FLAT_PRIOR_STD = 1e5
 # Log odds per standard deviation that only perfect separation produces.

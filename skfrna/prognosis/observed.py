@@ -19,7 +19,7 @@ from skfrna.metrics.estimates import (
 from skfrna.metrics.groups import patient_means
 from skfrna.metrics.roc import case_control_pairs, rarer_outcome
 from skfrna.prognosis.censoring import Status, status_at
-from skfrna.prognosis.efron import CoxRegression
+from skfrna.prognosis.cox_regression import CoxRegression
 from skfrna.prognosis.logistic import fit_logistic
 from skfrna.prognosis.rank_tests import expected_events
 from skfrna.typing import BoolArray, FloatArray, IntArray

@@ -22,8 +22,8 @@ from skfrna.metrics.concordance import concordance_interval
 from skfrna.metrics.groups import patient_units
 from skfrna.numerics.moments import gene_moments
 from skfrna.prognosis.censoring import check_within_follow_up, default_times
+from skfrna.prognosis.classifier import check_meta_genes
 from skfrna.prognosis.hazards import HAZARD_SCHEMA, CauseHazard, TrainingSet, baseline_times, cumulative_incidences
-from skfrna.prognosis.meta_genes import check_meta_genes
 from skfrna.prognosis.prior import Prior, prior_weights
 from skfrna.prognosis.ridge_cox import ReducedTerms
 from skfrna.schema import Part, Schema

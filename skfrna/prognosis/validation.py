@@ -26,8 +26,8 @@ from skfrna.prognosis.censoring import check_within_follow_up, default_times
 from skfrna.prognosis.classifier import event_class
 from skfrna.prognosis.held_out import HeldOut, ValidationOptions, score_held_out
 from skfrna.prognosis.observed import ObservedOutcome
+from skfrna.prognosis.results import Validation, tabulate
 from skfrna.prognosis.survival import MetaGeneSurvival
-from skfrna.prognosis.tables import Validation, tabulate
 from skfrna.runtime import run_tasks
 from skfrna.typing import Cohort, FloatArray, IntArray, Model, Outcome, PerSample, Seed
 

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from skfrna.coexpression import WGCNATransformer, module_preservation
 from skfrna.coexpression.adjacency import raise_to_power, similarity
 from skfrna.coexpression.correlation import Profiles
-from skfrna.coexpression.discovery import Recipe, build_network
+from skfrna.coexpression.discovery import NetworkSettings, build_network
 from skfrna.coexpression.tiles import Workers
 from skfrna.coexpression.tree_cut import cut_tree
 
@@ -46,7 +46,7 @@ def test_adjacency_and_overlap(r_table, case):
     raise_to_power(adjacency, slice(None), slice(0, len(profiles)), power)
     assert_allclose(adjacency[0], expected.adjacency, rtol=0, atol=1e-5)
 
-    overlap = build_network(values, Recipe(correlation, network, power, 0.9), Workers()).overlap
+    overlap = build_network(values, NetworkSettings(correlation, network, power, 0.9), Workers()).overlap
     assert_array_equal(overlap, overlap.T)
     np.fill_diagonal(overlap, 1)
     assert_allclose(overlap[[49, -1]].T, expected[["overlap_50", "overlap_200"]], rtol=1e-4, atol=1e-9)
@@ -106,6 +106,6 @@ def test_preservation(r_table, programs):
     ],
 )
 def test_real_cohorts(real_cohort, name, power, sizes):
-    """The power and the sizes of modules 0, 1, 2, … that R's step-by-step recipe gives."""
+    """The power and the sizes of modules 0, 1, 2, … that R's step-by-step settings gives."""
     model = WGCNATransformer(min_kme=0).fit(real_cohort(name)[0])
     assert (model.power_, np.bincount(model.labels_).tolist()) == (power, sizes)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from skfrna import WGCNATransformer
-from skfrna.coexpression.products import device_with_room
+from skfrna.coexpression.devices import device_with_room
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import cophenet, is_monotonic, is_valid_linkage, li
 from scipy.spatial.distance import squareform
 
 from skfrna.coexpression.correlation import Profiles, correlate, pearson
-from skfrna.coexpression.discovery import Recipe, build_network
+from skfrna.coexpression.discovery import NetworkSettings, build_network
 from skfrna.coexpression.eigengenes import eigengene
 from skfrna.coexpression.linkage import average_linkage, join_trees
 from skfrna.coexpression.overlap import overlap_among
@@ -59,7 +59,7 @@ def test_overlap_follows_its_formula(n_genes, power):
     k = adjacency.sum(axis=0)
     expected = (adjacency @ adjacency + adjacency) / (np.minimum.outer(k, k) + 1 - adjacency)
     np.fill_diagonal(expected, 0)
-    overlap = build_network(values, Recipe("pearson", "unsigned", power, 0.9), Workers()).overlap
+    overlap = build_network(values, NetworkSettings("pearson", "unsigned", power, 0.9), Workers()).overlap
     assert_allclose(overlap, expected, rtol=1e-4, atol=1e-15)
     assert not ((overlap > 0) & (overlap < np.finfo(np.float32).tiny)).any()
     some = np.arange(0, n_genes, 3)

@@ -286,7 +286,7 @@ def test_a_network_that_cannot_fit_is_refused(monkeypatch):
 
 
 def test_a_network_that_fits_is_not_split(monkeypatch):
-    def stop(values, recipe, workers):
+    def stop(values, settings, workers):
         raise InterruptedError(values.shape[1])
 
     monkeypatch.setattr(memory, "available_memory", lambda: 20 * 10**9)

@@ -19,7 +19,7 @@ FIT_COLUMNS = ("fit", "r_squared", "slope", "truncated_r_squared", "mean_k", "me
 _ROUNDING = 1e-10
 
 
-class Recipe(NamedTuple):
+class NetworkSettings(NamedTuple):
     """All that decides the network; a `power` of None is chosen by `scale_free_fit`.
 
     R keeps constant genes as nodes without links, which moves the scale-free fit and the height of the cut.
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
     n_isolated: int = 0
 
 
-class Cut(NamedTuple):
+class ModuleSettings(NamedTuple):
     """All that decides the modules of a given network."""
 
     min_size: int

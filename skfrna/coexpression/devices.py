@@ -1,4 +1,4 @@
-"""The tiles of the squared adjacency matrix, which take nearly all of a large network's time."""
+"""The tiles of the squared adjacency matrix, nearly all of a large network's time, by NumPy or on a torch device."""
 
 import logging
 from collections.abc import Callable
