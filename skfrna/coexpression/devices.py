@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from skfrna.coexpression.tiles import upper_tiles
-from skfrna.exceptions import InputError, Option
+from skfrna.runtime.devices import working_device
 from skfrna.typing import FloatArray
 
 if TYPE_CHECKING:
@@ -45,17 +45,8 @@ def find_device(name: "str | torch.device | None") -> "torch.device | None":
     """The torch device that `name` stands for. None stands for NumPy, and so does "auto" without a GPU."""
     if name is None:
         return None
-    import torch
-
-    if name == "auto":
-        return torch.device("cuda") if torch.cuda.is_available() else None
-    try:
-        device = torch.device(name)
-        torch.ones(1, device=device).cpu()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        absent = Option("device", str(name))
-        raise InputError(absent, " is absent from this machine. Use ", Option("device", "auto"), ".") from error
-    return device
+    device = working_device(name, "float32")
+    return None if name == "auto" and device.type == "cpu" else device
 
 
 def _product(upper: FloatArray, rows: slice, columns: slice) -> FloatArray:

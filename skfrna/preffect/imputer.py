@@ -28,9 +28,9 @@ from skfrna.preffect.predict import Block, Prediction, Predictor
 from skfrna.preffect.reference import read_reference
 from skfrna.preffect.saved import SCHEMA
 from skfrna.preffect.tissues import per_tissue, split_columns
-from skfrna.preffect.vae.devices import Device
 from skfrna.preffect.vae.settings import Callbacks, ModelName, Optimizer
 from skfrna.runtime import require_memory
+from skfrna.runtime.devices import Device
 from skfrna.typing import Cohort, FloatArray, NameArray, Outcome, Seed
 
 if TYPE_CHECKING:

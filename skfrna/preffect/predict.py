@@ -11,8 +11,8 @@ from skfrna.preffect.input_counts import AnnotatedCounts, TissueCounts
 from skfrna.preffect.likelihood import CountDistribution
 from skfrna.preffect.linear.model import LinearPrediction
 from skfrna.preffect.neighbours import Graph
-from skfrna.preffect.vae.devices import Device
 from skfrna.preffect.vae.inputs import network_inputs
+from skfrna.runtime.devices import Device
 from skfrna.typing import FloatArray, NameArray
 
 if TYPE_CHECKING:

@@ -33,3 +33,11 @@ def test_cuda_gives_the_cpus_modules_and_refuses_what_it_cannot_hold(simulate):
     np.testing.assert_allclose(on_gpu.linkage_[:, 2], plain.linkage_[:, 2], atol=1e-5)
     with pytest.raises(MemoryError, match="GB free"):
         device_with_room(torch.device("cuda"), 10**6, may_fall_back=False)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_broken_gpu_that_was_not_named_is_a_logged_fallback(simulate, caplog, monkeypatch):
+    X, _ = simulate()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    np.testing.assert_array_equal(WGCNATransformer(device="auto").fit(X).labels_, WGCNATransformer().fit(X).labels_)
+    assert "run on the CPU, since cuda failed" in caplog.text

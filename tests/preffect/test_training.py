@@ -9,7 +9,7 @@ from skorch.callbacks import Callback, Checkpoint, EarlyStopping
 
 from skfrna import PreffectImputer
 from skfrna.datasets import make_nb_counts, make_subtype_cohort
-from skfrna.preffect.vae.devices import training_device
+from skfrna.runtime.devices import working_device
 
 
 @pytest.mark.parametrize("shape", [(1000, 50), (100, 1500)])
@@ -125,4 +125,4 @@ def test_a_device_that_fails_is_an_error_or_a_logged_fallback(fitted, study, cap
     assert "run on the CPU, since cuda failed" in caplog.text
     caplog.clear()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert training_device("auto").type == "cpu" and "run on the CPU" in caplog.text
+    assert working_device("auto").type == "cpu" and "run on the CPU" in caplog.text

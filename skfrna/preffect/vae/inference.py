@@ -8,9 +8,9 @@ from torch import Tensor
 
 from skfrna.preffect.fitted_model import Model
 from skfrna.preffect.likelihood import CountDistribution
-from skfrna.preffect.vae.devices import Device, device_or_cpu
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.network import Decoded, as_tensors, build_module
+from skfrna.runtime.devices import Device, device_or_cpu
 from skfrna.typing import FloatArray, IntArray
 
 # The edge decoder holds rows × training samples × latent.

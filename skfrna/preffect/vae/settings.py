@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from skfrna.preffect.fitted_model import Model
 from skfrna.preffect.holdout import Split
-from skfrna.preffect.vae.devices import Device, training_device
 from skfrna.preffect.vae.underfitting import underfits
+from skfrna.runtime.devices import Device, working_device
 
 if TYPE_CHECKING:
     import torch
@@ -54,7 +54,7 @@ def check_training(training: Training) -> None:
     if training.optimizer != "Adam":
         optimizer_class(training.optimizer)
     if training.device not in ("auto", "cpu"):
-        training_device(training.device)
+        working_device(training.device)
 
 
 def optimizer_class(optimizer: Optimizer) -> type:

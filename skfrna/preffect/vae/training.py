@@ -18,11 +18,11 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from skfrna.preffect.fitted_model import Epoch, Model
-from skfrna.preffect.vae.devices import device_or_cpu, training_device
 from skfrna.preffect.vae.inputs import Inputs
 from skfrna.preffect.vae.loss import PreffectLoss
 from skfrna.preffect.vae.network import Preffect, as_tensors, build_module
 from skfrna.preffect.vae.settings import Training, optimizer_class
+from skfrna.runtime.devices import device_or_cpu, working_device
 from skfrna.typing import FloatArray
 
 Minibatch = tuple[dict[str, list[dict[str, Tensor]]], list[Tensor]]
@@ -162,7 +162,7 @@ def train_networks(
     model: Model, inputs: list[Inputs], hidden: list[FloatArray], training: Training, seed: int
 ) -> Model:
     """`model` with its networks trained to predict each tissue's `hidden` counts from its `inputs`."""
-    device, generator = training_device(training.device), torch.Generator().manual_seed(seed)
+    device, generator = working_device(training.device), torch.Generator().manual_seed(seed)
     module = build_module(model, device, torch.float32, seed)
     tensors = [as_tensors(each, device, torch.float32) for each in inputs]
     if model.weights is None:
