@@ -106,6 +106,6 @@ def test_preservation(r_table, programs):
     ],
 )
 def test_real_cohorts(real_cohort, name, power, sizes):
-    """The power and the sizes of modules 0, 1, 2, … that R's step-by-step settings gives."""
+    """The power and the sizes of modules 0, 1, 2, … that R's step-by-step recipe gives."""
     model = WGCNATransformer(min_kme=0).fit(real_cohort(name)[0])
     assert (model.power_, np.bincount(model.labels_).tolist()) == (power, sizes)
